@@ -1,0 +1,1 @@
+"""Decisions about rows, and the journal that keeps them."""

@@ -1,0 +1,95 @@
+"""One record's bytes to a dict and back, with every value as it was written."""
+
+import json
+import math
+import re
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from soup_tui.engine.findings import RowError
+
+Record = dict[str, Any]
+
+MOST_BYTES = 64 << 20
+MOST_LEVELS = 100
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_JSON_TYPES = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
+_strict = msgspec.json.Decoder().decode
+
+
+class Oversized(bytes):
+    """The opening bytes of a record that is past the size limit."""
+
+
+class Lenient(dict[str, Any]):
+    """A record that only Python's own reader accepts: it has NaN, Infinity or half a surrogate pair."""
+
+    had_constant = False
+
+
+def decode(raw: bytes) -> Record:
+    if isinstance(raw, Oversized):
+        raise RowError("record_size", f"the record is larger than the limit of {MOST_BYTES >> 20} MiB")
+    if too_deep(raw):
+        raise RowError("record_depth", f"the record is nested deeper than the limit of {MOST_LEVELS} levels")
+    try:
+        value = _strict(raw)
+    except ValueError:
+        value = _decode_leniently(raw)
+    if not isinstance(value, dict):
+        raise RowError("invalid_json", f"the record is {type_name(value)}, not an object")
+    return value
+
+
+def _decode_leniently(raw: bytes) -> Any:
+    constants: list[str] = []
+    try:
+        # pandas writes NaN for a missing value, so the constants read as null.
+        value = json.loads(raw.decode("utf-8-sig"), parse_constant=constants.append, parse_float=_finite)
+    except UnicodeDecodeError:
+        raise RowError("invalid_text", "the record is not UTF-8 text") from None
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise RowError("invalid_json", f"the record is not valid JSON ({cause[0].lower()}{cause[1:]})") from None
+    except ValueError:
+        raise RowError("invalid_json", "the record holds a number too large to read") from None
+    if isinstance(value, dict):
+        value = Lenient(value)
+        value.had_constant = bool(constants)
+    return value
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+def too_deep(raw: bytes) -> bool:
+    if raw.count(b"[") + raw.count(b"{") <= MOST_LEVELS:
+        return False
+    brackets = b"".join(blank_escapes(raw).split(b'"')[::2]).translate(None, _NOT_BRACKETS)
+    return any(depth > MOST_LEVELS for depth in accumulate(1 if mark in b"[{" else -1 for mark in brackets))
+
+
+def blank_escapes(raw: bytes) -> bytes:
+    """The same length of JSON, in which every quote opens or closes a string."""
+    return raw.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in raw else raw
+
+
+def encode(value: Any) -> bytes:
+    """Strict JSON on one line."""
+    # A lone surrogate has no UTF-8 form; backslashreplace writes it as the JSON escape it came from.
+    return json.dumps(value, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace")
+
+
+def has_surrogate(text: str) -> bool:
+    return not text.isascii() and bool(_SURROGATE.search(text))
+
+
+def type_name(value: Any) -> str:
+    return _JSON_TYPES.get(type(value), "a number")

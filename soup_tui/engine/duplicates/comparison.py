@@ -1,0 +1,45 @@
+"""Which row matched which, and what can be done about it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from soup_tui.engine.curation.decision import Change, Proposal, Verb
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.row import Row
+from soup_tui.engine.text import count
+
+# A row with this tag is never dropped as a duplicate.
+SPARED = "not a duplicate"
+
+
+class Match(NamedTuple):
+    """`similarity` is that of the least similar side. `exact` means the same words throughout."""
+
+    row: int
+    keeper: int
+    similarity: float
+    exact: bool
+
+    @property
+    def percent(self) -> str:
+        # Rounded down, so that only the same 3-grams read as 100%.
+        return f"{int(self.similarity * 100 + 1e-9)}%"
+
+    @property
+    def relation(self) -> str:
+        return f"{'a copy of' if self.exact else f'{self.percent} like'} row {self.keeper:,}"
+
+
+class Comparison(NamedTuple):
+    match: Match
+    row: Row
+    keeper: Row
+
+
+def compare(data: Dataset, match: Match) -> Comparison:
+    return Comparison(match, data.row(match.row), data.row(match.keeper))
+
+
+def propose_drops(matches: Sequence[Match]) -> Proposal:
+    changes = [Change(match.row, Verb.DROP, match.relation) for match in matches]
+    return Proposal(f"drop {count(len(matches), 'duplicate')}", changes)

@@ -1,0 +1,62 @@
+"""What is compared when two rows are. docs/dedup.md gives the rule and its reasons."""
+
+import json
+import re
+import unicodedata
+from typing import NamedTuple
+
+from soup_tui.engine.data.example import Example, Kind, Reasoning, Role, Text, Turn, Turns
+
+# Thai, Lao, Burmese, Khmer, kana and Han are written without spaces, so each character is a word.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_UNSPACED = re.compile(f"([{UNSPACED}])")
+
+# A reply of fewer words says too little for its similarity to mean anything.
+SHORT_REPLY = 8
+
+
+class Sides(NamedTuple):
+    """`texts` must each be similar, `setting` must be equal, and `layout` counts only for exact copies."""
+
+    texts: dict[str, str]
+    setting: str
+    layout: str
+
+
+def words(text: str) -> list[str]:
+    if text.isascii():
+        return text.lower().split()
+    return _UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", text).casefold()).split()
+
+
+def sides_of(example: Example) -> Sides:
+    turns = example.all_turns
+    if example.kind is Kind.PREFERENCE:
+        prompt = tuple(turn for turn in example.turns if turn.role is not Role.SYSTEM)
+        groups = {"prompt": prompt, "chosen": example.chosen, "rejected": example.rejected}
+    elif example.kind is Kind.TEXT:
+        groups = {"text": turns}
+    else:
+        groups = {
+            "prompt": tuple(turn for turn in turns if turn.role in (Role.USER, Role.TOOL)),
+            "reply": tuple(turn for turn in turns if turn.role is Role.ASSISTANT),
+        }
+    calls = [(call.name, call.arguments) for turn in turns for call in turn.calls]
+    untrained = [index for index, turn in enumerate(turns) if turn.train is False and turn.role is Role.ASSISTANT]
+    setting = [example.label, example.tools, calls, [media.source for media in example.media], untrained]
+    # Where turns begin matters only when there are more than a question and its answer.
+    layout = [_outline(turn) for turn in turns] if len(turns) > 2 or turns[:1] and turns[0].role is Role.SYSTEM else ""
+    return Sides(
+        {name: _text(group) for name, group in groups.items()},
+        json.dumps(setting, sort_keys=True) if example.label is not None or any(setting) else "",
+        str(layout),
+    )
+
+
+def _text(turns: Turns) -> str:
+    return "\n".join([part.text for turn in turns for part in turn.parts if isinstance(part, Text | Reasoning)])
+
+
+def _outline(turn: Turn) -> tuple[str, object]:
+    found = words(_text((turn,)))
+    return turn.role.value, found if turn.role is Role.SYSTEM else len(found)

@@ -1,0 +1,52 @@
+"""The errors that reach users. Each message is one sentence that needs no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.metadata import PackageNotFoundError, version
+
+
+class SoupError(Exception):
+    """The work failed."""
+
+    exit_code = 1
+
+
+class InputError(SoupError):
+    """A file, name or option that the user gave cannot be used."""
+
+    exit_code = 3
+
+
+class CancelledError(SoupError):
+    """The work was stopped on request."""
+
+
+def explain(error: BaseException) -> str:
+    """Any exception as one line."""
+    if isinstance(error, SoupError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return f"{type(error).__name__}: {first_line(error)}"
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a sentence about an unknown `word`: a question if a known one is close, else a full stop."""
+    close = get_close_matches(word, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else "."
+
+
+def require_extra(extra: str, purpose: str, *packages: str) -> None:
+    """Check that an optional extra is installed, without importing it."""
+    for package in packages:
+        try:
+            version(package)
+        except PackageNotFoundError:
+            raise SoupError(
+                f"{purpose} needs {package}, from the {extra} extra: "
+                f'run `pip install ".[{extra}]"` in the soup-tui checkout.'
+            ) from None

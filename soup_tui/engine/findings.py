@@ -1,0 +1,117 @@
+"""What checks report: an Issue about one row, and a Finding about all the rows that share it."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from soup_tui.engine.curation.decision import Change, Proposal, Verb
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.text import count
+
+# Reasons can quote a row, so a check's rarer ones are pooled to keep a report short.
+_REASONS_PER_CHECK = 12
+
+
+class Severity(IntEnum):
+    OK = 0
+    MINOR = 1
+    MAJOR = 2
+
+
+class Issue(NamedTuple):
+    """Something wrong with one row. A blocking issue keeps the row out of training."""
+
+    check: str
+    reason: str
+    blocking: bool = True
+
+
+class RowError(InputError):
+    """Raised while reading or rendering a row, and caught before the next one."""
+
+    def __init__(self, check: str, reason: str) -> None:
+        super().__init__(check, reason)
+        self.issue = Issue(check, reason)
+
+    def __str__(self) -> str:
+        return self.issue.reason
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A check's result. `rows` holds row numbers, which count from 1."""
+
+    check: str
+    severity: Severity
+    message: str
+    rows: Sequence[int] = field(default=(), repr=False)
+    fix: Proposal | None = field(default=None, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "check": self.check,
+            "severity": self.severity.name,
+            "message": self.message,
+            "rows": list(self.rows),
+        }
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: (-finding.severity, -len(finding.rows)))
+
+
+class Tally:
+    """Collects the issues of many rows. Each batch fills one, and they are merged in order."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.usable = 0
+        self._numbers: dict[Issue, array[int]] = {}
+        self._reasons: Counter[str] = Counter()
+
+    def add(self, number: int, issues: Sequence[Issue]) -> None:
+        self.rows += 1
+        self.usable += not any(issue.blocking for issue in issues)
+        for issue in dict.fromkeys(issues):
+            self._rows_of(issue).append(number)
+
+    def merge(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.usable += other.usable
+        for issue, numbers in other._numbers.items():
+            self._rows_of(issue).extend(numbers)
+
+    def _rows_of(self, issue: Issue) -> "array[int]":
+        if issue not in self._numbers:
+            self._reasons[issue.check] += 1
+            if self._reasons[issue.check] > _REASONS_PER_CHECK:
+                issue = issue._replace(reason="the same check fails for other reasons")
+        return self._numbers.setdefault(issue, array("q"))
+
+    def findings(self, major_from: dict[str, float] | None = None) -> list[Finding]:
+        """Blocking issues are MAJOR, unless `major_from` gives their check a share of rows to reach."""
+        totals: Counter[str] = Counter()
+        for issue, numbers in self._numbers.items():
+            totals[issue.check] += len(numbers)
+        findings = []
+        for issue, numbers in self._numbers.items():
+            share = (major_from or {}).get(issue.check)
+            major = issue.blocking if share is None else totals[issue.check] >= share * self.rows
+            rows = sorted(set(numbers))
+            findings.append(
+                Finding(
+                    issue.check,
+                    Severity.MAJOR if major else Severity.MINOR,
+                    f"{count(len(rows), 'row')}: {issue.reason}",
+                    rows,
+                    _drop(rows, issue.reason) if issue.blocking else None,
+                )
+            )
+        return worst_first(findings)
+
+
+def _drop(rows: Sequence[int], reason: str) -> Proposal:
+    return Proposal(f"drop {count(len(rows), 'row')}", [Change(row, Verb.DROP, reason) for row in rows])

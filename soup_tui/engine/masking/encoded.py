@@ -1,0 +1,119 @@
+"""What the masker gives: ids and labels for the trainer, and the same tokens for people to read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from soup_tui.engine.findings import Issue
+
+IGNORED = -100
+
+
+class Fate(StrEnum):
+    TRAINED = "trained"
+    MASKED = "masked"
+    CUT = "cut"
+
+
+class Token(NamedTuple):
+    """A character of several tokens is the text of its first, and the others have none."""
+
+    id: int
+    text: str
+    fate: Fate
+    special: bool
+
+    @property
+    def label(self) -> int:
+        return self.id if self.fate is Fate.TRAINED else IGNORED
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """`labels` is -100 wherever a token is not trained. Both lists stop at the maximum length."""
+
+    input_ids: list[int]
+    labels: list[int]
+    issues: list[Issue]
+    text: str = field(repr=False)
+    cut_ids: list[int] = field(repr=False)
+    _offsets: list[tuple[int, int]] = field(repr=False)
+    _added_tokens: Mapping[int, str] = field(repr=False)
+
+    @classmethod
+    def cut(
+        cls,
+        text: str,
+        ids: list[int],
+        labels: list[int],
+        offsets: list[tuple[int, int]],
+        limit: int | None,
+        issues: list[Issue],
+        added_tokens: Mapping[int, str],
+    ) -> "Encoded":
+        limit = limit or len(ids)
+        kept, lost = labels[:limit], labels[limit:]
+        # Nothing predicts the first token, so alone it teaches nothing.
+        nothing_left = kept[1:].count(IGNORED) == len(kept[1:])
+        if lost.count(IGNORED) < len(lost):
+            what = "everything to train" if nothing_left else "the end of a reply, with its end-of-turn token,"
+            issues = [*issues, Issue("truncation_risk", f"{what} is cut off at {limit:,} tokens", nothing_left)]
+        elif nothing_left and not any(issue.blocking for issue in issues):
+            issues = [*issues, Issue("nothing_to_train", "no token is left to train")]
+        return cls(ids[:limit], kept, issues, text, ids[limit:], offsets, added_tokens)
+
+    @property
+    def length(self) -> int:
+        """The number of tokens before any were cut off."""
+        return len(self.input_ids) + len(self.cut_ids)
+
+    @property
+    def trained(self) -> int:
+        return len(self.labels) - self.labels.count(IGNORED)
+
+    def tokens(self) -> list[Token]:
+        fates = [Fate.MASKED if label == IGNORED else Fate.TRAINED for label in self.labels]
+        fates += [Fate.CUT] * len(self.cut_ids)
+        tokens, shown = [], 0
+        for token, (_, end), fate in zip(self.input_ids + self.cut_ids, self._offsets, fates, strict=True):
+            text = self.text[shown:end] or self._added_tokens.get(token, "")
+            tokens.append(Token(token, text, fate, token in self._added_tokens))
+            shown = max(shown, end)
+        return tokens
+
+
+class Preview(NamedTuple):
+    """A row's tokens as training will see them: one list, or a pair's two."""
+
+    row: int
+    sides: list[list[Token]]
+    issues: list[Issue]
+
+    @property
+    def usable(self) -> bool:
+        return not any(issue.blocking for issue in self.issues)
+
+
+class EncodedRow(NamedTuple):
+    sides: list[Encoded]
+    issues: list[Issue]
+
+    @classmethod
+    def of(cls, sides: list[Encoded], issues: list[Issue]) -> "EncodedRow":
+        issues = list(dict.fromkeys([*issues, *(issue for side in sides for issue in side.issues)]))
+        alike = len(sides) == 2 and sides[0].input_ids == sides[1].input_ids
+        if alike and not any(issue.blocking for issue in issues):
+            issues.append(Issue("identical_pairs", "chosen and rejected have the same tokens, as far as they are kept"))
+        return cls(sides, issues)
+
+    @property
+    def usable(self) -> bool:
+        return not any(issue.blocking for issue in self.issues)
+
+    def preview(self, row: int, *, dropped: bool = False) -> Preview:
+        issues = [Issue("dropped", "the row is dropped"), *self.issues] if dropped else self.issues
+        sides = [side.tokens() for side in self.sides]
+        if dropped or not self.usable:  # The trainer never sees this row.
+            sides = [[t._replace(fate=Fate.MASKED) if t.fate is Fate.TRAINED else t for t in side] for side in sides]
+        return Preview(row, sides, issues)

@@ -1,0 +1,17 @@
+"""The operations. A module here declares one, under the module's name, and it appears everywhere."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from soup_tui.engine.operation import Operation
+
+
+def names() -> list[str]:
+    return [module.name for module in iter_modules(__path__)]
+
+
+def load(name: str) -> "Operation[Any, Any]":
+    operation: Operation[Any, Any] = getattr(import_module(f"{__name__}.{name}"), name)
+    return operation

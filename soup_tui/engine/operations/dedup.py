@@ -1,0 +1,109 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from soup_tui.engine.curation.decision import Change, Proposal, Verb
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.output import check_target, write_rows
+from soup_tui.engine.data.row import Row
+from soup_tui.engine.duplicates.matcher import Matcher
+from soup_tui.engine.duplicates.comparison import SPARED, Match, compare, propose_drops
+from soup_tui.engine.duplicates.signatures import measure_rarity, sign
+from soup_tui.engine.findings import Finding, Severity
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import option
+from soup_tui.engine.result import Result
+from soup_tui.engine.text import count
+from soup_tui.engine.work.progress import Progress
+
+_RARITY_SAMPLE = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class DedupOptions:
+    threshold: float = option("The similarity that prompt and reply must each reach.", 0.8, least=0.5, most=1)
+    show: int = option("Show this many of the weakest matches as word diffs.", 0, least=0)
+    output: Path | None = option("Write the rows that are kept to this file.", None, short="-o")
+    force: bool = option("Replace the output if it exists.", False, short="-f")
+    apply: bool = option("Drop the duplicates in the journal, as one undo step.", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DedupResult(Result):
+    kept: int
+    dropped: int
+    threshold: float
+    output: str | None
+    matches: list[Match] = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"matches": [match._asdict() for match in self.matches]}
+
+
+def _find(data: Dataset, threshold: float, progress: Progress) -> list[Match]:
+    data.load(progress)
+    spared, matcher, matches = set(data.tagged(SPARED)), Matcher(threshold), []
+    signing = partial(sign, measure_rarity(data.spread(_RARITY_SAMPLE)))
+    for signatures in data.map(signing, "dedup", progress):
+        found = []
+        for signature in signatures:
+            if signature.row not in spared and (match := matcher.match(signature)):
+                found.append(match)
+            else:
+                matcher.keep(signature)
+        progress.partial(found)
+        matches += found
+    return matches
+
+
+def _findings(matches: list[Match]) -> list[Finding]:
+    kinds = (
+        ("exact_duplicates", "the same words as an earlier row", [match for match in matches if match.exact]),
+        ("near_duplicates", "nearly the same as an earlier row", [match for match in matches if not match.exact]),
+    )
+    return [
+        Finding(
+            check, Severity.MINOR, f"{count(len(found), 'row')}: {reason}", [m.row for m in found], propose_drops(found)
+        )
+        for check, reason, found in kinds
+        if found
+    ]
+
+
+@Operation
+def dedup(data: Dataset, options: DedupOptions, progress: Progress) -> DedupResult:
+    """Find rows whose prompt and reply both match an earlier row.
+
+    Nothing changes unless --output or --apply is given.
+    """
+    data.require_format()
+    if options.output:
+        check_target(data, options.output, force=options.force)
+    matches = _find(data, options.threshold, progress)
+    rows, findings, proposal = len(data), _findings(matches), propose_drops(matches)
+    kept = rows - len(matches)
+    summary = f"Found {count(len(matches), 'duplicate')} in {count(rows, 'row')}."
+    if options.output:
+        dropped = {match.row for match in matches}
+        written = write_rows((row for row in data.rows(progress) if row.number not in dropped), options.output)
+        findings += written.findings()
+        kept = written.usable
+        summary += f" Wrote {count(kept, 'row')} to {options.output}."
+    if options.apply and matches:
+        data.apply(proposal, progress)
+        summary += " They are dropped in the journal."
+    weakest = sorted(matches, key=lambda match: (match.similarity, match.exact))[: options.show]
+    return DedupResult(
+        rows=rows,
+        summary=summary,
+        findings=findings,
+        exhibits=[compare(data, match) for match in weakest],
+        proposal=proposal,
+        kept=kept,
+        dropped=len(matches),
+        threshold=options.threshold,
+        output=str(options.output) if options.output else None,
+        matches=matches,
+    )

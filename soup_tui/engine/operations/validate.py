@@ -1,0 +1,52 @@
+from dataclasses import dataclass
+
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.row import Batch
+from soup_tui.engine.findings import Tally
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import option
+from soup_tui.engine.result import Result
+from soup_tui.engine.text import count
+from soup_tui.engine.work.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidateOptions:
+    min_valid_fraction: float = option("Fail unless this share of the rows is usable.", 0.0, least=0, most=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidateResult(Result):
+    format: str
+    kind: str
+    usable: int
+
+
+def _check(batch: Batch) -> Tally:
+    tally = Tally()
+    for row in batch:
+        tally.add(row.number, row.issues)
+    return tally
+
+
+@Operation
+def validate(data: Dataset, options: ValidateOptions, progress: Progress) -> ValidateResult:
+    """Name every row that cannot be trained on, and why.
+
+    The gate fails when no row is usable, or too few are. What depends on the model is checked by doctor.
+    """
+    found = data.require_format()
+    total = Tally()
+    for tally in data.map(_check, "validating", progress):
+        total.merge(tally)
+    too_few = total.usable > 0 and total.usable / total.rows < options.min_valid_fraction
+    shortfall = f", below the minimum share of {options.min_valid_fraction:g}" if too_few else ""
+    return ValidateResult(
+        rows=total.rows,
+        summary=f"Usable: {total.usable:,} of {count(total.rows, 'row')}{shortfall}.",
+        findings=total.findings(),
+        passed=total.usable > 0 and not too_few,
+        format=found.name,
+        kind=found.kind.value,
+        usable=total.usable,
+    )

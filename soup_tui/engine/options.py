@@ -1,0 +1,192 @@
+"""Typed options, declared once as a dataclass. Flags, forms, YAML keys and keywords are derived from it."""
+
+import dataclasses
+import math
+import os
+import shlex
+import typing
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar
+
+from soup_tui.engine.errors import InputError, suggestion
+
+T = TypeVar("T")
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", Path: "a path"}
+
+
+def option(
+    about: str,
+    default: Any = MISSING,
+    *,
+    short: str = "",
+    least: float | None = None,
+    most: float | None = None,
+) -> Any:
+    """A dataclass field with its help text, short flag and range. Without a default it is required."""
+    return dataclasses.field(
+        default=default, metadata={"about": about, "short": short, "least": least, "most": most}
+    )
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One option. Inside a nested dataclass its name is dotted, as in `training.lora.r`."""
+
+    name: str
+    types: tuple[type, ...]
+    choices: tuple[str, ...]
+    many: bool
+    default: Any
+    about: str
+    short: str
+    least: float | None
+    most: float | None
+
+    @property
+    def required(self) -> bool:
+        return self.default is MISSING
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def is_switch(self) -> bool:
+        return bool in self.types
+
+    def parse(self, value: Any) -> Any:
+        """Check a value, which may be the text that a user typed for it."""
+        if value is None or value == "":
+            if self.required:
+                raise InputError(f"{self.name} is required.")
+            return None if NoneType in self.types else self.default
+        if not self.many:
+            return self._parse_one(value)
+        items = [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+        return tuple(map(self._parse_one, items if isinstance(items, list | tuple) else [items]))
+
+    def _parse_one(self, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() in self.choices:
+            return value.lower()
+        for kind in self.types:
+            parsed = _convert(value, kind)
+            if parsed is not None and (kind not in (int, float) or self._in_range(parsed)):
+                return parsed
+        raise InputError(f"{self.name} must be {self.expected}, not {value!r}.")
+
+    def _in_range(self, number: float) -> bool:
+        return (self.least is None or number >= self.least) and (self.most is None or number <= self.most)
+
+    @property
+    def expected(self) -> str:
+        limits = "" if self.least is None else f" from {self.least:,}"
+        limits += "" if self.most is None else f" to {self.most:,}"
+        nouns = [_NOUNS[kind] + limits for kind in self.types if kind is not NoneType]
+        *others, last = *nouns, *self.choices
+        return f"{', '.join(others)} or {last}" if others else last
+
+    def show(self, value: Any) -> str:
+        """The text that `parse` would turn into `value`."""
+        if value is None or value is MISSING:
+            return ""
+        return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def _convert(value: Any, kind: type) -> Any:
+    if kind is bool:
+        return _BOOLEANS.get(str(value).lower())
+    if kind in (str, Path) and isinstance(value, str | os.PathLike):
+        return Path(value).expanduser() if kind is Path else os.fspath(value)
+    if kind in (int, float):
+        try:
+            number = kind(str(value))
+        except ValueError:
+            return None
+        return number if kind is int or math.isfinite(number) else None
+    return None
+
+
+@cache
+def parameters(model: type) -> tuple[Parameter, ...]:
+    return tuple(_parameters(model, ""))
+
+
+def _parameters(model: type, prefix: str) -> Iterator[Parameter]:
+    for field in dataclasses.fields(model):
+        hint: Any = field.type
+        if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+            yield from _parameters(hint, f"{prefix}{field.name}.")
+            continue
+        members = _members(hint)
+        lists = [member for member in members if typing.get_origin(member) is tuple]
+        members += [typing.get_args(member)[0] for member in lists]
+        literals = [member for member in members if typing.get_origin(member) is Literal]
+        yield Parameter(
+            name=prefix + field.name,
+            types=tuple(member for member in members if member in _NOUNS or member is NoneType),
+            choices=tuple(choice for literal in literals for choice in typing.get_args(literal)),
+            many=bool(lists),
+            default=field.default,
+            **field.metadata,
+        )
+
+
+def _members(hint: Any) -> list[Any]:
+    return list(typing.get_args(hint)) if typing.get_origin(hint) in (typing.Union, UnionType) else [hint]
+
+
+def build(model: type[T], values: Mapping[str, Any]) -> T:
+    """Make `model` from values keyed by parameter name, refusing unknown names."""
+    known = {parameter.name: parameter for parameter in parameters(model)}  # type: ignore[arg-type]
+    for name in values:
+        if name not in known:
+            raise InputError(f"There is no option {name}{suggestion(name, known)}")
+    parsed = {
+        name: parameter.parse(values.get(name))
+        for name, parameter in known.items()
+        if name in values or parameter.required
+    }
+    return _assemble(model, parsed, "")
+
+
+def _assemble(model: type[T], parsed: dict[str, Any], prefix: str) -> T:
+    arguments: dict[str, Any] = {}
+    for field in dataclasses.fields(model):  # type: ignore[arg-type]
+        if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
+            arguments[field.name] = _assemble(field.type, parsed, f"{prefix}{field.name}.")
+        elif prefix + field.name in parsed:
+            arguments[field.name] = parsed[prefix + field.name]
+    return model(**arguments)
+
+
+def values_of(options: Any) -> dict[str, Any]:
+    """The inverse of `build`."""
+    values = {}
+    for parameter in parameters(type(options)):
+        value = options
+        for name in parameter.name.split("."):
+            value = getattr(value, name)
+        values[parameter.name] = value
+    return values
+
+
+def as_flags(options: Any) -> list[str]:
+    """The shell words that give these options, leaving out defaults."""
+    values, words = values_of(options), []
+    for parameter in parameters(type(options)):
+        value = values[parameter.name]
+        if value == parameter.default:
+            continue
+        if parameter.is_switch:
+            words.append(parameter.flag if value else "--no-" + parameter.flag[2:])
+        else:
+            text = parameter.show(value)
+            # A value that starts with a dash would be read as another flag.
+            words.append(parameter.flag + ("=" if text.startswith("-") else " ") + shlex.quote(text))
+    return words

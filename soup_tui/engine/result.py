@@ -1,0 +1,54 @@
+"""What an operation returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from html import escape
+from typing import Any
+
+from soup_tui.engine.curation.decision import Proposal
+from soup_tui.engine.findings import Finding
+from soup_tui.engine.text import safe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """`rows` counts the rows read. A subclass adds its facts as fields.
+
+    `exhibits` are rows, masks or matches worth looking at. `proposal` goes to `Dataset.apply`.
+    """
+
+    rows: int
+    summary: str = field(repr=False)
+    findings: Sequence[Finding] = field(default=(), repr=False)
+    exhibits: Sequence[object] = field(default=(), repr=False)
+    proposal: Proposal | None = field(default=None, repr=False)
+    passed: bool = field(default=True, repr=False)
+
+    def facts(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+    def to_json(self) -> dict[str, Any]:
+        return self.facts() | {"findings": [finding.to_json() for finding in self.findings]}
+
+    def _repr_html_(self) -> str:
+        facts = [(name, show_fact(value)) for name, value in self.facts().items() if value is not None]
+        findings = [(each.severity.name, each.check, each.message, show_rows(each.rows)) for each in self.findings]
+        return f"<p>{escape(safe(self.summary))}</p>{_table(facts)}{_table(findings)}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    cells = ("".join(f'<td style="text-align:left">{escape(safe(cell))}</td>' for cell in row) for row in rows)
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in cells) + "</table>"
+
+
+def show_fact(value: Any) -> str:
+    if isinstance(value, dict):
+        return " · ".join(f"{key} {show_fact(item)}" for key, item in value.items())
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def show_rows(numbers: Sequence[int], most: int = 8) -> str:
+    more = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
+    return ", ".join(map(str, numbers[:most])) + more

@@ -1,0 +1,183 @@
+"""A training run: its folder, and what can be told and asked of its process from outside."""
+
+import fcntl
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.files import data_folder, staged
+
+VERSION = 1
+_LOG_TAIL_BYTES = 1 << 15
+
+
+class Phase(StrEnum):
+    PREPARING = "preparing"
+    TRAINING = "training"
+    FINISHED = "finished"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+    @property
+    def is_live(self) -> bool:
+        return self in (Phase.PREPARING, Phase.TRAINING)
+
+
+class RunState(msgspec.Struct, kw_only=True):
+    """run.json. `notes` say what was trained on and what was left out; `message` is the stage or the ending."""
+
+    version: int = VERSION
+    name: str
+    started: float
+    phase: Phase = Phase.PREPARING
+    message: str = "starting"
+    exit_code: int = 0
+    steps: int = 0
+    rows: int = 0
+    fingerprint: str = ""
+    notes: list[str] = []
+    findings: list[dict[str, object]] = []
+    libraries: dict[str, str] = {}
+
+
+class Metric(msgspec.Struct, omit_defaults=True):
+    """A line of metrics.jsonl."""
+
+    step: int
+    time: float
+    loss: float | None = None
+    eval_loss: float | None = None
+    lr: float | None = None
+
+
+class Run:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).resolve()
+        self.state_file = self.folder / "run.json"
+        self.config_file = self.folder / "run.yaml"
+        self.metrics_file = self.folder / "metrics.jsonl"
+        self.log_file = self.folder / "train.log"
+        self.tokens_folder = self.folder / "tokens"
+        self.checkpoints_folder = self.folder / "checkpoints"
+        self.stop_file = self.folder / ".stop"
+        self._lock_file = self.folder / ".lock"
+
+    def state(self) -> RunState:
+        """A run whose process is gone without a last word shows as failed."""
+        # Asked first: a process that ends normally writes its state before it lets go of the lock.
+        alive = self.is_alive()
+        try:
+            stored = json.loads(self.state_file.read_bytes())
+            if stored["version"] > VERSION:
+                raise InputError(f"The run in {self.folder} is from a newer soup-tui; upgrade to open it.")
+            state = msgspec.convert(stored, RunState)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(f"{self.folder} is not a run's folder.") from None
+        if state.phase.is_live and not alive:
+            state.phase, state.exit_code = Phase.FAILED, 1
+            state.message = "The training process died: it was killed, ran out of memory, or its machine restarted."
+        return state
+
+    def save(self, state: RunState) -> None:
+        with staged(self.state_file) as file:
+            file.write(json.dumps(msgspec.to_builtins(state)).encode())
+
+    def metrics(self) -> list[Metric]:
+        if not self.metrics_file.exists():
+            return []
+        # What follows the last line break is still being written.
+        complete = self.metrics_file.read_bytes().rpartition(b"\n")[0]
+        return msgspec.json.Decoder(Metric).decode_lines(complete)
+
+    def log_tail(self) -> str:
+        if not self.log_file.exists():
+            return ""
+        with self.log_file.open("rb") as log:
+            log.seek(max(self.log_file.stat().st_size - _LOG_TAIL_BYTES, 0))
+            return log.read().decode(errors="replace")
+
+    def is_alive(self) -> bool:
+        """The process holds a lock for as long as it lives, which unlike its id cannot be reused."""
+        try:
+            with self._lock_file.open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except OSError:
+            pass
+        return False
+
+    def claim(self) -> BinaryIO:
+        """Take the lock, to hand on to the training process."""
+        if self.is_alive():
+            raise InputError(f"A run is still going in {self.folder}; stop it, or choose another output.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = self._lock_file.open("ab")
+        for _ in range(20):  # Someone may be holding it for an instant, to see whether the run is alive.
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return lock
+            except BlockingIOError:
+                time.sleep(0.01)
+        lock.close()
+        raise InputError(f"Another run has just started in {self.folder}.")
+
+    def stop(self) -> None:
+        """Ask the run to save a checkpoint after its current step, and end."""
+        if self.is_alive():
+            self.stop_file.touch()
+
+    def follow(self, interval: float = 0.2) -> Iterator[RunState]:
+        """Yield the state until the process has ended."""
+        while self.is_alive():
+            yield self.state()
+            time.sleep(interval)
+        yield self.state()
+
+    def wait(self) -> RunState:
+        *_, last = self.follow()
+        return last
+
+    def register(self) -> None:
+        with staged(_registry() / hashlib.sha256(bytes(self.folder)).hexdigest()[:16]) as file:
+            file.write(bytes(self.folder))
+
+    def __repr__(self) -> str:
+        return f"<Run {self.folder}>"
+
+
+def _registry() -> Path:
+    return data_folder() / "runs"
+
+
+def list_runs() -> list[Run]:
+    """This user's runs whose folders still exist, newest first."""
+    entries = sorted(_registry().glob("[!.]*"), key=lambda entry: -entry.stat().st_mtime_ns)
+    runs = (Run(os.fsdecode(entry.read_bytes())) for entry in entries)
+    return [run for run in runs if run.state_file.exists()]
+
+
+def find_run(name: str) -> Run:
+    """A run by its folder, or the newest with this name."""
+    if (run := Run(name)).state_file.exists():
+        return run
+    for run in list_runs():
+        if run.state().name == name:
+            return run
+    raise InputError(f"There is no run named {name}; `soup-tui runs` lists them.")
+
+
+def seconds_left(state: RunState, metrics: list[Metric]) -> float | None:
+    recent = [metric for metric in metrics if metric.loss is not None][-20:]
+    if state.phase is not Phase.TRAINING or len(recent) < 2 or recent[-1].step <= recent[0].step:
+        return None
+    pace = (recent[-1].time - recent[0].time) / (recent[-1].step - recent[0].step)
+    return pace * (state.steps - recent[-1].step)

@@ -1,0 +1,1 @@
+"""Progress, child processes and the batch map."""
