@@ -1,0 +1,3 @@
+from soup_tui.cli.main import run
+
+run()

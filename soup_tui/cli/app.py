@@ -1,0 +1,39 @@
+"""`soup-tui [PATH]`: the app."""
+
+import sys
+from pathlib import Path
+
+from soup_tui import __version__
+from soup_tui.cli.main import COMMANDS
+from soup_tui.cli.parser import Parser, listing, options_from
+from soup_tui.engine.data.open_options import OpenOptions
+from soup_tui.engine.errors import InputError, suggestion
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        "soup-tui",
+        "See exactly what your model will train on, fix it, and train it, in one terminal.\n\n"
+        + listing("commands", COMMANDS),
+        usage="soup-tui [PATH] [--model MODEL]\n       soup-tui COMMAND ...",
+    )
+    parser.add_argument("path", nargs="?", metavar="PATH", help="The dataset to open; without one, a picker.")
+    parser.add_argument("-m", "--model", help="The model whose tokens Masks shows: a Hub name or a folder.")
+    parser.add_options(OpenOptions)
+    parser.add_argument("--version", action="version", version=f"soup-tui {__version__}")
+    if arguments and arguments[0].isalpha() and not Path(arguments[0]).exists():
+        raise InputError(f"There is no command or file {arguments[0]}{suggestion(arguments[0], COMMANDS)}")
+    given = parser.parse_args(arguments)
+    options = options_from(given, OpenOptions)
+
+    from soup_tui.engine.data.dataset import Dataset
+
+    data = Dataset(Path(given.path).expanduser(), options) if given.path else None
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError("The app needs a terminal; without one, use `soup-tui data inspect PATH`.")
+
+    from soup_tui.app import SoupApp
+
+    app = SoupApp(data, model=given.model, open_options=options)
+    app.run()
+    return app.return_code or 0

@@ -1,0 +1,46 @@
+"""`soup-tui demo`: the app on bundled data or, without a terminal, the same tour in print."""
+
+from soup_tui import demo, engine
+from soup_tui.cli.parser import Parser
+from soup_tui.cli.terminal import is_interactive, note, show
+from soup_tui.display.document import GAP, Tone, line
+from soup_tui.display.report import show_result
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.options import build
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("soup-tui demo", "Try the workbench on small model-written datasets with faults worth finding.")
+    parser.add_argument("set", nargs="?", choices=demo.NAMES, default="chat", help="Which to open. Default: chat.")
+    parser.add_argument("-m", "--model", help=f"The model for Masks. Default: {demo.MODEL}.")
+    parser.add_argument("--reset", action="store_true", help="Forget the decisions made on the demo data.")
+    given = parser.parse_args(arguments)
+    paths = demo.install(reset=given.reset)
+    if not is_interactive():
+        _tour(engine.open(paths[given.set]), given.model)
+        return 0
+
+    from soup_tui.app import SoupApp
+
+    app = SoupApp(engine.open(paths[given.set]), model=given.model or demo.MODEL, companions=list(paths.values()))
+    app.run()
+    return app.return_code or 0
+
+
+def _tour(data: "engine.Dataset", model: str | None) -> None:  # type: ignore[name-defined]
+    note(data.view_note())
+    stops = (
+        ("Health", engine.validate, {}),
+        ("Masks", engine.doctor, {"model": model or demo.MODEL, "show_mask": 1}),
+        ("Dedup", engine.dedup, {"show": 2}),
+    )
+    for title, operation, values in stops:
+        command = operation.command_line(data, build(operation.options, values))
+        show([line(f"── {title} ".ljust(72, "─"), Tone.ACCENT), line(f"$ {command}", Tone.DIM), GAP])
+        try:
+            show([*show_result(operation(data, **values)), GAP])
+        except InputError as error:
+            if model:
+                raise
+            # Offline, the default model cannot be fetched. The rest of the tour needs no download.
+            show([line(f"Skipped. {error}", Tone.WARN), GAP])

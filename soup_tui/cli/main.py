@@ -1,0 +1,43 @@
+"""Picks the command, and turns every failure into one sentence and an exit code."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from soup_tui.engine.errors import SoupError, explain
+from soup_tui.engine.text import safe
+from soup_tui.engine.work.child import hide_torch
+
+# Each is a module here with a `main`, imported only when it is asked for.
+COMMANDS = {
+    "data": "inspect, check, dedup and export a dataset",
+    "train": "start a training run from soup.yaml",
+    "runs": "list, follow or stop training runs",
+    "demo": "try the workbench on bundled data",
+}
+
+
+def main(arguments: Sequence[str]) -> int:
+    command, rest = (arguments[0], arguments[1:]) if arguments and arguments[0] in COMMANDS else ("app", arguments)
+    try:
+        code: int = import_module(f"soup_tui.cli.{command}").main(list(rest))
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as head, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("SOUP_TUI_DEBUG"):
+            raise
+        print(f"error: {safe(explain(error))}", file=sys.stderr)
+        return error.exit_code if isinstance(error, SoupError) else 1
+    return code
+
+
+def run() -> None:
+    hide_torch()
+    sys.exit(main(sys.argv[1:]))

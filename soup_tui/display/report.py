@@ -1,0 +1,60 @@
+"""An operation's result as a report."""
+
+from functools import singledispatch
+
+from soup_tui.display.conversation import show_row
+from soup_tui.display.diff import show_difference
+from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line
+from soup_tui.display.masks import LEGEND, show_mask, token_counts
+from soup_tui.engine.data.row import Row
+from soup_tui.engine.duplicates.comparison import Comparison
+from soup_tui.engine.findings import Finding, Severity
+from soup_tui.engine.masking.encoded import Preview
+from soup_tui.engine.result import Result, show_fact, show_rows
+
+_SEVERITY_TONES = {Severity.OK: Tone.GOOD, Severity.MINOR: Tone.WARN, Severity.MAJOR: Tone.BAD}
+
+
+def severity_label(severity: Severity) -> Span:
+    return severity.name.ljust(6), _SEVERITY_TONES[severity]
+
+
+def show_finding(finding: Finding) -> Block:
+    where = f"  (row{'s' * (len(finding.rows) > 1)} {show_rows(finding.rows)})" if finding.rows else ""
+    body = [(f"{finding.check}  ", Tone.BOLD), (finding.message, Tone.PLAIN), (where, Tone.DIM)]
+    return Block(body, [severity_label(finding.severity)])
+
+
+def show_result(result: Result) -> Document:
+    facts = {name.replace("_", " "): value for name, value in result.facts().items() if value not in (None, {})}
+    gutter = max(map(len, facts)) + 2
+    sections = [
+        [labelled(name, show_fact(value), gutter=gutter) for name, value in facts.items() if len(facts) > 1],
+        [show_finding(finding) for finding in result.findings],
+        *map(show_exhibit, result.exhibits),
+    ]
+    blocks = [block for section in sections if section for block in (*section, GAP)]
+    return [*blocks, line(result.summary, Tone.BOLD if result.passed else Tone.BAD)]
+
+
+@singledispatch
+def show_exhibit(exhibit: object) -> Document:
+    raise TypeError(f"Nothing is registered to show a {type(exhibit).__name__}.")
+
+
+@show_exhibit.register
+def _(row: Row) -> Document:
+    return [line(f"row {row.number:,}", Tone.BOLD), *show_row(row)]
+
+
+@show_exhibit.register
+def _(preview: Preview) -> Document:
+    counts = f" · {token_counts(preview.sides[0])}" if len(preview.sides) == 1 else ""
+    return [Block([(f"row {preview.row:,}{counts}   ", Tone.BOLD), *LEGEND]), *show_mask(preview)]
+
+
+@show_exhibit.register
+def _(comparison: Comparison) -> Document:
+    match, row, keeper = comparison
+    title = line(f"row {match.row:,} is {match.relation}", Tone.BOLD)
+    return [title, *show_difference(keeper.example, row.example)] if row.example and keeper.example else [title]
