@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 from soup_tui import __version__
 from soup_tui.cli.main import COMMANDS
@@ -34,6 +35,16 @@ def main(arguments: list[str]) -> int:
 
     from soup_tui.app import SoupApp
 
-    app = SoupApp(data, model=given.model, open_options=options)
+    app = SoupApp(data, _settings(given.model), open_options=options)
     app.run()
     return app.return_code or 0
+
+
+def _settings(model: str | None) -> dict[str, Any]:
+    """A soup.yaml in this folder fills in the Train form, and tells Masks how rows would be trained."""
+    settings = {}
+    if (path := Path("soup.yaml")).exists():
+        from soup_tui.engine.training.config import read_values
+
+        settings = read_values(path)
+    return settings | ({"base": model} if model else {})

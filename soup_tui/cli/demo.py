@@ -1,17 +1,24 @@
 """`soup-tui demo`: the app on bundled data or, without a terminal, the same tour in print."""
 
+from typing import Any
+
 from soup_tui import demo, engine
 from soup_tui.cli.parser import Parser
 from soup_tui.cli.terminal import is_interactive, note, show
 from soup_tui.display.document import GAP, Tone, line
 from soup_tui.display.report import show_result
+from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.options import build
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser("soup-tui demo", "Try the workbench on small model-written datasets with faults worth finding.")
-    parser.add_argument("set", nargs="?", choices=demo.NAMES, default="chat", help="Which to open. Default: chat.")
+    parser = Parser(
+        "soup-tui demo", "Try the workbench on small model-written datasets with faults worth finding."
+    )
+    parser.add_argument(
+        "set", nargs="?", choices=demo.NAMES, default="chat", help="Which to open. Default: chat."
+    )
     parser.add_argument("-m", "--model", help=f"The model for Masks. Default: {demo.MODEL}.")
     parser.add_argument("--reset", action="store_true", help="Forget the decisions made on the demo data.")
     given = parser.parse_args(arguments)
@@ -22,14 +29,16 @@ def main(arguments: list[str]) -> int:
 
     from soup_tui.app import SoupApp
 
-    app = SoupApp(engine.open(paths[given.set]), model=given.model or demo.MODEL, companions=list(paths.values()))
+    app = SoupApp(
+        engine.open(paths[given.set]), {"base": given.model or demo.MODEL}, companions=list(paths.values())
+    )
     app.run()
     return app.return_code or 0
 
 
-def _tour(data: "engine.Dataset", model: str | None) -> None:  # type: ignore[name-defined]
+def _tour(data: Dataset, model: str | None) -> None:
     note(data.view_note())
-    stops = (
+    stops: tuple[tuple[str, Any, dict[str, Any]], ...] = (
         ("Health", engine.validate, {}),
         ("Masks", engine.doctor, {"model": model or demo.MODEL, "show_mask": 1}),
         ("Dedup", engine.dedup, {"show": 2}),

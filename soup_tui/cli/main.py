@@ -20,7 +20,9 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str]) -> int:
-    command, rest = (arguments[0], arguments[1:]) if arguments and arguments[0] in COMMANDS else ("app", arguments)
+    command, rest = (
+        (arguments[0], arguments[1:]) if arguments and arguments[0] in COMMANDS else ("app", arguments)
+    )
     try:
         code: int = import_module(f"soup_tui.cli.{command}").main(list(rest))
         sys.stdout.flush()

@@ -12,7 +12,9 @@ T = TypeVar("T")
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, **keywords: Any) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
-        super().__init__(prog, description=description, formatter_class=formatter, allow_abbrev=False, **keywords)
+        super().__init__(
+            prog, description=description, formatter_class=formatter, allow_abbrev=False, **keywords
+        )
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}; see `{self.prog} --help`.")
@@ -32,7 +34,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def options_from(given: argparse.Namespace, model: type[T]) -> T:
-    names = {parameter.name for parameter in parameters(model)}  # type: ignore[arg-type]
+    names = {parameter.name for parameter in parameters(model)}
     return build(model, {name: value for name, value in vars(given).items() if name in names})
 
 

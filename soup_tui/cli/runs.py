@@ -11,7 +11,9 @@ _INTERRUPTED = 130
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser("soup-tui runs", "List training runs, follow one to its end, or stop one with a checkpoint.")
+    parser = Parser(
+        "soup-tui runs", "List training runs, follow one to its end, or stop one with a checkpoint."
+    )
     parser.add_argument("action", nargs="?", choices=("list", "follow", "stop"), default="list")
     parser.add_argument("run", nargs="?", metavar="RUN", help="The run's name or folder.")
     given = parser.parse_args(arguments)
@@ -33,7 +35,9 @@ def main(arguments: list[str]) -> int:
 def _entry(run: Run) -> Block:
     state = run.state()
     sign, tone = PHASES[state.phase]
-    detail = state.message if state.phase in (Phase.FAILED, Phase.PREPARING) else standing(state, run.metrics())
+    detail = (
+        state.message if state.phase in (Phase.FAILED, Phase.PREPARING) else standing(state, run.metrics())
+    )
     body = [(state.name, Tone.BOLD), (f"  {detail}\n", Tone.PLAIN), (str(run.folder), Tone.DIM)]
     return Block(body, [(f"{sign} {state.phase}".ljust(12), tone)])
 

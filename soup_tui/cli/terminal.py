@@ -23,6 +23,8 @@ _STYLES = {
     Tone.THOUGHT: "dim italic",
     Tone.CODE: "cyan",
     Tone.HIT: "reverse",
+    Tone.KEY: "bold",
+    Tone.CURRENT: "bold reverse",
     Tone.ADDED: "green",
     Tone.REMOVED: "red",
     Tone.TRAINED: "bold green",

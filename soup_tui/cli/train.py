@@ -25,7 +25,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--raw", action="store_true", default=None, help="Ignore the journal of decisions.")
     parser.add_argument("--workspace", help="The folder that holds the journal.")
     parser.add_argument("--detach", action="store_true", help="Return at once.")
-    parser.add_argument("-y", "--yes", action="store_true", help="Start without asking, which is the default.")
+    parser.add_argument(
+        "-y", "--yes", action="store_true", help="Start without asking, which is the default."
+    )
     how = parser.add_mutually_exclusive_group()
     how.add_argument("-f", "--force", action="store_true", help="Replace the run in the output folder.")
     how.add_argument("--dry-run", action="store_true", help="Mask the data and report, without training.")
@@ -37,7 +39,12 @@ def main(arguments: list[str]) -> int:
         parser.error("a resumed run keeps its name and its data")
 
     def config() -> Config:
-        flags = {"experiment_name": given.name, "output": given.output, "data.raw": given.raw, "data.workspace": given.workspace}
+        flags = {
+            "experiment_name": given.name,
+            "output": given.output,
+            "data.raw": given.raw,
+            "data.workspace": given.workspace,
+        }
         path = Path(given.path or given.config or "soup.yaml")
         return load_config(path, {name: value for name, value in flags.items() if value is not None})
 

@@ -12,7 +12,12 @@ from soup_tui.engine.findings import Issue
 from soup_tui.engine.text import clip
 
 _GUTTER = 11
-_ROLE_TONES = {Role.SYSTEM: Tone.DIM, Role.USER: Tone.USER, Role.ASSISTANT: Tone.ASSISTANT, Role.TOOL: Tone.CODE}
+_ROLE_TONES = {
+    Role.SYSTEM: Tone.DIM,
+    Role.USER: Tone.USER,
+    Role.ASSISTANT: Tone.ASSISTANT,
+    Role.TOOL: Tone.CODE,
+}
 _ROLE_NAMES = {
     Kind.COMPLETION: {Role.USER: "prompt", Role.ASSISTANT: "completion"},
     Kind.TEXT: {Role.ASSISTANT: "text"},
@@ -49,7 +54,9 @@ def as_json(value: object, indent: int | None = None) -> str:
 def show_issues(issues: Iterable[Issue]) -> Document:
     tones = {True: Tone.BAD, False: Tone.WARN}
     return [
-        Block([(f"not trained: {reason}" if blocking else reason, tones[blocking])], [("! ", tones[blocking])])
+        Block(
+            [(f"not trained: {reason}" if blocking else reason, tones[blocking])], [("! ", tones[blocking])]
+        )
         for _, reason, blocking in issues
     ]
 
@@ -59,7 +66,9 @@ def show_decisions(decisions: Sequence[Decision]) -> Document:
     for verb, reason, author, when in decisions:
         (sign, tone), done = _DECIDED[verb]
         credit = f"  {author}, {time.strftime('%Y-%m-%d %H:%M', time.localtime(when))}"
-        blocks.append(Block([(f"{done}: {reason}" if reason else done, tone), (credit, Tone.DIM)], [(f"{sign} ", tone)]))
+        blocks.append(
+            Block([(f"{done}: {reason}" if reason else done, tone), (credit, Tone.DIM)], [(f"{sign} ", tone)])
+        )
     return blocks
 
 
@@ -84,13 +93,18 @@ def show_tools(example: Example) -> Document:
 
 def show_turns(turns: Turns, names: dict[Role, str] | None = None) -> Document:
     return [
-        Block(show_turn(turn), [((names or {}).get(turn.role, turn.role).ljust(_GUTTER), _ROLE_TONES[turn.role])])
+        Block(
+            show_turn(turn),
+            [((names or {}).get(turn.role, turn.role).ljust(_GUTTER), _ROLE_TONES[turn.role])],
+        )
         for turn in turns
     ]
 
 
 def show_turn(turn: Turn) -> Styled:
-    spans: Styled = [("(not trained) ", Tone.WARN)] if turn.train is False and turn.role is Role.ASSISTANT else []
+    spans: Styled = (
+        [("(not trained) ", Tone.WARN)] if turn.train is False and turn.role is Role.ASSISTANT else []
+    )
     parts = [span for part in turn.parts if (span := _show_part(part, turn.role))[0].strip()]
     for index, span in enumerate(parts):
         spans += [("\n", Tone.PLAIN), span] if index else [span]
@@ -122,6 +136,8 @@ def gist(row: Row) -> tuple[str, str]:
     if row.example is None:
         return row.raw[:4096].decode(errors="replace"), ""
     turns = row.example.all_turns
-    question, reply = (next((t for t in turns if t.role is role), None) for role in (Role.USER, Role.ASSISTANT))
+    question, reply = (
+        next((t for t in turns if t.role is role), None) for role in (Role.USER, Role.ASSISTANT)
+    )
     texts = ["".join(text for text, _ in show_turn(turn)).strip() for turn in (question, reply) if turn]
     return (*texts, "", "")[:2]  # type: ignore[return-value]

@@ -64,7 +64,11 @@ def inline(before: str, after: str) -> Styled:
             spans += _marked(right, Tone.ADDED, "{+", "+}")
         elif len(right) > 3 * _CONTEXT_CHARACTERS:
             gap = f" ⋯ {len(right) - 2 * _CONTEXT_CHARACTERS:,} same characters ⋯ "
-            spans += [(right[:_CONTEXT_CHARACTERS], Tone.PLAIN), (gap, Tone.DIM), (right[-_CONTEXT_CHARACTERS:], Tone.PLAIN)]
+            spans += [
+                (right[:_CONTEXT_CHARACTERS], Tone.PLAIN),
+                (gap, Tone.DIM),
+                (right[-_CONTEXT_CHARACTERS:], Tone.PLAIN),
+            ]
         else:
             spans.append((right, Tone.PLAIN))
     return spans

@@ -30,6 +30,8 @@ class Tone(StrEnum):
     THOUGHT = "thought"
     CODE = "code"
     HIT = "hit"
+    KEY = "key"
+    CURRENT = "current"
     ADDED = "added"
     REMOVED = "removed"
     TRAINED = "trained"

@@ -40,7 +40,9 @@ def _show_tokens(tokens: list[Token]) -> Styled:
     for token in tokens:
         if token.fate is not before:
             spans += [(_CLOSE, Tone.GOOD)] if before is Fate.TRAINED else []
-            spans += {Fate.TRAINED: [(_OPEN, Tone.GOOD)], Fate.CUT: [(_SCISSORS, Tone.BAD)]}.get(token.fate, [])
+            spans += {Fate.TRAINED: [(_OPEN, Tone.GOOD)], Fate.CUT: [(_SCISSORS, Tone.BAD)]}.get(
+                token.fate, []
+            )
             before = token.fate
         if token.text:
             # Alternating shades show where one token ends and the next begins.

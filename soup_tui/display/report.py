@@ -26,7 +26,9 @@ def show_finding(finding: Finding) -> Block:
 
 
 def show_result(result: Result) -> Document:
-    facts = {name.replace("_", " "): value for name, value in result.facts().items() if value not in (None, {})}
+    facts = {
+        name.replace("_", " "): value for name, value in result.facts().items() if value not in (None, {})
+    }
     gutter = max(map(len, facts)) + 2
     sections = [
         [labelled(name, show_fact(value), gutter=gutter) for name, value in facts.items() if len(facts) > 1],
@@ -57,4 +59,6 @@ def _(preview: Preview) -> Document:
 def _(comparison: Comparison) -> Document:
     match, row, keeper = comparison
     title = line(f"row {match.row:,} is {match.relation}", Tone.BOLD)
-    return [title, *show_difference(keeper.example, row.example)] if row.example and keeper.example else [title]
+    return (
+        [title, *show_difference(keeper.example, row.example)] if row.example and keeper.example else [title]
+    )

@@ -28,18 +28,23 @@ class Operation(Generic[P, R]):
         self.description = inspect.cleandoc(function.__doc__ or "")
         self.summary = self.description.partition("\n")[0]
         self.options: type[P] = function.__annotations__["options"]
-        self.parameters = parameters(self.options)  # type: ignore[arg-type]
+        self.parameters = parameters(self.options)
         self.__doc__ = "\n".join([self.description, "", *(f"{p.name}: {p.about}" for p in self.parameters)])
         keyword, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
         self.__signature__ = inspect.Signature(
             [
                 inspect.Parameter("data", inspect.Parameter.POSITIONAL_OR_KEYWORD),
-                *(inspect.Parameter(p.name, keyword, default=empty if p.required else p.default) for p in self.parameters),
+                *(
+                    inspect.Parameter(p.name, keyword, default=empty if p.required else p.default)
+                    for p in self.parameters
+                ),
                 inspect.Parameter("progress", keyword, default=SILENT),
             ]
         )
 
-    def __call__(self, data: Dataset | str | os.PathLike[str], *, progress: Progress = SILENT, **values: Any) -> R:
+    def __call__(
+        self, data: Dataset | str | os.PathLike[str], *, progress: Progress = SILENT, **values: Any
+    ) -> R:
         options = build(self.options, values)
         return self.run(data if isinstance(data, Dataset) else open_dataset(data), options, progress)
 

@@ -7,7 +7,6 @@ import shlex
 import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, dataclass
-from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar
@@ -112,9 +111,8 @@ def _convert(value: Any, kind: type) -> Any:
     return None
 
 
-@cache
-def parameters(model: type) -> tuple[Parameter, ...]:
-    return tuple(_parameters(model, ""))
+def parameters(model: type) -> list[Parameter]:
+    return list(_parameters(model, ""))
 
 
 def _parameters(model: type, prefix: str) -> Iterator[Parameter]:
@@ -143,7 +141,7 @@ def _members(hint: Any) -> list[Any]:
 
 def build(model: type[T], values: Mapping[str, Any]) -> T:
     """Make `model` from values keyed by parameter name, refusing unknown names."""
-    known = {parameter.name: parameter for parameter in parameters(model)}  # type: ignore[arg-type]
+    known = {parameter.name: parameter for parameter in parameters(model)}
     for name in values:
         if name not in known:
             raise InputError(f"There is no option {name}{suggestion(name, known)}")

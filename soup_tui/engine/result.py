@@ -32,12 +32,16 @@ class Result:
 
     def _repr_html_(self) -> str:
         facts = [(name, show_fact(value)) for name, value in self.facts().items() if value is not None]
-        findings = [(each.severity.name, each.check, each.message, show_rows(each.rows)) for each in self.findings]
+        findings = [
+            (each.severity.name, each.check, each.message, show_rows(each.rows)) for each in self.findings
+        ]
         return f"<p>{escape(safe(self.summary))}</p>{_table(facts)}{_table(findings)}"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
-    cells = ("".join(f'<td style="text-align:left">{escape(safe(cell))}</td>' for cell in row) for row in rows)
+    cells = (
+        "".join(f'<td style="text-align:left">{escape(safe(cell))}</td>' for cell in row) for row in rows
+    )
     return "<table>" + "".join(f"<tr>{row}</tr>" for row in cells) + "</table>"
 
 

@@ -38,9 +38,11 @@ class Curation:
         self._decisions = np.empty(0, DECISION)
         self.ledger = Ledger(self._decisions)
         self._lock = threading.RLock()
+        # Whether this process has made quick decisions that `settle` has yet to finish.
+        self.is_unsettled = False
 
     def refresh(self, progress: Progress = SILENT) -> bool:
-        """Take in steps written since, by any process. Those made on another version of the file need a scan."""
+        """Take in new steps, from any process. Those made on another version of the file need a scan."""
         with self._lock:
             steps = self.journal.steps(self.history.last_id) if self.journal else []
             if not self.journal or not steps:
@@ -58,7 +60,9 @@ class Curation:
                 added = np.rec.fromarrays([ids, step_ids, positions, codes], dtype=DECISION)
                 self._decisions = np.concatenate([self._decisions, added])
             self.history.replay(steps)
-            self.ledger = Ledger(self._decisions[~np.isin(self._decisions["step"], list(self.history.undone))])
+            self.ledger = Ledger(
+                self._decisions[~np.isin(self._decisions["step"], list(self.history.undone))]
+            )
             return True
 
     def decide(self, proposal: Proposal, progress: Progress = SILENT, *, quickly: bool = False) -> None:
@@ -71,20 +75,25 @@ class Curation:
             return
         positions = np.array([self._source.position(change.row) for change in proposal.changes], np.int64)
         copies: list[int] | list[None]
-        if quickly and len(positions) <= _QUICK_ROWS < positions.max() - self._identities.known:
+        if quickly and (positions.max() > _QUICK_ROWS or self._identities.busy):
             digests = [digest(self._source.slice(p, p + 1).read()[0]) for p in positions.tolist()]
             copies = [None] * len(digests)
         else:
             digests, copies = (column.tolist() for column in self._identities.identify(positions, progress))
+        places = zip(digests, copies, positions.tolist(), strict=True)
         entries = (
-            Entry(*identity, change.verb, change.reason, None if change.record is None else encode(change.record))
-            for change, *identity in zip(proposal.changes, digests, copies, positions.tolist(), strict=True)
+            Entry(
+                *place, change.verb, change.reason, None if change.record is None else encode(change.record)
+            )
+            for change, place in zip(proposal.changes, places, strict=True)
         )
         journal.append("decide", None, proposal.label, self.author, self._source.stamp, entries)
+        self.is_unsettled |= copies[0] is None
         self.refresh(progress)
 
     def settle(self, progress: Progress = SILENT) -> None:
         """Fill in the copy numbers that quick decisions left out."""
+        self.is_unsettled = False
         if self.journal and (pending := self.journal.unsettled(self._source.stamp)):
             ids, positions = zip(*pending, strict=True)
             self._source.reach(max(positions) + 1)

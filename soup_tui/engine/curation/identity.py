@@ -19,7 +19,7 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circu
 
 
 def digest(raw: bytes) -> int:
-    """Part of the journal's format. Spacing, key order and escapes do not count, so a re-saved file matches."""
+    """Part of the journal's format. Spacing, key order and escapes do not count, as tools change them."""
     try:
         content = _canonical(decode(raw)).encode()
     except RowError:
@@ -43,10 +43,16 @@ class Identities:
     def known(self) -> int:
         return len(self._digests)
 
+    @property
+    def busy(self) -> bool:
+        return self._lock.locked()
+
     def _first(self, rows: int, progress: Progress) -> Numbers:
         with self._lock:
             if self.known < rows:
-                parts = batch_map(_digests, self._source.slices(self.known, rows), "identifying rows", progress)
+                parts = batch_map(
+                    _digests, self._source.slices(self.known, rows), "identifying rows", progress
+                )
                 self._digests = np.concatenate([self._digests, *parts])
             return self._digests[:rows]
 

@@ -22,6 +22,8 @@ class History:
         self._undoable: defaultdict[str, list[int]] = defaultdict(list)
         self._redoable: defaultdict[str, list[int]] = defaultdict(list)
         self.last_id = 0
+        # Equal whenever the same steps are in force, as before a step and after its undo.
+        self.version = hash(frozenset())
 
     def replay(self, steps: Iterable[Step]) -> None:
         for step in steps:
@@ -38,6 +40,7 @@ class History:
                 self.undone.remove(step.target)
                 if step.target in redoable:
                     redoable.remove(step.target)
+        self.version = hash(frozenset(self.steps.keys() - self.undone))
 
     def to_undo(self, author: str) -> Step | None:
         return next((self.steps[i] for i in reversed(self._undoable[author]) if i not in self.undone), None)
@@ -47,7 +50,7 @@ class History:
 
 
 class Ledger:
-    """The state of every decided row, as sorted arrays. It is replaced, never changed, so threads can share it."""
+    """The state of every decided row, as sorted arrays. It never changes, so threads can share it."""
 
     def __init__(self, in_force: NDArray[np.void]) -> None:
         self.orphans = int(np.count_nonzero(in_force["position"] < 0))
@@ -83,7 +86,7 @@ class Ledger:
 
     def where(self, state: State) -> Numbers:
         """The positions that have any of these states."""
-        return self.positions[self.states & state.value != 0]
+        return self.positions[np.flatnonzero(self.states & state.value)]
 
     def states_in(self, start: int, stop: int) -> dict[int, int]:
         within = _range(self.positions, start, stop)

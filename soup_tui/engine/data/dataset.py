@@ -5,7 +5,6 @@ import os
 import shlex
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -21,7 +20,7 @@ from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.data.source import Slice, Source, SourceChangedError
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.findings import RowError
-from soup_tui.engine.options import as_flags, build, option
+from soup_tui.engine.options import as_flags, build
 from soup_tui.engine.text import clip, count
 from soup_tui.engine.work.batch_map import Batches, batch_map
 from soup_tui.engine.work.progress import SILENT, Progress
@@ -91,7 +90,9 @@ class Dataset:
             return [self[each] for each in range(len(self))[index]]
         self.curation.refresh()
         wanted = operator.index(index) + (len(self) if index < 0 else 0)
-        if wanted < 0 or not self.source.reach((position := self.curation.ledger.position_of_kept(wanted)) + 1):
+        if wanted < 0 or not self.source.reach(
+            (position := self.curation.ledger.position_of_kept(wanted)) + 1
+        ):
             raise IndexError(f"{self.name} has {count(len(self), 'row')}, so no index {index}")
         row = self.row_at(position)
         return row if row.record is None else row.record
@@ -160,7 +161,9 @@ class Dataset:
 
     def propose_swap(self, rows: int | Iterable[int], reason: str = "") -> Proposal:
         proposal = propose(Verb.SWAP, rows, reason)
-        return Proposal(proposal.label, [each._replace(record=self._swapped(each.row)) for each in proposal.changes])
+        return Proposal(
+            proposal.label, [each._replace(record=self._swapped(each.row)) for each in proposal.changes]
+        )
 
     def _swapped(self, row: int) -> Record:
         fields = Fields(self.row(row).record or {})
@@ -220,7 +223,8 @@ class Dataset:
         return _reopen, (self.path.absolute(), self.options, self.source.stamp)
 
     def __repr__(self) -> str:
-        return f"<Dataset {self.name}: {self.format.name if self.format else 'no format'}, {count(len(self), 'row')}>"
+        described = self.format.name if self.format else "no format"
+        return f"<Dataset {self.name}: {described}, {count(len(self), 'row')}>"
 
 
 def _reopen(path: Path, options: OpenOptions, stamp: str) -> Dataset:

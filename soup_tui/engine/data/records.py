@@ -54,7 +54,9 @@ def _decode_leniently(raw: bytes) -> Any:
         raise RowError("invalid_text", "the record is not UTF-8 text") from None
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise RowError("invalid_json", f"the record is not valid JSON ({cause[0].lower()}{cause[1:]})") from None
+        raise RowError(
+            "invalid_json", f"the record is not valid JSON ({cause[0].lower()}{cause[1:]})"
+        ) from None
     except ValueError:
         raise RowError("invalid_json", "the record holds a number too large to read") from None
     if isinstance(value, dict):

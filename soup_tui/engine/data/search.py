@@ -17,7 +17,9 @@ def search(data: Dataset, text: str, progress: Progress) -> None:
 
 
 def _matches(needle: str, batch: Batch) -> list[int]:
-    return [row.position for row in batch.with_dropped() if any(needle in text.lower() for text in _texts(row))]
+    return [
+        row.position for row in batch.with_dropped() if any(needle in text.lower() for text in _texts(row))
+    ]
 
 
 def _texts(row: Row) -> Iterator[str]:

@@ -79,11 +79,15 @@ class Source:
         self.size = status.st_size
         self._version = _version(status)
         # Names this version of the file. While it holds, so do the positions in the journal.
-        self.stamp = hashlib.sha256(b"%d %d %d " % (*self._version, status.st_ctime_ns) + head).hexdigest()[:24]
+        self.stamp = hashlib.sha256(b"%d %d %d " % (*self._version, status.st_ctime_ns) + head).hexdigest()[
+            :24
+        ]
         self.layout, self._offset = _layout(path, head, self.size)
         self._index = Index(self._offset)
         self._scanner = (
-            LineScanner(self._index) if self.layout is Layout.LINES else BracketScanner(self._index, self.layout)
+            LineScanner(self._index)
+            if self.layout is Layout.LINES
+            else BracketScanner(self._index, self.layout)
         )
         self.complete = False
         self._lock = threading.Lock()
@@ -137,7 +141,9 @@ class Source:
         first, last = self.number(start), self.number(stop - 1)
         unbroken = last - first == stop - start - 1
         numbers = range(first, last + 1) if unbroken else array("q", map(self.number, range(start, stop)))
-        return Slice(self.path, self._version, self.layout, start, self._index.bounds[start : stop + 1], numbers)
+        return Slice(
+            self.path, self._version, self.layout, start, self._index.bounds[start : stop + 1], numbers
+        )
 
     def slices(self, start: int, stop: int) -> Batches[Slice]:
         """These records in pieces of a size that suits one worker."""

@@ -17,7 +17,7 @@ _ROWS_PER_BATCH = 4096
 
 
 def to_arrow(records: Callable[[], Iterable[Record]]) -> pa.Table:
-    """Read the records twice: for their shape, then their values. A field of mixed types becomes JSON text."""
+    """Read the records twice: for shape, then values. A field of mixed types becomes JSON text."""
     shape: dict[str, Shape] = {}
     for record in records():
         _widen(shape, record)

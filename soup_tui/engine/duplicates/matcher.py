@@ -22,7 +22,10 @@ class Matcher:
             return None
         # Every side must match, so the one with the fewest candidates is enough.
         postings = min(
-            ([self._holders[s] for s in self._prefix(side) if s in self._holders] for side in signature.sides),
+            (
+                [self._holders[s] for s in self._prefix(side) if s in self._holders]
+                for side in signature.sides
+            ),
             key=lambda lists: sum(map(len, lists)),
         )
         if not postings:

@@ -42,10 +42,16 @@ def sides_of(example: Example) -> Sides:
             "reply": tuple(turn for turn in turns if turn.role is Role.ASSISTANT),
         }
     calls = [(call.name, call.arguments) for turn in turns for call in turn.calls]
-    untrained = [index for index, turn in enumerate(turns) if turn.train is False and turn.role is Role.ASSISTANT]
+    untrained = [
+        index for index, turn in enumerate(turns) if turn.train is False and turn.role is Role.ASSISTANT
+    ]
     setting = [example.label, example.tools, calls, [media.source for media in example.media], untrained]
     # Where turns begin matters only when there are more than a question and its answer.
-    layout = [_outline(turn) for turn in turns] if len(turns) > 2 or turns[:1] and turns[0].role is Role.SYSTEM else ""
+    layout = (
+        [_outline(turn) for turn in turns]
+        if len(turns) > 2 or (turns[:1] and turns[0].role is Role.SYSTEM)
+        else ""
+    )
     return Sides(
         {name: _text(group) for name, group in groups.items()},
         json.dumps(setting, sort_keys=True) if example.label is not None or any(setting) else "",
@@ -54,7 +60,9 @@ def sides_of(example: Example) -> Sides:
 
 
 def _text(turns: Turns) -> str:
-    return "\n".join([part.text for turn in turns for part in turn.parts if isinstance(part, Text | Reasoning)])
+    return "\n".join(
+        [part.text for turn in turns for part in turn.parts if isinstance(part, Text | Reasoning)]
+    )
 
 
 def _outline(turn: Turn) -> tuple[str, object]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from hashlib import blake2b
+from itertools import pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -72,7 +73,7 @@ def measure_rarity(sample: Iterable[Row]) -> Rarity:
     """How common shingles are, roughly. Any order gives the same matches; rare ones first is the quickest."""
     hashes, _ = _Hashed(sample).shingles()
     counts = np.bincount((hashes % np.uint64(_TABLE_SIZE)).astype(np.int64), minlength=_TABLE_SIZE)
-    return np.minimum(np.log2(counts + 1), 2**_COMMONNESS_BITS - 1).astype(np.uint8)
+    return np.asarray(np.minimum(np.log2(counts + 1), 2**_COMMONNESS_BITS - 1), np.uint8)
 
 
 def sign(rarity: Rarity, rows: Iterable[Row]) -> list[Signature]:
@@ -81,7 +82,9 @@ def sign(rarity: Rarity, rows: Iterable[Row]) -> list[Signature]:
     commonness = rarity[hashes % np.uint64(_TABLE_SIZE)].astype(np.uint64)
     keys = np.sort(side << _SIDE_SHIFT | commonness << np.uint64(_HASH_BITS) | hashes)
     keys = keys[np.diff(keys, prepend=~keys[:1]) != 0]
-    bounds = np.searchsorted(keys >> _SIDE_SHIFT, np.arange(len(hashed.lengths) + 1, dtype=np.uint64)).tolist()
+    bounds = np.searchsorted(
+        keys >> _SIDE_SHIFT, np.arange(len(hashed.lengths) + 1, dtype=np.uint64)
+    ).tolist()
     keys &= (np.uint64(1) << _SIDE_SHIFT) - np.uint64(1)
-    sides = (keys[start:end] for start, end in zip(bounds, bounds[1:], strict=False))
+    sides = (keys[start:end] for start, end in pairwise(bounds))
     return [Signature(row, exact, [next(sides) for _ in range(count)]) for row, exact, count in hashed.rows]

@@ -57,8 +57,13 @@ class Encoded:
         # Nothing predicts the first token, so alone it teaches nothing.
         nothing_left = kept[1:].count(IGNORED) == len(kept[1:])
         if lost.count(IGNORED) < len(lost):
-            what = "everything to train" if nothing_left else "the end of a reply, with its end-of-turn token,"
-            issues = [*issues, Issue("truncation_risk", f"{what} is cut off at {limit:,} tokens", nothing_left)]
+            what = (
+                "everything to train" if nothing_left else "the end of a reply, with its end-of-turn token,"
+            )
+            issues = [
+                *issues,
+                Issue("truncation_risk", f"{what} is cut off at {limit:,} tokens", nothing_left),
+            ]
         elif nothing_left and not any(issue.blocking for issue in issues):
             issues = [*issues, Issue("nothing_to_train", "no token is left to train")]
         return cls(ids[:limit], kept, issues, text, ids[limit:], offsets, added_tokens)
@@ -104,7 +109,9 @@ class EncodedRow(NamedTuple):
         issues = list(dict.fromkeys([*issues, *(issue for side in sides for issue in side.issues)]))
         alike = len(sides) == 2 and sides[0].input_ids == sides[1].input_ids
         if alike and not any(issue.blocking for issue in issues):
-            issues.append(Issue("identical_pairs", "chosen and rejected have the same tokens, as far as they are kept"))
+            issues.append(
+                Issue("identical_pairs", "chosen and rejected have the same tokens, as far as they are kept")
+            )
         return cls(sides, issues)
 
     @property
@@ -115,5 +122,8 @@ class EncodedRow(NamedTuple):
         issues = [Issue("dropped", "the row is dropped"), *self.issues] if dropped else self.issues
         sides = [side.tokens() for side in self.sides]
         if dropped or not self.usable:  # The trainer never sees this row.
-            sides = [[t._replace(fate=Fate.MASKED) if t.fate is Fate.TRAINED else t for t in side] for side in sides]
+            sides = [
+                [t._replace(fate=Fate.MASKED) if t.fate is Fate.TRAINED else t for t in side]
+                for side in sides
+            ]
         return Preview(row, sides, issues)

@@ -52,7 +52,8 @@ def plant(message: Message, index: int) -> Message:
         marked["reasoning_content"] = _at_start(message["reasoning_content"], mark(index, Spot.REASONING))
     if "tool_calls" in message:
         marked["tool_calls"] = [
-            call | {"function": call["function"] | {"name": call["function"]["name"] + mark(index, Spot.CALL)}}
+            call
+            | {"function": call["function"] | {"name": call["function"]["name"] + mark(index, Spot.CALL)}}
             for call in message["tool_calls"]
         ]
     return marked

@@ -22,7 +22,9 @@ from soup_tui.engine.masking.template import Template, as_message, read_template
 from soup_tui.engine.masking.tokenizer import load_tokenizer
 from soup_tui.engine.options import build
 
-_NO_STOP = Issue("eos_in_labels", "a reply has no end-of-turn token, so the model is not taught to stop", False)
+_NO_STOP = Issue(
+    "eos_in_labels", "a reply has no end-of-turn token, so the model is not taught to stop", False
+)
 _DOUBLE_BOS = Issue("bos_duplication", "the text begins with two BOS tokens", False)
 
 
@@ -49,7 +51,9 @@ class Masker:
     def __init__(
         self, model: Any, chat_template: str | None = None, max_length: int | None = None, **options: Any
     ) -> None:
-        self.options = build(MaskOptions, {"chat_template": chat_template, "max_length": max_length, **options})
+        self.options = build(
+            MaskOptions, {"chat_template": chat_template, "max_length": max_length, **options}
+        )
         self.tokenizer = load_tokenizer(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
         self.name = self.tokenizer.name_or_path or "The tokenizer"
         if not hasattr(self.tokenizer, "backend_tokenizer"):
@@ -87,7 +91,8 @@ class Masker:
         if tools not in self._finders:
             if not self.template and not self.tokenizer.chat_template:
                 raise InputError(
-                    f"{self.name} has no chat template; use its instruct model, or give a Jinja file as chat_template."
+                    f"{self.name} has no chat template; use its instruct model, "
+                    "or give a Jinja file as chat_template."
                 )
             source = self.template or self.tokenizer.get_chat_template(tools=[] if tools else None)
             self._finders[tools] = ReplyFinder(Template(source, self.tokenizer.special_tokens_map))
@@ -98,7 +103,9 @@ class Masker:
         if example is None or any(issue.check == "invalid_text" for issue in issues):
             return drafts
         if spelt := next(filter(None, (self._special.search(turn.text) for turn in example.all_turns)), None):
-            drafts.issues.append(Issue("control_tokens", f"the text spells the special token {spelt[0]}", False))
+            drafts.issues.append(
+                Issue("control_tokens", f"the text spells the special token {spelt[0]}", False)
+            )
         try:
             if example.media:
                 raise RowError("media", "the row has an image, audio or video part, and only text is trained")
@@ -146,7 +153,9 @@ class Masker:
         if not draft.templated:
             [(first, _)], [(boundary, _)] = ranges, draft.spans
             if first < len(ids) and offsets[first][0] < boundary:
-                issues.append(Issue("prompt_boundary", "one token spans the prompt and the completion", False))
+                issues.append(
+                    Issue("prompt_boundary", "one token spans the prompt and the completion", False)
+                )
             opening = self._opening if ids[:1] != self._opening else []
             eos = self.tokenizer.eos_token_id
             closing = [] if eos is None or ids[-1:] == [eos] else [eos]

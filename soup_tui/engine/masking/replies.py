@@ -22,7 +22,9 @@ _ANY_CONTROL = re.compile(_CONTROL)
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 _MOST_CACHED = 4096
 
-_LOST_CALL = Issue("lost_tool_call", "the template leaves out a tool call, so the reply would be taught without it")
+_LOST_CALL = Issue(
+    "lost_tool_call", "the template leaves out a tool call, so the reply would be taught without it"
+)
 _LOST_REASONING = Issue("lost_reasoning", "the template leaves out reasoning", blocking=False)
 _LOST_TEXT = {
     "system": Issue("system_role", "the template leaves out the system text", blocking=False),
@@ -45,7 +47,7 @@ class Rendered(NamedTuple):
 
 
 class _Tail(NamedTuple):
-    """What a short conversation renders after one of its marks, the `nth` at `spot` of a message `back` ago."""
+    """What a short conversation renders after the `nth` mark at `spot` of the message `back` ago."""
 
     back: int
     spot: str
@@ -72,7 +74,9 @@ class ReplyFinder:
         if lifted != text:
             raise _unsure("the template rewrites a message according to its wording")
         own = [marks.get(index, []) for index in range(1, len(messages) + 1)]
-        issues = [issue for message, found in zip(marked, own, strict=True) for issue in _losses(message, found)]
+        issues = [
+            issue for message, found in zip(marked, own, strict=True) for issue in _losses(message, found)
+        ]
         shown = [i for i, message in enumerate(messages) if message["role"] == "assistant" and own[i]]
         if 0 in marks:
             return Rendered(text, _marked_spans(marks[0], shown, own), issues)
@@ -122,7 +126,9 @@ class ReplyFinder:
         key = row.shape(window, prompting)
         if key in self._tails:
             return self._tails[key]
-        text, marks = lift(self._template.render([row.marked[i] for i in window], row.tools, prompting=prompting))
+        text, marks = lift(
+            self._template.render([row.marked[i] for i in window], row.tools, prompting=prompting)
+        )
         if not marks:
             raise _unsure("the template shows nothing of the messages around one")
         # A tool result may repeat the name of its call, so the latest message's last mark is the anchor.
@@ -169,7 +175,7 @@ class _Conversation(NamedTuple):
         return str(self.marked[index]["role"])
 
     def window(self, last: int) -> list[int]:
-        """The fewest messages that make a conversation ending at `last`: system, question, latest exchange."""
+        """The shortest conversation that ends at `last`: system, question and latest exchange."""
         if last < 0:
             return []
         first = last
@@ -183,7 +189,10 @@ class _Conversation(NamedTuple):
         messages = [self.marked[index] for index in window]
         if any(len(message) > 2 for message in messages):
             return None
-        system, content = messages[0]["content"] if self.role(window[0]) == "system" else "", messages[-1]["content"]
+        system, content = (
+            messages[0]["content"] if self.role(window[0]) == "system" else "",
+            messages[-1]["content"],
+        )
         roles = tuple(message["role"] for message in messages)
         return prompting, roles, system, bool(self.tools), content[len(content.rstrip()) :]
 

@@ -21,7 +21,9 @@ class MaskOptions:
 
     def __post_init__(self) -> None:
         if self.mask_history and not self.train_on_responses_only:
-            raise InputError("mask_history needs train_on_responses_only, as otherwise every token is trained.")
+            raise InputError(
+                "mask_history needs train_on_responses_only, as otherwise every token is trained."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

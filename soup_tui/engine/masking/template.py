@@ -56,7 +56,9 @@ class Template:
                 **self.special_tokens,
             )
         except TemplateSyntaxError as error:
-            raise InputError(f"The chat template is not valid Jinja: line {error.lineno}: {error.message}") from None
+            raise InputError(
+                f"The chat template is not valid Jinja: line {error.lineno}: {error.message}"
+            ) from None
         except Exception as error:  # A template is a program, and can fail in any way.
             reason = f"the template refuses the row ({clip(first_line(error), 120)})"
             raise RowError("template_render", reason) from error

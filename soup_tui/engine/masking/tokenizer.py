@@ -16,14 +16,20 @@ def load_tokenizer(model: str) -> Any:
     if not is_folder and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
         raise InputError(f"The model {model} is neither a folder nor a Hub name.")
     try:
-        tokenizer = AutoTokenizer.from_pretrained(str(folder) if is_folder else model, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(
+            str(folder) if is_folder else model, trust_remote_code=False
+        )
     except Exception as error:  # The loaders raise anything from OSError to a bare Exception.
         if "custom code" in str(error):
-            raise InputError(f"The model {model} needs to run code of its own, which is not allowed.") from error
+            raise InputError(
+                f"The model {model} needs to run code of its own, which is not allowed."
+            ) from error
         if is_folder:
             raise InputError(f"The folder {model} holds no tokenizer that can be loaded.") from error
         if "gated" in first_line(error):
-            raise InputError(f"The model {model} is gated: ask for access, then run `hf auth login`.") from error
+            raise InputError(
+                f"The model {model} is gated: ask for access, then run `hf auth login`."
+            ) from error
         raise InputError(
             f"The model {model} was not found: it is no folder here, and the Hub lacks it or is out of reach."
         ) from error

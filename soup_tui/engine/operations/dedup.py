@@ -1,15 +1,12 @@
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from soup_tui.engine.curation.decision import Change, Proposal, Verb
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import check_target, write_rows
-from soup_tui.engine.data.row import Row
-from soup_tui.engine.duplicates.matcher import Matcher
 from soup_tui.engine.duplicates.comparison import SPARED, Match, compare, propose_drops
+from soup_tui.engine.duplicates.matcher import Matcher
 from soup_tui.engine.duplicates.signatures import measure_rarity, sign
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
@@ -22,8 +19,12 @@ _RARITY_SAMPLE = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
-class DedupOptions:
+class Similarity:
     threshold: float = option("The similarity that prompt and reply must each reach.", 0.8, least=0.5, most=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DedupOptions(Similarity):
     show: int = option("Show this many of the weakest matches as word diffs.", 0, least=0)
     output: Path | None = option("Write the rows that are kept to this file.", None, short="-o")
     force: bool = option("Replace the output if it exists.", False, short="-f")
@@ -61,11 +62,19 @@ def _find(data: Dataset, threshold: float, progress: Progress) -> list[Match]:
 def _findings(matches: list[Match]) -> list[Finding]:
     kinds = (
         ("exact_duplicates", "the same words as an earlier row", [match for match in matches if match.exact]),
-        ("near_duplicates", "nearly the same as an earlier row", [match for match in matches if not match.exact]),
+        (
+            "near_duplicates",
+            "nearly the same as an earlier row",
+            [match for match in matches if not match.exact],
+        ),
     )
     return [
         Finding(
-            check, Severity.MINOR, f"{count(len(found), 'row')}: {reason}", [m.row for m in found], propose_drops(found)
+            check,
+            Severity.MINOR,
+            f"{count(len(found), 'row')}: {reason}",
+            [m.row for m in found],
+            propose_drops(found),
         )
         for check, reason, found in kinds
         if found
@@ -87,7 +96,9 @@ def dedup(data: Dataset, options: DedupOptions, progress: Progress) -> DedupResu
     summary = f"Found {count(len(matches), 'duplicate')} in {count(rows, 'row')}."
     if options.output:
         dropped = {match.row for match in matches}
-        written = write_rows((row for row in data.rows(progress) if row.number not in dropped), options.output)
+        written = write_rows(
+            (row for row in data.rows(progress) if row.number not in dropped), options.output
+        )
         findings += written.findings()
         kept = written.usable
         summary += f" Wrote {count(kept, 'row')} to {options.output}."

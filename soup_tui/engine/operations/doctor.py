@@ -92,7 +92,9 @@ def doctor(data: Dataset, options: DoctorOptions, progress: Progress) -> DoctorR
     failed = {finding.check for finding in findings}
     clear = {check: message for check, message in _ALL_CLEAR.items() if check not in failed}
     if templated:
-        clear["chat_template"] = f"the template is {'the one given' if masker.template else 'the model’s own'}"
+        clear["chat_template"] = (
+            f"the template is {'the one given' if masker.template else 'the model’s own'}"
+        )
         clear["generation_markers"] = (
             "the template marks its replies, and is followed"
             if masker.finder().has_markers

@@ -13,6 +13,13 @@ from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.options import build, option, parameters, values_of
 
+_UNSET_DATA = (
+    "replay replay_ratio replay_seed interleave buffer_size shards tokenized_path image_dir audio_dir "
+    "add_new_tokens new_special_tokens prompt_strategy"
+)
+_UNSET_TRAINING = (
+    "kto_beta orpo_beta bco_beta grpo_beta ipo_tau simpo_gamma num_generations reward_fn embedding_loss"
+)
 # Soup keys that are not built yet. Each is accepted only with the value that says what we do anyway.
 _FIXED: dict[str, Any] = {
     "modality": "text",
@@ -21,19 +28,8 @@ _FIXED: dict[str, Any] = {
     "training.optimizer": "adamw_torch",
     **dict.fromkeys(("data.streaming", "data.train_on_messages_with_train_field"), False),
     **{f"training.{key}": False for key in ("packing", "multipack", "train_on_eot", "use_flash_attn")},
-    **{
-        f"data.{key}": None
-        for key in (
-            "replay replay_ratio replay_seed interleave buffer_size shards tokenized_path image_dir audio_dir "
-            "add_new_tokens new_special_tokens prompt_strategy"
-        ).split()
-    },
-    **{
-        f"training.{key}": None
-        for key in (
-            "kto_beta orpo_beta bco_beta grpo_beta ipo_tau simpo_gamma num_generations reward_fn embedding_loss"
-        ).split()
-    },
+    **{f"data.{key}": None for key in _UNSET_DATA.split()},
+    **{f"training.{key}": None for key in _UNSET_TRAINING.split()},
 }
 
 
@@ -138,7 +134,9 @@ def flatten(document: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def load_config(source: Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Config:
-    return build(Config, (read_values(source) if isinstance(source, Path) else flatten(source)) | dict(overrides or {}))
+    return build(
+        Config, (read_values(source) if isinstance(source, Path) else flatten(source)) | dict(overrides or {})
+    )
 
 
 def to_yaml(config: Config, *, defaults: bool) -> str:

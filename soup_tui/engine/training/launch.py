@@ -31,7 +31,9 @@ def train(config: Config | str | os.PathLike[str] | Mapping[str, Any], *, force:
     if run.folder.exists() and not run.folder.is_dir():
         raise InputError(f"The output {config.output} is a file; name a folder.")
     if not force and not run.is_alive() and _holds_work(run):
-        raise InputError(f"{config.output} is not empty; choose another output, or use --force to replace its run.")
+        raise InputError(
+            f"{config.output} is not empty; choose another output, or use --force to replace its run."
+        )
     with run.claim() as lock:
         if run.state_file.exists():
             for folder in (run.tokens_folder, run.checkpoints_folder):
@@ -63,7 +65,9 @@ def open_data(config: Config) -> Dataset:
     if kind not in TASK_OF_KIND:
         raise InputError(f"{data.name} holds {kind} rows, which neither sft nor dpo can train on.")
     if TASK_OF_KIND[kind] != config.task:
-        raise InputError(f"{data.name} holds {kind} rows, which need task: {TASK_OF_KIND[kind]}, not {config.task}.")
+        raise InputError(
+            f"{data.name} holds {kind} rows, which need task: {TASK_OF_KIND[kind]}, not {config.task}."
+        )
     if config.task == "dpo" and not config.data.train_on_responses_only:
         raise InputError("dpo scores the replies only, so data.train_on_responses_only cannot be false.")
     return data
@@ -84,7 +88,9 @@ def _anchored(config: Config) -> Config:
     """The config with absolute paths, so that the run can be resumed from any folder."""
     values = values_of(config)
     for name, value in values.items():
-        may_be_path = name in ("base", "data.chat_template") and value and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111 - Path.exists raises on a long template
+        # A template may be given as text, which is too long to be a path.
+        names_file = name in ("base", "data.chat_template") and value and "{" not in value
+        may_be_path = names_file and Path(value).expanduser().exists()
         if isinstance(value, Path) or may_be_path:
             values[name] = str(Path(value).expanduser().absolute())
     return build(Config, values)

@@ -32,7 +32,7 @@ class Phase(StrEnum):
 
 
 class RunState(msgspec.Struct, kw_only=True):
-    """run.json. `notes` say what was trained on and what was left out; `message` is the stage or the ending."""
+    """run.json. `notes` say what was trained on and left out; `message` is the stage or the ending."""
 
     version: int = VERSION
     name: str
@@ -83,7 +83,9 @@ class Run:
             raise InputError(f"{self.folder} is not a run's folder.") from None
         if state.phase.is_live and not alive:
             state.phase, state.exit_code = Phase.FAILED, 1
-            state.message = "The training process died: it was killed, ran out of memory, or its machine restarted."
+            state.message = (
+                "The training process died: it was killed, ran out of memory, or its machine restarted."
+            )
         return state
 
     def save(self, state: RunState) -> None:

@@ -48,7 +48,9 @@ def prepare(data: Dataset, config: Config, folder: Path, progress: Progress) -> 
     folder.mkdir(exist_ok=True)
     total, digests, trained, everything = Tally(), bytearray(), 0, folder / "all.arrow"
     with pa.ipc.new_stream(str(everything), _SCHEMA) as writer:
-        for tally, rows, hashes, tokens in data.map(partial(_tokenize, config.mask_settings), "masking", progress):
+        for tally, rows, hashes, tokens in data.map(
+            partial(_tokenize, config.mask_settings), "masking", progress
+        ):
             total.merge(tally)
             writer.write_batch(rows)
             digests += b"".join(hashes)
@@ -67,7 +69,10 @@ def prepare(data: Dataset, config: Config, folder: Path, progress: Progress) -> 
         data.view_note(),
         f"{count(total.usable - validation, 'row')} to train and {validation:,} to validate, "
         f"with {count(trained, 'trained token')}.",
-        *(f"{'Left out' if finding.fix else 'Trained as they are'}, {finding.message}." for finding in findings),
+        *(
+            f"{'Left out' if finding.fix else 'Trained as they are'}, {finding.message}."
+            for finding in findings
+        ),
     ]
     return Prepared(total.rows, hashlib.sha256(digests).hexdigest(), list(filter(None, notes)), findings)
 

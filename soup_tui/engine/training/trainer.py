@@ -45,7 +45,9 @@ def _load_model(base: str, dtype: Any) -> Any:
     try:
         return AutoModelForCausalLM.from_pretrained(base, dtype=dtype, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"{base} cannot be loaded as a causal language model: {first_line(error)}") from error
+        raise InputError(
+            f"{base} cannot be loaded as a causal language model: {first_line(error)}"
+        ) from error
 
 
 def _arguments(config: Config, folder: Path, *, validates: bool) -> dict[str, Any]:
@@ -121,7 +123,11 @@ class _Reporter(TrainerCallback):  # type: ignore[misc]
         # Steps past the checkpoint that a run resumes from are about to be taken again.
         earlier = [metric for metric in self._run.metrics() if metric.step <= state.global_step]
         self._run.metrics_file.write_bytes(msgspec.json.Encoder().encode_lines(earlier))
-        self._state.phase, self._state.message, self._state.steps = Phase.TRAINING, "training", state.max_steps
+        self._state.phase, self._state.message, self._state.steps = (
+            Phase.TRAINING,
+            "training",
+            state.max_steps,
+        )
         self._run.save(self._state)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -131,7 +137,9 @@ class _Reporter(TrainerCallback):  # type: ignore[misc]
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if not math.isfinite(logs.get("loss", 0)):
-            raise SoupError(f"The loss stopped being a number at step {state.global_step}; lower training.lr.")
+            raise SoupError(
+                f"The loss stopped being a number at step {state.global_step}; lower training.lr."
+            )
         if "loss" in logs or "eval_loss" in logs:
             values = logs.get("loss"), logs.get("eval_loss"), logs.get("learning_rate")
             with self._run.metrics_file.open("ab") as file:
@@ -157,7 +165,10 @@ def fit(run: Run, state: RunState, config: Config) -> None:
         raise SoupError(f"Out of memory: {advice}.") from error
     step = trainer.state.global_step
     if step < trainer.state.max_steps:
-        state.phase, state.message = Phase.STOPPED, f"Stopped at step {step:,}, with a checkpoint to resume from."
+        state.phase, state.message = (
+            Phase.STOPPED,
+            f"Stopped at step {step:,}, with a checkpoint to resume from.",
+        )
         return
     trainer.save_model(str(run.folder))
     if trainer.eval_dataset is not None and not any(m.step == step and m.eval_loss for m in run.metrics()):

@@ -33,7 +33,9 @@ def batch_map(function: Callable[[B], R], batches: Batches[B], stage: str, progr
     """Yield `function(batch)` for each batch, in order. The function must be picklable."""
     processes = min(_cores(), _MOST_PROCESSES, batches.size // _BYTES_PER_PROCESS)
     progress.update(stage, 0, batches.count)
-    results = _in_children(function, batches.items, processes) if processes > 1 else map(function, batches.items)
+    results = (
+        _in_children(function, batches.items, processes) if processes > 1 else map(function, batches.items)
+    )
     for done, result in enumerate(results, 1):
         yield result
         progress.update(stage, done, batches.count)

@@ -1,0 +1,114 @@
+"""Wires the screens together."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from soup_tui.engine import operations
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.open_options import OpenOptions
+from soup_tui.engine.data.recent import remember_dataset
+from soup_tui.engine.errors import SoupError
+from soup_tui.screens.base import BenchScreen
+from soup_tui.screens.jobs import attempt, report
+from soup_tui.screens.workbench import Workbench
+from soup_tui.widgets.keys import documented_keys
+from soup_tui.widgets.look import THEME
+
+_SECONDS_BETWEEN_POLLS = 1
+
+
+class SoupApp(App[None]):
+    """`settings` are soup.yaml values under dotted keys. `companions` are offered in the picker."""
+
+    TITLE = "soup-tui"
+    CSS = """
+    * { scrollbar-background: transparent; scrollbar-color: $foreground 25%; }
+    ToastRack { margin-bottom: 1; }
+    Toast { padding: 0 1; width: auto; max-width: 90%; }
+    """
+
+    def __init__(
+        self,
+        data: Dataset | None,
+        settings: dict[str, Any] | None = None,
+        *,
+        open_options: OpenOptions | None = None,
+        companions: Sequence[Path] = (),
+    ) -> None:
+        super().__init__()
+        self.bench: Workbench | None = None
+        self._first, self._settings = data, settings or {}
+        self._open_options, self._companions = open_options or OpenOptions(), companions
+        self._tabs: dict[str, BenchScreen] = {}
+        self.register_theme(THEME)
+        self.theme = THEME.name
+        self.animation_level = "none"
+
+    async def on_mount(self) -> None:
+        await (self.open(self._first) if self._first is not None else self.action_pick_dataset())
+        self.set_interval(_SECONDS_BETWEEN_POLLS, lambda: self.bench and self.bench.poll())
+
+    def on_unmount(self) -> None:
+        if self.bench:
+            self.bench.jobs.cancel_all()
+
+    async def open(self, data: Dataset) -> None:
+        self.on_unmount()
+        while len(self.screen_stack) > 1:
+            await self.pop_screen()
+        for screen in self._tabs.values():
+            self.uninstall_screen(screen)
+            await screen.remove()
+        self._tabs = {}
+        self.bench = Workbench(self, data, self._settings, self._redraw)
+        self.bench.load()
+        await self.action_show("browse")
+        self.bench.jobs.start("recent", lambda _: remember_dataset(str(data.path.absolute())))
+
+    def _redraw(self) -> None:
+        for screen in self.screen_stack:
+            if isinstance(screen, BenchScreen):
+                attempt(self, screen.redraw)
+
+    async def action_show(self, tab: str) -> None:
+        if tab not in self._tabs:
+            # Imported on first use, so that the first rows show sooner.
+            screen_class = getattr(import_module(f"soup_tui.screens.{tab}"), f"{tab.title()}Screen")
+            self._tabs[tab] = screen_class(self.bench)
+            self.install_screen(self._tabs[tab], tab)
+        await (self.switch_screen(tab) if len(self.screen_stack) > 1 else self.push_screen(tab))
+
+    async def action_pick_dataset(self) -> None:
+        from soup_tui.screens.picker import PickerScreen
+
+        def accept(name: str) -> None:
+            self.call_later(self.open, Dataset(Path(name).expanduser(), self._open_options))
+
+        await self.push_screen(
+            PickerScreen(accept, self._companions, self.pop_screen if self.bench else self.exit)
+        )
+
+    async def run_action(self, *arguments: Any, **keywords: Any) -> bool:
+        try:
+            return await super().run_action(*arguments, **keywords)
+        except (SoupError, OSError) as error:
+            report(self, error)
+            return True
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
+        def command(title: str, about: str, action: str, owner: Any) -> SystemCommand:
+            return SystemCommand(title, about, partial(self.call_later, self.run_action, action, owner))
+
+        for names, (owner, binding, *_) in documented_keys(screen):
+            yield command(binding.tooltip, f"key {names[0]}", binding.action, owner)
+        for operation in map(operations.load, operations.names() if isinstance(screen, BenchScreen) else ()):
+            yield command(
+                f"data {operation.command}", operation.summary, f"operate({operation.name!r})", screen
+            )
+        yield SystemCommand("Theme", "Change the colours", self.action_change_theme)

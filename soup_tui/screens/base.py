@@ -1,0 +1,199 @@
+"""What the numbered screens have in common: the bars around them, and the keys that work on all of them."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.screen import Screen
+
+from soup_tui.display.document import Span, Tone, single_line, width_of
+from soup_tui.display.report import show_result
+from soup_tui.engine import operations
+from soup_tui.engine.curation.decision import Proposal
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.masking.settings import MaskSettings
+from soup_tui.engine.options import build, parameters, values_of
+from soup_tui.engine.result import Result
+from soup_tui.engine.text import count
+from soup_tui.screens.dialogs.help import help_page
+from soup_tui.screens.dialogs.reader import Reader
+from soup_tui.screens.workbench import MASK_KEYS, Workbench
+from soup_tui.widgets.bar import Bar, Item, KeyBar
+from soup_tui.widgets.keys import key
+
+TABS = ("browse", "health", "masks", "review", "dedup", "train", "tools")
+_PROGRESS_CELLS = 10
+
+
+class BenchScreen(Screen[None]):
+    """A subclass gives its `body`, and draws it from the workbench in `sync`. Its docstring is its help."""
+
+    DEFAULT_CSS = """
+    BenchScreen {
+        .title { background: $panel; }
+        .pane { border: round $foreground 25%; border-title-color: $foreground; background: $background; }
+        .pane { border-subtitle-color: $foreground 60%; border-subtitle-align: left; width: 1fr; height: 1fr; }
+        .pane:focus, .pane:focus-within { border: round $primary 80%; }
+        TextView.pane { padding-left: 1; }
+        .split { layout: horizontal; height: 1fr; }
+        &.-narrow .split { layout: vertical; }
+        &.-narrow .split > LineList { height: 40%; }
+        &.-wide .split > LineList { width: 45%; }
+    }
+    """
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]
+    AUTO_FOCUS = "LineList"
+    BINDINGS = [
+        key("u", "undo(False)", "undo", "Take back your latest decision", show=True),
+        key("U,ctrl+r", "undo(True)", "redo", "Bring back the decision that was undone"),
+        key("x", "operate('export')", "export", "Write the curated view to a file", show=True),
+        key("m", "choose_model", "model", "Choose the model, its template and what is trained"),
+        key("o", "app.pick_dataset", "open", "Open another dataset"),
+        key("y", "copy_command", "copy command", "Copy the latest action as a command line"),
+        key("question_mark", "help", "help", "Explain this screen and list its keys", show=True),
+        key("q", "app.quit", "quit", "Leave; decisions are saved and training goes on", show=True),
+        *(key(str(n), f"app.show('{tab}')", tab, f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)),
+    ]
+    TAB: ClassVar[str]
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__()
+        self.bench = bench
+        self._title = Bar(self._title_items, classes="title")
+        self._keys = KeyBar()
+
+    def compose(self) -> ComposeResult:
+        yield self._title
+        yield Bar(self._tab_items)
+        yield from self.body()
+        yield self._keys
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def sync(self) -> None:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        if self._keys.is_mounted:
+            self._title.refresh()
+            self.sync()
+
+    def on_screen_resume(self) -> None:
+        self.redraw()
+
+    def say(self, text: str) -> None:
+        self._keys.flash(text)
+
+    def _title_items(self, width: int) -> list[Item]:
+        data, status = self.bench.data, self.bench.jobs.status
+        dropped = len(data.curation.ledger.dropped)
+        facts = [
+            data.format.name if data.format else "no known format",
+            count(len(data.source), "row") + ("" if data.source.complete else " so far"),
+            f"{dropped:,} dropped" if dropped else "",
+            str(self.bench.settings.get("base") or "").rstrip("/").rpartition("/")[2],
+        ]
+        right: list[Span] = []
+        if status:
+            done = round(status.fraction * _PROGRESS_CELLS)
+            right = [(f" {status.stage} ", Tone.DIM), ("━" * done, Tone.KEY)]
+            right.append((f"{'─' * (_PROGRESS_CELLS - done)} {status.fraction:4.0%} ", Tone.DIM))
+        left = [(f" {data.name}", Tone.BOLD), *((f" · {fact}", Tone.DIM) for fact in facts if fact)]
+        if width_of(left) + width_of(right) + 10 < width:
+            left.insert(0, (" soup-tui ", Tone.KEY))
+        return [Item(single_line(left, max(width - width_of(right), 0))), Item(right)]
+
+    def _tab_items(self, width: int) -> list[Item]:
+        return [
+            Item(
+                [(f" {number} {tab.title()} ", Tone.CURRENT)]
+                if tab == self.TAB
+                else [(f" {number}", Tone.KEY), (f" {tab.title()} " if width >= 66 else " ", Tone.DIM)],
+                f"app.show('{tab}')",
+            )
+            for number, tab in enumerate(TABS, 1)
+        ]
+
+    def remember(self, operation: str, **values: Any) -> None:
+        """Note the command that does what was just done."""
+        declared = operations.load(operation)
+        self.bench.command = declared.command_line(self.bench.data, build(declared.options, values))
+
+    def decide(self, proposal: Proposal, then: Callable[[], object] = lambda: None) -> None:
+        from soup_tui.engine.operations.decide import DecideOptions
+
+        self.bench.decide(proposal, then)
+        if proposal.changes:
+            self.remember("decide", **values_of(DecideOptions.of(proposal)))
+
+    def action_undo(self, redo: bool) -> None:
+        word = "redo" if redo else "undo"
+        step = self.bench.undo(redo=redo)
+        self.say(f"{word}ne: {step.label}" if step else f"nothing to {word}")
+        self.remember("undo", redo=redo)
+
+    def ask(
+        self, title: str, model: type, values: Mapping[str, Any], accept: Callable[[Any], object]
+    ) -> None:
+        """Ask for options in a generated form. An InputError from `accept` is shown there."""
+        from soup_tui.screens.dialogs.options import OptionsDialog
+
+        self.app.push_screen(
+            OptionsDialog(title, parameters(model), values, lambda given: accept(build(model, given)))
+        )
+
+    def action_choose_model(self) -> None:
+        def accept(settings: MaskSettings) -> None:
+            self.bench.settings |= {MASK_KEYS[name]: value for name, value in values_of(settings).items()}
+
+        self.ask("model", MaskSettings, self._mask_values(), accept)
+
+    def _mask_values(self) -> dict[str, Any]:
+        return {
+            name: self.bench.settings[key] for name, key in MASK_KEYS.items() if key in self.bench.settings
+        }
+
+    def action_operate(self, name: str) -> None:
+        operation, bench = operations.load(name), self.bench
+
+        def accept(options: Any) -> None:
+            if (
+                getattr(options, "output", None)
+                and options.output.exists()
+                and not getattr(options, "force", True)
+            ):
+                raise InputError(f"{options.output} already exists; set force to replace it.")
+            bench.command = operation.command_line(bench.data, options)
+            bench.jobs.start_in_child(operation.command, operation.run, (bench.data, options), finished)
+
+        def finished(result: Result) -> None:
+            bench.poll()
+            if result.findings or result.exhibits or not getattr(result, "output", None):
+                self.app.push_screen(Reader(operation.command, show_result(result)))
+            else:
+                self.app.notify(result.summary, markup=False)
+
+        needs_output = any(each.name == "output" and each.required for each in operation.parameters)
+        stem = bench.data.name.partition(".")[0]
+        suggested = (
+            {"output": f"{stem}.{'curated' if name == 'export' else name}.jsonl"} if needs_output else {}
+        )
+        self.ask(operation.command, operation.options, self._mask_values() | suggested, accept)
+
+    def action_copy_command(self) -> None:
+        model = self.bench.settings.get("base")
+        opening = [
+            "soup-tui",
+            *self.bench.data.shell_words(),
+            *(["--model", shlex.quote(model)] if model else []),
+        ]
+        command = self.bench.command or " ".join(opening)
+        self.app.copy_to_clipboard(command)
+        self.app.push_screen(
+            Reader.of_text("copied; if your terminal ignored that, select it with shift", command)
+        )
+
+    def action_help(self) -> None:
+        self.app.push_screen(Reader(self.TAB.title(), help_page(self)))

@@ -1,0 +1,25 @@
+"""A screen's help: its docstring and the keys that work on it now."""
+
+import inspect
+from typing import Any
+
+from textual.screen import Screen
+
+from soup_tui.display.document import GAP, Block, Document, Tone, line
+from soup_tui.widgets.keys import documented_keys
+
+
+def help_page(screen: Screen[Any]) -> Document:
+    keys = [
+        (" ".join(names), active.binding.tooltip)
+        for names, active in documented_keys(screen)
+        if not active.binding.action.startswith("app.show(")
+    ]
+    keys += [("1 to 7", "Go to a screen"), ("tab", "Go to the next pane"), ("ctrl+p", "Search all commands")]
+    gutter = max(len(names) for names, _ in keys) + 2
+    about = [line(paragraph.replace("\n", " ")) for paragraph in (inspect.getdoc(screen) or "").split("\n\n")]
+    return [
+        *about,
+        GAP,
+        *(Block([(text, Tone.PLAIN)], [(names.ljust(gutter), Tone.KEY)]) for names, text in keys),
+    ]

@@ -1,0 +1,42 @@
+"""One line to type."""
+
+from collections.abc import Callable
+
+from textual.app import ComposeResult
+from textual.widgets import Input
+
+from soup_tui.display.document import Tone
+from soup_tui.engine.errors import explain
+from soup_tui.screens.dialogs.dialog import Dialog
+from soup_tui.widgets.look import caption
+
+
+class Prompt(Dialog):
+    DEFAULT_CSS = """
+    Prompt {
+        align: center bottom;
+        background: transparent;
+        #frame { width: 100%; max-width: 100%; }
+        Input, Input:focus { background: $surface; background-tint: transparent; }
+    }
+    """
+
+    def __init__(
+        self, title: str, accept: Callable[[str], object], *, value: str = "", hint: str = ""
+    ) -> None:
+        super().__init__(title)
+        self._accept = accept
+        self.field = Input(value, placeholder=hint, compact=True)
+        self.field.cursor_blink = False
+
+    def body(self) -> ComposeResult:
+        yield self.field
+
+    def on_mount(self) -> None:
+        self.set_focus(self.field)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.answer(self._accept, event.value)
+
+    def refuse(self, error: Exception) -> None:
+        caption(self.frame, self._heading, [(explain(error), Tone.BAD)])

@@ -1,0 +1,26 @@
+"""A document to read."""
+
+from typing import Self
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from soup_tui.display.document import Document, line
+from soup_tui.screens.dialogs.dialog import Dialog
+from soup_tui.widgets.text_view import TextView
+
+
+class Reader(Dialog):
+    DEFAULT_CSS = "Reader TextView { height: auto; max-height: 80vh; background: $surface; }"
+    BINDINGS = [Binding("q,enter,question_mark", "close", priority=True)]
+
+    def __init__(self, title: str, document: Document) -> None:
+        super().__init__(title)
+        self.view = TextView(document)
+
+    @classmethod
+    def of_text(cls, title: str, text: str) -> Self:
+        return cls(title, [line(text)])
+
+    def body(self) -> ComposeResult:
+        yield self.view

@@ -1,0 +1,149 @@
+"""Choose a dataset: a recent one, or any file."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.screen import Screen
+from textual.widgets import Input
+
+from soup_tui.display.document import Styled, Tone
+from soup_tui.engine.data.recent import recent_datasets
+from soup_tui.screens.jobs import attempt
+from soup_tui.widgets.bar import Bar, Item, KeyBar
+from soup_tui.widgets.keys import key
+from soup_tui.widgets.line_list import LineList
+from soup_tui.widgets.look import caption
+
+_MOST_RECENT = 6
+
+
+class _Entry(NamedTuple):
+    """`path` is what is typed when it is picked. A folder's ends in a slash."""
+
+    path: str
+    name: str
+    note: str
+
+
+class PickerScreen(Screen[None]):
+    DEFAULT_CSS = """
+    PickerScreen {
+        .title { background: $panel; }
+        Input, Input:focus { border: round $primary 80%; background: $background; padding: 0 1; }
+        Input:focus { background-tint: transparent; }
+        LineList { border: round $foreground 25%; height: 1fr; background: $background; }
+        Input, LineList { border-title-color: $foreground; }
+    }
+    """
+    BINDINGS = [
+        key("enter", "pick", "open", "Open the dataset, or look into the folder", show=True),
+        key("tab", "complete", "complete", "Complete the path", show=True),
+        key("escape", "leave", "leave", "Go back, or quit", show=True),
+        Binding("down", "move(1)", priority=True),
+        Binding("up", "move(-1)", priority=True),
+    ]
+
+    def __init__(
+        self, accept: Callable[[str], object], companions: Sequence[Path], leave: Callable[[], object]
+    ) -> None:
+        super().__init__()
+        self._accept, self._leave = accept, leave
+        self._offered = list(dict.fromkeys([*map(str, companions), *recent_datasets()[:_MOST_RECENT]]))
+        self._entries: list[_Entry] = []
+        self._listed: str | None = None
+        self.path = Input(placeholder="Type a path, or pick below", select_on_focus=False)
+        self.path.cursor_blink = False
+        self.list = LineList(self._line, picked=lambda _: attempt(self.app, self.action_pick))
+        self.list.can_focus = False
+
+    def compose(self) -> ComposeResult:
+        motto = " See exactly what your model will train on, fix it, and train it."
+        yield Bar(lambda _: [Item([(" soup-tui ", Tone.KEY), (motto, Tone.DIM)])], classes="title")
+        yield self.path
+        yield self.list
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        caption(self.path, "open a dataset")
+        self.set_focus(self.path)
+        self.list.when_empty = "Nothing here has that name; enter tries it as typed."
+        self.on_input_changed()
+
+    def on_input_changed(self) -> None:
+        if (typed := self.path.value) == self._listed:
+            return
+        self._listed = typed
+        folder, slash, start = typed.rpartition("/")
+        recent = [_Entry(path, Path(path).name, f"recent · {_shortened(path)}") for path in self._offered]
+        offered = [entry for entry in recent if not slash and start.lower() in entry.name.lower()]
+        self._entries = _listing(folder + slash, start)
+        self._entries = [*self._entries, *offered] if typed else [*offered, *self._entries]
+        caption(self.list, _shortened(os.path.abspath(Path(folder + slash).expanduser())))  # noqa: PTH100 - keeps links
+        self.list.update(len(self._entries), 0)
+
+    def _line(self, index: int, width: int) -> Styled:
+        entry = self._entries[index]
+        tone = Tone.USER if entry.path.endswith("/") else Tone.PLAIN
+        return [(entry.name.ljust(min(width // 2, 44)) + "  ", tone), (entry.note, Tone.DIM)]
+
+    def action_move(self, lines: int) -> None:
+        self.list.action_move(lines)
+
+    def action_complete(self) -> None:
+        self.on_input_changed()
+        if self._entries:
+            self.path.value = self._entries[self.list.cursor].path
+            self.path.cursor_position = len(self.path.value)
+
+    def action_pick(self) -> None:
+        # Characters that were typed just before this key are still on their way to the field.
+        self.path.call_later(attempt, self.app, self._pick)
+
+    def _pick(self) -> None:
+        self.on_input_changed()
+        chosen = self._entries[self.list.cursor].path if self._entries else self.path.value.strip()
+        if self._entries and chosen.endswith("/"):
+            self.action_complete()
+        elif chosen:
+            self._accept(chosen)
+
+    def action_leave(self) -> None:
+        self._leave()
+
+
+def _shortened(path: str) -> str:
+    return f"~/{Path(path).relative_to(Path.home())}" if Path(path).is_relative_to(Path.home()) else path
+
+
+def _listing(folder: str, start: str) -> list[_Entry]:
+    """What the folder holds with `start` in its name: the very name first, then folders, then files."""
+    try:
+        found = [
+            (item.name != start, not item.is_dir(), item.name.lower(), item)
+            for item in os.scandir(Path(folder).expanduser())
+            if start.lower() in item.name.lower() and (start.startswith(".") or not item.name.startswith("."))
+        ]
+    except (OSError, RuntimeError, ValueError):
+        return []
+    entries = [
+        _Entry(folder + item.name, item.name, _size(item))
+        if is_file
+        else _Entry(f"{folder}{item.name}/", f"{item.name}/", "")
+        for _, is_file, _, item in sorted(found, key=lambda each: each[:3])
+    ]
+    return (
+        entries if start else [*entries, _Entry(os.path.normpath(folder + "..").rstrip("/") + "/", "../", "")]
+    )
+
+
+def _size(item: os.DirEntry[str]) -> str:
+    size = float(item.stat().st_size if item.is_file() else 0)
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000 or unit == "GB":
+            break
+        size /= 1000
+    return f"{size:.3g} {unit}"

@@ -1,0 +1,82 @@
+"""One line of clickable items: the title, the tabs or the keys."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from textual import events
+from textual.dom import DOMNode
+from textual.strip import Strip
+from textual.widget import Widget
+
+from soup_tui.display.document import Styled, Tone, single_line, width_of
+from soup_tui.widgets.keys import documented_keys
+from soup_tui.widgets.look import strip
+
+
+class Item(NamedTuple):
+    spans: Styled
+    action: str = ""
+    owner: DOMNode | None = None
+
+
+class Bar(Widget):
+    """`items` is given the width, and asked again on every refresh."""
+
+    DEFAULT_CSS = "Bar { height: 1; width: 1fr; }"
+    ALLOW_SELECT = False
+
+    def __init__(self, items: Callable[[int], Sequence[Item]], classes: str = "") -> None:
+        super().__init__(classes=classes)
+        self._items = items
+
+    def render_line(self, y: int) -> Strip:
+        width = self.size.width
+        return strip(
+            self, single_line([span for item in self._items(width) for span in item.spans], width), width
+        )
+
+    async def on_click(self, event: events.Click) -> None:
+        edge = 0
+        for item in self._items(self.size.width):
+            if event.x < (edge := edge + width_of(item.spans)):
+                if item.action:
+                    self.app.call_later(self.app.run_action, item.action, item.owner or self.screen)
+                return
+
+
+class KeyBar(Bar):
+    """The keys that work now, as many as fit. Help is always among them."""
+
+    def __init__(self) -> None:
+        super().__init__(self._keys)
+        self._message: Styled = []
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def flash(self, text: str) -> None:
+        """Show a message before the keys for a few seconds."""
+        self._message = message = [(f" {text} ", Tone.CURRENT)]
+
+        def clear() -> None:
+            if self._message is message:
+                self._message = []
+                self.refresh()
+
+        self.set_timer(2 + len(text) / 25, clear)
+        self.refresh()
+
+    def _keys(self, width: int) -> list[Item]:
+        items = [
+            Item(
+                [(f" {names[0]}", Tone.KEY), (f" {active.binding.description} ", Tone.DIM)],
+                active.binding.action,
+                active.node,
+            )
+            for names, active in documented_keys(self.screen)
+            if active.binding.show
+        ]
+        spare = [item for item in items if item.action != "help"]
+        while spare and width_of(self._message) + sum(width_of(item.spans) for item in items) > width:
+            items.remove(spare.pop())
+        return [Item(self._message), *items]

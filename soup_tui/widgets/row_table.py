@@ -1,0 +1,67 @@
+"""A dataset's rows, one a line."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from soup_tui.display.conversation import badge, gist
+from soup_tui.display.document import Span, Styled, Tone, highlight, single_line
+from soup_tui.engine.data.row import Row
+from soup_tui.widgets.line_list import LineList
+
+_TWO_COLUMNS_FROM = 64
+_MOST_CHARACTERS = 600
+
+
+class RowTable(LineList):
+    def __init__(
+        self, row_at: Callable[[int], Row], moved: Callable[[int], object], classes: str = ""
+    ) -> None:
+        super().__init__(self._line, moved=moved, heading=self._titles, classes=classes)
+        self._row_at = row_at
+        self._positions: Sequence[int] = ()
+        self._pattern: re.Pattern[str] | None = None
+        self._digits = 3
+        self._version: object = None
+        self._cells = lru_cache(maxsize=512)(self._read_cells)
+
+    def show(
+        self,
+        positions: Sequence[int],
+        cursor: int,
+        *,
+        last: int,
+        pattern: re.Pattern[str] | None,
+        version: object,
+    ) -> None:
+        """`last` is the highest row number. Rows are read again when `version` changes."""
+        if version != self._version:
+            self._cells.cache_clear()
+        self._positions, self._pattern, self._version = positions, pattern, version
+        self._digits = max(len(f"{last:,}"), 3)
+        self.update(len(positions), cursor)
+
+    def _read_cells(self, position: int) -> tuple[int, Span, str, list[str], Tone]:
+        row = self._row_at(position)
+        length = f"{row.example.characters:,}" if row.example else ""
+        texts = [text[:_MOST_CHARACTERS] for text in gist(row)]
+        return row.number, badge(row), length, texts, Tone.DIM if row.dropped else Tone.PLAIN
+
+    def _titles(self, width: int) -> Styled:
+        return self._columns(
+            "row", (" ", Tone.DIM), "chars", [[("prompt", Tone.DIM)], [("reply", Tone.DIM)]], width
+        )
+
+    def _line(self, index: int, width: int) -> Styled:
+        number, sign, length, (question, reply), tone = self._cells(int(self._positions[index]))
+        texts = [[(question, tone)], [(reply, Tone.DIM)]] if reply else [[(question, tone)]]
+        return self._columns(
+            f"{number:,}", sign, length, [highlight(text, self._pattern) for text in texts], width
+        )
+
+    def _columns(self, number: str, sign: Span, length: str, texts: list[Styled], width: int) -> Styled:
+        lead = [(number.rjust(self._digits) + " ", Tone.DIM), sign, (length.rjust(7) + "  ", Tone.DIM)]
+        room = width - self._digits - 11
+        if len(texts) == 1 or room < _TWO_COLUMNS_FROM:
+            return [*lead, *texts[0]]
+        return [*lead, *single_line(texts[0], room * 3 // 5), ("  ", Tone.PLAIN), *texts[1]]
