@@ -52,7 +52,7 @@ class SoupApp(App[None]):
 
     async def on_mount(self) -> None:
         await (self.open(self._first) if self._first is not None else self.action_pick_dataset())
-        self.set_interval(_SECONDS_BETWEEN_POLLS, lambda: self.bench and self.bench.poll())
+        self.set_interval(_SECONDS_BETWEEN_POLLS, lambda: self.bench.poll() if self.bench else None)
 
     def on_unmount(self) -> None:
         if self.bench:

@@ -63,12 +63,10 @@ def inline(before: str, after: str) -> Styled:
             spans += _marked(left.rstrip() if right else left, Tone.REMOVED, "[-", "-]")
             spans += _marked(right, Tone.ADDED, "{+", "+}")
         elif len(right) > 3 * _CONTEXT_CHARACTERS:
-            gap = f" ⋯ {len(right) - 2 * _CONTEXT_CHARACTERS:,} same characters ⋯ "
-            spans += [
-                (right[:_CONTEXT_CHARACTERS], Tone.PLAIN),
-                (gap, Tone.DIM),
-                (right[-_CONTEXT_CHARACTERS:], Tone.PLAIN),
-            ]
+            opening = right[:_CONTEXT_CHARACTERS].rsplit(" ", 1)[0]
+            closing = right[-_CONTEXT_CHARACTERS:].split(" ", 1)[-1]
+            gap = f" ⋯ {len(right) - len(opening) - len(closing):,} same characters ⋯ "
+            spans += [(opening, Tone.PLAIN), (gap, Tone.DIM), (closing, Tone.PLAIN)]
         else:
             spans.append((right, Tone.PLAIN))
     return spans
@@ -79,7 +77,13 @@ def show_difference(keeper: Example, duplicate: Example) -> Document:
     before, after = ({"system": _system(each), **sides_of(each).texts} for each in (keeper, duplicate))
     if before["system"] == after["system"]:
         del before["system"]
-    blocks = [Block(inline(before[name], after[name]), [(name.ljust(9), Tone.USER)]) for name in before]
+    blocks = [
+        Block(
+            inline(before[name], after[name]),
+            [(name.ljust(9), Tone.ASSISTANT if name == "reply" else Tone.USER)],
+        )
+        for name in before
+    ]
     calls = dict.fromkeys(call.name for turn in duplicate.all_turns for call in turn.calls)
     return [*blocks, labelled("calls", ", ".join(calls), Tone.CODE, gutter=9)] if calls else blocks
 

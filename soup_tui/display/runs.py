@@ -1,5 +1,6 @@
 """A run's state in words."""
 
+from soup_tui.display.charts import Series
 from soup_tui.display.document import Span, Tone
 from soup_tui.engine.training.run import Metric, Phase, RunState, seconds_left
 
@@ -22,6 +23,15 @@ def standing(state: RunState, metrics: list[Metric]) -> str:
     if left := seconds_left(state, metrics):
         parts.append(f"{_duration(left)} left")
     return " · ".join(parts)
+
+
+def loss_curves(metrics: list[Metric]) -> list[Series]:
+    return [
+        Series([(each.step, each.loss) for each in metrics if each.loss is not None], Tone.KEY),
+        Series(
+            [(each.step, each.eval_loss) for each in metrics if each.eval_loss is not None], Tone.USER, "◆"
+        ),
+    ]
 
 
 def _duration(seconds: float) -> str:

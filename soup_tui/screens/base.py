@@ -11,6 +11,7 @@ from soup_tui.display.document import Span, Tone, single_line, width_of
 from soup_tui.display.report import show_result
 from soup_tui.engine import operations
 from soup_tui.engine.curation.decision import Proposal
+from soup_tui.engine.data.dataset import propose_edit
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.masking.settings import MaskSettings
 from soup_tui.engine.options import build, parameters, values_of
@@ -32,8 +33,15 @@ class BenchScreen(Screen[None]):
     DEFAULT_CSS = """
     BenchScreen {
         .title { background: $panel; }
-        .pane { border: round $foreground 25%; border-title-color: $foreground; background: $background; }
-        .pane { border-subtitle-color: $foreground 60%; border-subtitle-align: left; width: 1fr; height: 1fr; }
+        .pane {
+            width: 1fr;
+            height: 1fr;
+            background: $background;
+            border: round $foreground 25%;
+            border-title-color: $foreground;
+            border-subtitle-color: $foreground 60%;
+            border-subtitle-align: left;
+        }
         .pane:focus, .pane:focus-within { border: round $primary 80%; }
         TextView.pane { padding-left: 1; }
         .split { layout: horizontal; height: 1fr; }
@@ -127,6 +135,14 @@ class BenchScreen(Screen[None]):
         self.bench.decide(proposal, then)
         if proposal.changes:
             self.remember("decide", **values_of(DecideOptions.of(proposal)))
+
+    async def action_edit_row(self) -> None:
+        from soup_tui.screens.dialogs.edit import EditDialog
+
+        if row := self.bench.row:
+            await self.app.push_screen(
+                EditDialog(row, lambda record: self.decide(propose_edit(row.number, record)))
+            )
 
     def action_undo(self, redo: bool) -> None:
         word = "redo" if redo else "undo"

@@ -35,7 +35,7 @@ class _Job:
 
 
 class Jobs:
-    """A job replaces a running one of its name. Its callbacks run on the interface's thread, unless cancelled."""
+    """A job replaces any other of its name. Unless it is cancelled, its callbacks run on the app's thread."""
 
     def __init__(self, app: App[Any], on_status: Callable[[], object]) -> None:
         self._app = app
@@ -68,7 +68,7 @@ class Jobs:
         self._running[name] = job = _Job()
 
         def deliver(callback: Callable[..., object], *values: Any) -> None:
-            self._app.call_later(lambda: job.cancelled or attempt(self._app, callback, *values))
+            self._app.call_later(lambda: None if job.cancelled else attempt(self._app, callback, *values))
 
         def note(status: Status) -> None:
             if (shown := Status(status.stage, round(status.fraction, 2))) != job.status:

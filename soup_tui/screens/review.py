@@ -6,7 +6,7 @@ from soup_tui.display.conversation import show_decisions, show_example, show_iss
 from soup_tui.display.diff import side_by_side
 from soup_tui.display.document import Block, Document, Tone, line
 from soup_tui.engine.curation.decision import Proposal, State, Verb
-from soup_tui.engine.data.dataset import propose, propose_edit
+from soup_tui.engine.data.dataset import propose
 from soup_tui.engine.data.example import Example, Kind, Turns
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.text import count
@@ -42,7 +42,7 @@ class ReviewScreen(BenchScreen):
         key("b", "judge_pair('drop', 'both bad')", "both bad", "Both are bad: drop the pair", show=True),
         key("a", "judge('keep', 'good')", "good", "Keep the row", show=True),
         key("b", "judge('drop', 'bad')", "bad", "Drop the row", show=True),
-        key("e", "edit", "edit", "Edit the row", show=True),
+        key("e", "edit_row", "edit", "Edit the row", show=True),
         key("right,l,space", "step(1)", "skip", "Go on without deciding", show=True),
         key("left,h", "step(-1)", "back", "Go back one row"),
         key("down,j", "read(1)", "read on", "Scroll down"),
@@ -135,14 +135,6 @@ class ReviewScreen(BenchScreen):
     def action_swap(self) -> None:
         if row := self.bench.row:
             self._save(self.bench.data.propose_swap(row.number))
-
-    async def action_edit(self) -> None:
-        from soup_tui.screens.dialogs.edit import EditDialog
-
-        if row := self.bench.row:
-            await self.app.push_screen(
-                EditDialog(row, lambda record: self.decide(propose_edit(row.number, record)))
-            )
 
     def action_step(self, rows: int) -> None:
         self.bench.move(self.bench.cursor + rows)

@@ -8,7 +8,7 @@ from textual.containers import Container
 
 from soup_tui.display.document import Tone, line
 from soup_tui.engine.curation.decision import State, Verb
-from soup_tui.engine.data.dataset import propose, propose_edit
+from soup_tui.engine.data.dataset import propose
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.data.search import search
 from soup_tui.engine.errors import InputError
@@ -27,7 +27,7 @@ class RowScreen(BenchScreen):
         key("f", "filter", "filter", "Show the rows that were dropped, edited and so on", show=True),
         key("escape", "show_all", "all rows", "Show all rows again", show=True),
         key("d", "drop", "drop", "Drop the row, or restore a dropped one", show=True),
-        key("e", "edit", "edit", "Edit the row", show=True),
+        key("e", "edit_row", "edit", "Edit the row", show=True),
         key("colon", "go_to", "go to", "Go to a row by its number"),
         key("J,space,ctrl+d", "read(1)", "read on", "Scroll down the current row"),
         key("K,ctrl+u", "read(-1)", "read back", "Scroll up the current row"),
@@ -110,14 +110,6 @@ class RowScreen(BenchScreen):
             self.decide(propose(Verb.KEEP if row.dropped else Verb.DROP, row.number))
             self.say(f"{'restored' if row.dropped else 'dropped'} row {row.number:,}")
             self.bench.move(self.bench.cursor + (not row.dropped))
-
-    async def action_edit(self) -> None:
-        from soup_tui.screens.dialogs.edit import EditDialog
-
-        if row := self.bench.row:
-            await self.app.push_screen(
-                EditDialog(row, lambda record: self.decide(propose_edit(row.number, record)))
-            )
 
     def action_read(self, pages: int) -> None:
         self.detail.action_page(pages)

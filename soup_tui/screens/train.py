@@ -1,4 +1,5 @@
 import shlex
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -6,8 +7,9 @@ from typing import NamedTuple
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
+from soup_tui.display.charts import line_chart
 from soup_tui.display.document import GAP, Styled, Tone, line
-from soup_tui.display.runs import PHASES, standing
+from soup_tui.display.runs import PHASES, loss_curves, standing
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.files import staged
 from soup_tui.engine.options import build, parameters, values_of
@@ -18,11 +20,11 @@ from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.prompt import Prompt
 from soup_tui.screens.dialogs.reader import Reader
 from soup_tui.screens.workbench import Workbench
+from soup_tui.widgets.canvas import Canvas
 from soup_tui.widgets.form import Form
 from soup_tui.widgets.keys import key
 from soup_tui.widgets.line_list import LineList
 from soup_tui.widgets.look import caption
-from soup_tui.widgets.loss_chart import LossChart
 from soup_tui.widgets.text_view import TextView
 
 # The open dataset answers these.
@@ -49,7 +51,7 @@ class TrainScreen(BenchScreen):
         Form.pane { width: 45%; max-width: 60; padding-left: 1; }
         LineList.pane { height: auto; min-height: 3; max-height: 25%; }
         #standing { height: auto; max-height: 45%; padding-left: 1; background: $background; }
-        LossChart { height: 1fr; }
+        Canvas { height: 1fr; }
     }
     """
     BINDINGS = [
@@ -70,7 +72,7 @@ class TrainScreen(BenchScreen):
         asked = [each for each in parameters(Config) if each.name not in _FROM_THE_DATASET]
         self.form = Form(asked, bench.settings, classes="pane")
         self.list = LineList(self._line, moved=lambda _: self._show_run(), classes="pane")
-        self.chart, self.standing = LossChart(), TextView(id="standing")
+        self.chart, self.standing = Canvas(), TextView(id="standing")
         self._panel = Vertical(self.standing, self.chart, classes="pane")
         self.standing.can_focus = False
         self.runs: list[_Seen] = []
@@ -119,7 +121,6 @@ class TrainScreen(BenchScreen):
     def _show_run(self) -> None:
         self.refresh_bindings()
         seen = self._seen
-        self.chart.display = bool(seen and seen.metrics)
         if seen is None:
             advice = "Press e to name the model and change settings, then s to train. Try max_steps 10 first."
             self.standing.show([line(advice, Tone.DIM)])
@@ -131,7 +132,7 @@ class TrainScreen(BenchScreen):
         self.standing.show(
             [*numbers, *said, *(line(note, Tone.DIM) for note in state.notes), GAP], keep_place=True
         )
-        self.chart.show(metrics, state.steps)
+        self.chart.show(partial(line_chart, loss_curves(metrics), state.steps))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         phase = self._seen.state.phase if self._seen else None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from textual import events
 from textual.dom import DOMNode
 from textual.strip import Strip
+from textual.timer import Timer
 from textual.widget import Widget
 
 from soup_tui.display.document import Styled, Tone, single_line, width_of
@@ -50,20 +51,21 @@ class KeyBar(Bar):
     def __init__(self) -> None:
         super().__init__(self._keys)
         self._message: Styled = []
+        self._timer: Timer | None = None
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def flash(self, text: str) -> None:
         """Show a message before the keys for a few seconds."""
-        self._message = message = [(f" {text} ", Tone.CURRENT)]
+        self._message = [(f" {text} ", Tone.CURRENT)]
+        if self._timer:
+            self._timer.stop()
+        self._timer = self.set_timer(2 + len(text) / 25, self.clear)
+        self.refresh()
 
-        def clear() -> None:
-            if self._message is message:
-                self._message = []
-                self.refresh()
-
-        self.set_timer(2 + len(text) / 25, clear)
+    def clear(self) -> None:
+        self._message = []
         self.refresh()
 
     def _keys(self, width: int) -> list[Item]:

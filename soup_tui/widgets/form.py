@@ -51,7 +51,8 @@ class Form(Vertical):
         & > VerticalScroll { height: 1fr; scrollbar-size-vertical: 1; }
         Horizontal { height: 1; }
         .section { color: $text-secondary; text-style: bold; }
-        .name { color: $foreground 60%; max-width: 55%; text-wrap: nowrap; text-overflow: ellipsis; }
+        .name { color: $foreground 60%; max-width: 55%; padding-right: 1; }
+        .name { text-wrap: nowrap; text-overflow: ellipsis; }
         Horizontal:focus-within .name { color: $text-primary; text-style: bold; }
         Input, Choice { width: 1fr; height: 1; background: $foreground 5%; }
         Input:focus, Choice:focus { background: $primary 20%; background-tint: transparent; }

@@ -17,7 +17,7 @@ class LineList(ScrollView, can_focus=True):
     """`draw(index, width)` gives a line. Callbacks run at once, so the next key sees their effect."""
 
     DEFAULT_CSS = """
-    LineList { overflow-x: hidden; scrollbar-size-vertical: 1; scrollbar-gutter: stable; }
+    LineList { overflow-x: hidden; scrollbar-size: 0 1; scrollbar-gutter: stable; }
     """
     ALLOW_SELECT = False
     BINDINGS = [

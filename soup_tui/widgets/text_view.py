@@ -16,7 +16,7 @@ _LINES_AHEAD = 200
 
 class TextView(ScrollView, can_focus=True):
     DEFAULT_CSS = """
-    TextView { overflow-x: hidden; scrollbar-size-vertical: 1; scrollbar-gutter: stable; }
+    TextView { overflow-x: hidden; scrollbar-size: 0 1; scrollbar-gutter: stable; }
     """
     ALLOW_SELECT = False
     BINDINGS = [

@@ -70,7 +70,9 @@ class Masker:
         self._backend.post_processor = None
         added = self._backend.get_added_tokens_decoder()
         self.added_tokens: dict[int, str] = {key: token.content for key, token in added.items()}
-        special = sorted((token.content for token in added.values() if token.special), key=len, reverse=True)
+        # Reasoning is often written inline, between tags that some tokenizers call special.
+        controls = {token.content for token in added.values() if token.special} - {"<think>", "</think>"}
+        special = sorted(controls, key=len, reverse=True)
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
 
     def encode(self, row: Mapping[str, Any] | Example, side: str = "chosen") -> Encoded:

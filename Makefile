@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test check format snapshots
+
+demo: .venv/.train
+	@$(BIN)/soup-tui demo
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --quiet
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+snapshots: .venv/.dev
+	$(BIN)/pytest tests/screens --update-snapshots --quiet
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.train: EXTRAS := train
+.venv/.dev: EXTRAS := train,dev
+.venv/.train .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, which takes a few minutes the first time." >&2
+	@$(INSTALL) --editable ".[$(EXTRAS)]" >&2
+	@touch .venv/.train $@

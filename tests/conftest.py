@@ -1,0 +1,98 @@
+import json
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from soup_tui import engine
+from soup_tui.cli.main import main
+from tests.support import SMOLLM2
+
+# Models stay in the user's own cache, though every other folder is replaced below.
+os.environ.setdefault(
+    "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
+)
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TZ": "UTC", "OMP_NUM_THREADS": "1"}
+os.environ.pop("NO_COLOR", None)
+time.tzset()
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--update-snapshots", action="store_true", help="Write the SVG files in snapshots/ anew."
+    )
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    for name in ("DATA", "CACHE", "CONFIG"):
+        monkeypatch.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
+    monkeypatch.setenv("SOUP_TUI_AUTHOR", "tester")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (folder := os.environ.get("SOUP_TUI_SHARED")):
+        pytest.skip("SOUP_TUI_SHARED does not name the folder of public data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    try:
+        return engine.Masker(SMOLLM2).tokenizer
+    except engine.InputError:
+        if os.environ.get("SOUP_TUI_SHARED"):
+            raise
+        pytest.skip(f"{SMOLLM2} cannot be downloaded")
+
+
+@pytest.fixture(scope="session")
+def tiny_tokenizer(tmp_path_factory):
+    """The folder of a tokenizer with a ChatML template."""
+    from tests.tiny import build_tokenizer
+
+    folder = tmp_path_factory.mktemp("tokenizer") / "tiny"
+    build_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of that tokenizer and an untrained two-layer Llama."""
+    from tests.tiny import save_model
+
+    return save_model(tmp_path_factory.mktemp("model") / "tiny")
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        return Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return run

@@ -1,0 +1,101 @@
+import asyncio
+import contextlib
+import re
+import shutil
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import soup_tui.demo
+from soup_tui import engine
+from soup_tui.app import SoupApp
+from soup_tui.engine.curation import journal
+
+SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
+
+
+class User:
+    """Presses keys and waits for what they started, as a person would."""
+
+    def __init__(self, pilot, updating):
+        self.pilot, self.app, self._updating = pilot, pilot.app, updating
+
+    @property
+    def screen(self):
+        return self.app.screen
+
+    @property
+    def bench(self):
+        return self.app.bench
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.screen._compositor.render_strips())
+
+    @property
+    def toasts(self):
+        return [each.message for each in self.app._notifications]
+
+    async def until(self, condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            await asyncio.sleep(0.02)
+        await self.pilot.pause()
+
+    async def settle(self):
+        await self.pilot.pause()
+        while self.bench and self.bench.jobs.busy:
+            await self.until(lambda: not self.bench.jobs.busy)
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def enter(self, text):
+        await self.pilot.press(*text)
+        await self.press("enter")
+
+    async def matches_snapshot(self, name):
+        for bar in self.screen.query("KeyBar"):
+            bar.clear()
+        await self.pilot.pause()
+        picture = self.app.export_screenshot(simplify=True)
+        # Without the web font's address, and with ids that do not depend on the content.
+        picture = re.sub(
+            r"terminal-\d+", "terminal", re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+        )
+        path = SNAPSHOTS / f"{name}.svg"
+        if self._updating:
+            path.write_text(picture, "utf-8")
+        same = path.read_text("utf-8") == picture
+        assert same, f"{path.name} differs; `make snapshots` accepts this:\n{self.text}"
+
+
+@pytest.fixture
+def use(request, monkeypatch):
+    """`async with use(path) as user` runs the app."""
+    monkeypatch.setattr(journal, "time", SimpleNamespace(time=lambda: 1_800_000_000))
+
+    @contextlib.asynccontextmanager
+    async def run(path, size=(80, 24), **settings):
+        app = SoupApp(None if path is None else engine.open(path), settings)
+        async with app.run_test(size=size) as pilot:
+            user = User(pilot, request.config.getoption("--update-snapshots"))
+            await user.settle()
+            yield user
+
+    return run
+
+
+@pytest.fixture
+def chats():
+    return Path(shutil.copy(Path(soup_tui.demo.__file__).with_name("chat.jsonl"), "chat.jsonl"))
+
+
+@pytest.fixture
+def pairs():
+    return Path(shutil.copy(Path(soup_tui.demo.__file__).with_name("pairs.jsonl"), "pairs.jsonl"))

@@ -1,0 +1,136 @@
+import shlex
+from pathlib import Path
+
+from soup_tui import engine
+from tests.support import alpaca, chat, read, sums, write
+
+
+async def test_first_screen(use, chats):
+    async with use(chats) as user:
+        assert "36 rows" in user.text
+        await user.matches_snapshot("browse")
+
+
+async def test_a_wide_terminal_shows_the_row_beside_the_table(use, chats):
+    async with use(chats, size=(160, 48)) as user:
+        await user.press("j", "d", "k")
+        assert user.screen.detail.region.x >= user.screen.table.region.right
+        await user.matches_snapshot("browse-wide")
+
+
+async def test_drop_undo_redo_and_restore(use):
+    async with use(path := write(sums(5))) as user:
+        await user.press("j", "d")
+        assert (len(engine.open(path)), user.bench.row.number) == (4, 3)
+        await user.press("u")
+        assert (len(engine.open(path)), user.bench.row.number) == (5, 2)
+        await user.press("U")
+        assert "1 dropped" in user.text
+        await user.press("d")
+        assert len(engine.open(path)) == 5
+
+
+async def test_search_shows_the_matching_rows_until_escape(use):
+    async with use(write([alpaca("Name a MOTH", "a"), alpaca("b", "c"), alpaca("d", "a moth")])) as user:
+        await user.press("slash")
+        await user.enter("moth")
+        assert list(user.bench.positions) == [0, 2]
+        await user.press("j", "escape")
+        assert (len(user.bench.positions), user.bench.row.number) == (3, 3)
+
+
+async def test_going_to_a_row_of_a_long_file(use):
+    async with use(write(sums(50_000))) as user:
+        await user.press("colon")
+        await user.enter("41,000")
+        assert "What is 40999 plus 40999?" in user.screen.detail.text
+        await user.press("G")
+        assert "50,000 of 50,000" in user.text
+
+
+async def test_an_edit_changes_one_text_and_keeps_the_rest(use):
+    async with use(path := write([chat("Q", "A", id=7)])) as user:
+        await user.press("e", "tab", "end", "!")
+        await user.matches_snapshot("edit")
+        await user.press("ctrl+s")
+        assert engine.open(path)[0] == chat("Q", "A!", id=7)
+
+
+async def test_a_broken_line_is_a_row_with_its_reason_and_can_be_mended(use):
+    async with use(path := write([chat("Q", "A"), '{"messages": []'])) as user:
+        await user.press("j")
+        assert "not valid JSON" in user.text
+        await user.press("e", "ctrl+s")
+        assert "Not saved" in user.text
+        await user.press("end", "}", "ctrl+s")
+        assert engine.open(path)[1] == {"messages": []}
+
+
+async def test_markup_and_escapes_stay_text_everywhere(use, tiny_tokenizer):
+    rows = [chat("[/INST] [b]x[/]", "\x1b[31mred")] * 2
+    async with use(write(rows, "[red]name[b].jsonl"), base=tiny_tokenizer) as user:
+        for tab in "12345":
+            await user.press(tab)
+            assert "[/INST] [b]x[/]" in user.text
+            assert "[red]name[b].jsonl" in user.text
+            assert "\x1b" not in user.text
+        await user.press("1", "slash")
+        await user.enter("[/INST]")
+        assert len(user.bench.positions) == 2
+        await user.press("e")
+        assert "\\u001b[31mred" in user.text
+
+
+async def test_export_writes_the_curated_view_and_spares_an_existing_file(use):
+    async with use(write(sums(3))) as user:
+        await user.press("d", "x")
+        await user.enter("out.jsonl")
+        assert read("out.jsonl") == sums(3)[1:]
+        await user.press("d", "x")
+        await user.enter("out.jsonl")
+        assert "already exists" in user.text
+        assert len(read("out.jsonl")) == 2
+
+
+async def test_the_copied_command_does_what_the_key_did(use, cli):
+    async with use(path := write(sums(3), "my data.jsonl")) as user:
+        await user.press("j", "d", "y")
+        command = user.app.clipboard
+        await user.press("escape", "u")
+    assert cli(*shlex.split(command)[1:]).code == 0
+    assert [row.number for row in engine.open(path).rows()] == [1, 3]
+
+
+async def test_a_failed_worker_reaches_the_user(use):
+    Path("file").touch()
+    async with use(write(sums(3))) as user:
+        await user.press("x")
+        await user.enter("file/out.jsonl")
+        assert any("file" in toast for toast in user.toasts)
+
+
+async def test_a_file_that_changes_is_opened_again_with_its_decisions(use):
+    async with use(write(sums(3))) as user:
+        await user.press("d")
+        write(sums(5)[::-1])
+        await user.until(lambda: "5 rows · 1 dropped" in user.text)
+        assert user.bench.data.row(5).dropped
+
+
+async def test_the_mouse_picks_rows_and_screens(use):
+    async with use(write(sums(5))) as user:
+        await user.pilot.click(offset=(20, 6))
+        assert user.bench.row.number == 3
+        await user.pilot.click(offset=(33, 1))
+        await user.until(lambda: user.screen.TAB == "review")
+
+
+async def test_help_and_the_palette_come_from_the_keys(use):
+    async with use(path := write(sums(3))) as user:
+        await user.press("question_mark")
+        assert "Drop the row" in user.screen.view.text
+        await user.press("escape", "ctrl+p")
+        await user.pilot.press(*"drop the row")
+        await user.until(lambda: "key d" in user.text and "key f" not in user.text)
+        await user.press("enter")
+        await user.until(lambda: len(engine.open(path)) == 2)

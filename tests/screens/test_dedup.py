@@ -1,0 +1,37 @@
+from soup_tui import engine
+from tests.support import alpaca, write
+
+
+async def test_each_match_is_diffed_against_the_row_that_is_kept(use, chats):
+    async with use(chats) as user:
+        await user.press("5")
+        assert [match.row for match in user.screen.scan.matches] == [8, 15, 22, 28]
+        assert "{+" in user.screen.diff.text
+        await user.matches_snapshot("dedup")
+
+
+async def test_one_key_applies_and_one_undoes(use):
+    async with use(path := write([alpaca(f"q{n % 3}", "a") for n in range(100)])) as user:
+        await user.press("5", "a")
+        assert len(engine.open(path)) == 3
+        await user.press("u")
+        assert (len(engine.open(path)), len(user.screen.scan.matches)) == (100, 97)
+
+
+async def test_a_spared_row_stays_in_later_scans_too(use):
+    async with use(path := write([alpaca("q", "a")] * 3)) as user:
+        await user.press("5", "s", "a")
+    assert [row.number for row in engine.open(path).rows()] == [1, 2]
+    assert engine.dedup(engine.open(path)).dropped == 0
+
+
+async def test_dropping_the_kept_row_elsewhere_does_not_lose_every_copy(use):
+    async with use(path := write([alpaca("q", "a")] * 3)) as user:
+        await user.press("5", "1", "d", "5", "a")
+    assert [row.number for row in engine.open(path).rows()] == [2]
+
+
+async def test_matches_show_while_the_scan_runs(use):
+    async with use(write([alpaca(f"question {n // 2}", "word " * 40) for n in range(60_000)])) as user:
+        await user.pilot.press("5")
+        await user.until(lambda: "duplicates so far" in user.text and "is a copy of row 1" in user.text)
