@@ -60,7 +60,7 @@ class Finding:
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: (-finding.severity, -len(finding.rows)))
+    return sorted(findings, key=lambda finding: (-finding.severity, -len(finding.rows), *finding.rows[:1]))
 
 
 class Tally:

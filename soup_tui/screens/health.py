@@ -65,10 +65,9 @@ class HealthScreen(BenchScreen):
             if isinstance(outcome, Result)
             else [Finding(name, Severity.MAJOR, explain(outcome))]
         )
-        # The doctor repeats what validation finds.
-        self.findings = worst_first(
-            {(f.check, f.message): f for f in worst_first([*self.findings, *found])[::-1]}.values()
-        )
+        # The doctor repeats what validation finds, at times with a lower severity.
+        mildest_first = sorted([*self.findings, *found], key=lambda each: each.severity)
+        self.findings = worst_first({(each.check, each.message): each for each in mildest_first}.values())
         self.bench.changed()
 
     def sync(self) -> None:
