@@ -1,9 +1,9 @@
 """Wires the screens together."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from textual.app import App, SystemCommand
@@ -15,7 +15,7 @@ from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.data.recent import remember_dataset
 from soup_tui.engine.errors import SoupError
 from soup_tui.screens.base import BenchScreen
-from soup_tui.screens.jobs import attempt, report
+from soup_tui.screens.jobs import Jobs, attempt, report
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import documented_keys
 from soup_tui.widgets.look import THEME
@@ -39,16 +39,21 @@ class SoupApp(App[None]):
         settings: dict[str, Any] | None = None,
         *,
         open_options: OpenOptions | None = None,
-        companions: Sequence[Path] = (),
+        companions: Sequence[str] = (),
     ) -> None:
         super().__init__()
         self.bench: Workbench | None = None
         self._first, self._settings = data, settings or {}
-        self._open_options, self._companions = open_options or OpenOptions(), companions
+        # The other options say how to read one dataset, so they are not carried to the next.
+        given = open_options or OpenOptions()
+        self._open_options = given if data is None else OpenOptions(raw=given.raw, workspace=given.workspace)
+        self._companions = companions
         self._tabs: dict[str, BenchScreen] = {}
         self.register_theme(THEME)
         self.theme = THEME.name
         self.animation_level = "none"
+        # A thread that is converting a table would otherwise hold up each step of a redraw by 5 ms.
+        sys.setswitchinterval(0.0005)
 
     async def on_mount(self) -> None:
         await (self.open(self._first) if self._first is not None else self.action_pick_dataset())
@@ -69,7 +74,7 @@ class SoupApp(App[None]):
         self.bench = Workbench(self, data, self._settings, self._redraw)
         self.bench.load()
         await self.action_show("browse")
-        self.bench.jobs.start("recent", lambda _: remember_dataset(str(data.path.absolute())))
+        self.bench.jobs.start("recent", lambda _: remember_dataset(data))
 
     def _redraw(self) -> None:
         for screen in self.screen_stack:
@@ -87,8 +92,12 @@ class SoupApp(App[None]):
     async def action_pick_dataset(self) -> None:
         from soup_tui.screens.picker import PickerScreen
 
+        opening = Jobs(self, lambda: None)
+
         def accept(name: str) -> None:
-            self.call_later(self.open, Dataset(Path(name).expanduser(), self._open_options))
+            opening.start(
+                "open", lambda _: Dataset([name], self._open_options), partial(self.call_later, self.open)
+            )
 
         await self.push_screen(
             PickerScreen(accept, self._companions, self.pop_screen if self.bench else self.exit)

@@ -1,5 +1,6 @@
 """`soup-tui [PATH]`: the app."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -16,20 +17,23 @@ def main(arguments: list[str]) -> int:
         "soup-tui",
         "See exactly what your model will train on, fix it, and train it, in one terminal.\n\n"
         + listing("commands", COMMANDS),
-        usage="soup-tui [PATH] [--model MODEL]\n       soup-tui COMMAND ...",
+        usage="soup-tui [PATH ...] [--model MODEL]\n       soup-tui COMMAND ...",
     )
-    parser.add_argument("path", nargs="?", metavar="PATH", help="The dataset to open; without one, a picker.")
     parser.add_argument("-m", "--model", help="The model whose tokens Masks shows: a Hub name or a folder.")
-    parser.add_options(OpenOptions)
+    parser.add_dataset()
     parser.add_argument("--version", action="version", version=f"soup-tui {__version__}")
     if arguments and arguments[0].isalpha() and not Path(arguments[0]).exists():
         raise InputError(f"There is no command or file {arguments[0]}{suggestion(arguments[0], COMMANDS)}")
-    given = parser.parse_args(arguments)
+    given = parser.parse_intermixed_args(arguments)
     options = options_from(given, OpenOptions)
 
     from soup_tui.engine.data.dataset import Dataset
 
-    data = Dataset(Path(given.path).expanduser(), options) if given.path else None
+    data = Dataset(names, options) if (names := [*given.paths, *given.input]) else None
+    if (
+        "-" in names and sys.stdout.isatty()
+    ):  # The rows came down the pipe, so the keys come from the terminal.
+        os.dup2(os.open(os.ttyname(sys.stdout.fileno()), os.O_RDONLY), 0)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("The app needs a terminal; without one, use `soup-tui data inspect PATH`.")
 

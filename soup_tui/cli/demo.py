@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from soup_tui import demo, engine
+from soup_tui import engine
 from soup_tui.cli.parser import Parser
 from soup_tui.cli.terminal import is_interactive, note, show
 from soup_tui.display.document import GAP, Tone, line
 from soup_tui.display.report import show_result
+from soup_tui.engine.bundles import TOUR_MODEL, TOURS, install_tours
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.options import build
@@ -16,13 +17,11 @@ def main(arguments: list[str]) -> int:
     parser = Parser(
         "soup-tui demo", "Try the workbench on small model-written datasets with faults worth finding."
     )
-    parser.add_argument(
-        "set", nargs="?", choices=demo.NAMES, default="chat", help="Which to open. Default: chat."
-    )
-    parser.add_argument("-m", "--model", help=f"The model for Masks. Default: {demo.MODEL}.")
+    parser.add_argument("set", nargs="?", choices=TOURS, default="chat", help="Which to open. Default: chat.")
+    parser.add_argument("-m", "--model", help=f"The model for Masks. Default: {TOUR_MODEL}.")
     parser.add_argument("--reset", action="store_true", help="Forget the decisions made on the demo data.")
     given = parser.parse_args(arguments)
-    paths = demo.install(reset=given.reset)
+    paths = install_tours(reset=given.reset)
     if not is_interactive():
         _tour(engine.open(paths[given.set]), given.model)
         return 0
@@ -30,7 +29,9 @@ def main(arguments: list[str]) -> int:
     from soup_tui.app import SoupApp
 
     app = SoupApp(
-        engine.open(paths[given.set]), {"base": given.model or demo.MODEL}, companions=list(paths.values())
+        engine.open(paths[given.set]),
+        {"base": given.model or TOUR_MODEL},
+        companions=list(map(str, paths.values())),
     )
     app.run()
     return app.return_code or 0
@@ -40,7 +41,7 @@ def _tour(data: Dataset, model: str | None) -> None:
     note(data.view_note())
     stops: tuple[tuple[str, Any, dict[str, Any]], ...] = (
         ("Health", engine.validate, {}),
-        ("Masks", engine.doctor, {"model": model or demo.MODEL, "show_mask": 1}),
+        ("Masks", engine.doctor, {"model": model or TOUR_MODEL, "show_mask": 1}),
         ("Dedup", engine.dedup, {"show": 2}),
     )
     for title, operation, values in stops:

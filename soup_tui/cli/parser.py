@@ -3,6 +3,7 @@
 import argparse
 from typing import Any, NoReturn, TypeVar
 
+from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.options import build, parameters
 
@@ -19,23 +20,53 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}; see `{self.prog} --help`.")
 
-    def add_options(self, model: type) -> None:
+    def add_options(self, model: type, group: Any = None) -> None:
         for parameter in parameters(model):
-            flags = [*filter(None, [parameter.short]), parameter.flag]
+            names = (parameter.short, parameter.flag, *parameter.aliases)
+            # An operation's own flag outranks an alias for opening its dataset.
+            flags = [flag for flag in names if flag and flag not in self._option_string_actions]
             shown = "" if parameter.default is False else parameter.show(parameter.default)
             about = (parameter.about + (f" Default: {shown}." if shown else "")).replace("%", "%%")
-            keywords: dict[str, Any]
+            keywords: dict[str, Any] = {"default": argparse.SUPPRESS, "help": about}
             if parameter.is_switch:
-                keywords = {"action": argparse.BooleanOptionalAction if parameter.default else "store_true"}
+                keywords["action"] = argparse.BooleanOptionalAction if parameter.default else "store_true"
             else:
                 metavar = "|".join(parameter.choices) or parameter.name.rpartition("_")[2].upper()
-                keywords = {"required": parameter.required, "metavar": metavar}
-            self.add_argument(*flags, dest=parameter.name, default=argparse.SUPPRESS, help=about, **keywords)
+                keywords |= {"metavar": metavar, "required": parameter.required and not parameter.positional}
+            if parameter.positional:
+                self.add_argument(
+                    f"{parameter.name} ", nargs="*" if parameter.many else "?", metavar=metavar, help=about
+                )
+                keywords |= {
+                    "help": "The same, as a flag.",
+                    "action": "append" if parameter.many else "store",
+                }
+            elif parameter.many:
+                keywords |= {
+                    "action": "extend",
+                    "type": lambda text: [part.strip() for part in text.split(",")],
+                }
+            (group or self).add_argument(*flags, dest=parameter.name, **keywords)
+
+    def add_dataset(self) -> None:
+        group = self.add_argument_group("the dataset")
+        group.add_argument(
+            "paths",
+            nargs="*",
+            metavar="PATH",
+            help="Files, folders, globs, URIs, a Hub name, or - for stdin.",
+        )
+        group.add_argument(
+            "--input", action="append", default=[], metavar="PATH", help="The same, as a flag."
+        )
+        self.add_options(OpenOptions, group)
 
 
 def options_from(given: argparse.Namespace, model: type[T]) -> T:
     names = {parameter.name for parameter in parameters(model)}
-    return build(model, {name: value for name, value in vars(given).items() if name in names})
+    # A positional's name ends in a space, to keep it apart from its flag.
+    values = {name.strip(): value for name, value in vars(given).items() if value not in (None, [])}
+    return build(model, {name: value for name, value in values.items() if name in names})
 
 
 def listing(title: str, entries: dict[str, str]) -> str:

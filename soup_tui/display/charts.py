@@ -1,10 +1,17 @@
 """Charts as lines of styled text."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from soup_tui.display.document import Span, Styled, Tone
+from rich.cells import cell_len
+
+from soup_tui.display.document import Span, Styled, Tone, single_line
+
+if TYPE_CHECKING:
+    from soup_tui.engine.query.distribution import Bin
 
 _BRAILLE = 0x2800
 _DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
@@ -67,3 +74,30 @@ def _joined(dots: list[tuple[int, int]]) -> list[tuple[int, int]]:
             for i in range(1, steps + 1)
         ]
     return joined
+
+
+def bar_line(bins: Sequence["Bin"], shown: "Bin", width: int) -> Styled:
+    """One bar of a chart, scaled to the longest."""
+    most, label_width = (
+        max(each.rows for each in bins),
+        min(max(cell_len(each.label) for each in bins), width // 2),
+    )
+    figures = f" {shown.rows:>{len(f'{most:,}')},} {shown.rows / sum(each.rows for each in bins):4.0%} "
+    eighths = -(-shown.rows * 8 * max(width - label_width - len(figures), 1) // max(most, 1))
+    bar = "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+    return [*single_line([(shown.label, Tone.PLAIN)], label_width), (figures, Tone.DIM), (bar, Tone.KEY)]
+
+
+def sparkline(counts: Sequence[float]) -> str:
+    most = max(counts, default=0) or 1
+    return "".join(" ▁▂▃▄▅▆▇█"[math.ceil(8 * each / most)] for each in counts)
+
+
+def length_spread(lengths: list[int]) -> Styled:
+    """A sample's lengths in a few characters."""
+    if len(lengths := sorted(lengths)) < 10:
+        return []
+    median, high = lengths[len(lengths) // 2], lengths[len(lengths) * 95 // 100]
+    counts = Counter(min(length * 10 // max(high, 1), 10) for length in lengths)
+    bars = sparkline([counts[step] for step in range(11)])
+    return [("chars ", Tone.DIM), (bars, Tone.KEY), (f" p50 {median:,} · p95 {high:,}", Tone.DIM)]

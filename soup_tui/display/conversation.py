@@ -3,10 +3,14 @@
 import json
 import time
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
-from soup_tui.display.document import GAP, Block, Document, Span, Styled, Tone, labelled
+from soup_tui.display.code import json_spans, with_code
+from soup_tui.display.document import GAP, Block, Document, Span, Styled, Tone, labelled, line
+from soup_tui.engine.curation.curation import Action
 from soup_tui.engine.curation.decision import Decision, State, Verb
 from soup_tui.engine.data.example import Example, Kind, Part, Reasoning, Role, Text, ToolCall, Turn, Turns
+from soup_tui.engine.data.records import Record, original_text
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.findings import Issue
 from soup_tui.engine.text import clip
@@ -21,6 +25,10 @@ _ROLE_TONES = {
 _ROLE_NAMES = {
     Kind.COMPLETION: {Role.USER: "prompt", Role.ASSISTANT: "completion"},
     Kind.TEXT: {Role.ASSISTANT: "text"},
+    Kind.EMBEDDING: {Role.USER: "anchor"},
+    Kind.ASR: {Role.USER: "audio", Role.ASSISTANT: "transcript"},
+    Kind.PRM: {Role.USER: "prompt", Role.ASSISTANT: "step"},
+    Kind.SEGMENTS: {Role.USER: "masked", Role.ASSISTANT: "trained"},
 }
 _DECIDED: dict[Verb, tuple[Span, str]] = {
     Verb.DROP: (("✗", Tone.BAD), "dropped"),
@@ -38,13 +46,36 @@ _STATE_VERBS = {
 
 
 def show_row(row: Row, decisions: Sequence[Decision] = ()) -> Document:
-    notes = show_decisions(decisions) + show_issues(row.issues)
-    return [*notes, *([GAP] if notes else []), *(show_example(row.example) if row.example else show_raw(row))]
+    notes = show_decisions(decisions) + show_issues(_own_issues(row))
+    if row.example:
+        body = show_example(row.example)
+    else:
+        body = (
+            show_raw(row) if row.record is None or row.reader.format else _show_fields(row.record, Tone.PLAIN)
+        )
+    return [*notes, *([GAP] if notes else []), *body]
+
+
+def _own_issues(row: Row) -> list[Issue]:
+    """In a table with no format, lacking one is no fault of a row."""
+    return [issue for issue in row.issues if issue.check != "unknown_format"]
+
+
+def _show_fields(fields: Record, tone: Tone) -> Document:
+    gutter = max([_GUTTER, *(min(len(key), 20) + 2 for key in fields)])
+    return [labelled(clip(key, 20), _as_text(value), tone, gutter=gutter) for key, value in fields.items()]
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else as_json(value)
 
 
 def show_raw(row: Row) -> Document:
-    text = row.raw.decode(errors="backslashreplace") if row.record is None else as_json(row.record, indent=2)
-    return [Block([(text, Tone.PLAIN)])]
+    return [
+        line(original_text(row.raw))
+        if row.record is None
+        else Block(json_spans(as_json(row.record, indent=2)))
+    ]
 
 
 def as_json(value: object, indent: int | None = None) -> str:
@@ -65,7 +96,7 @@ def show_decisions(decisions: Sequence[Decision]) -> Document:
     blocks = []
     for verb, reason, author, when in decisions:
         (sign, tone), done = _DECIDED[verb]
-        credit = f"  {author}, {time.strftime('%Y-%m-%d %H:%M', time.localtime(when))}"
+        credit = f"  {author}, {_when(when)}"
         blocks.append(
             Block([(f"{done}: {reason}" if reason else done, tone), (credit, Tone.DIM)], [(f"{sign} ", tone)])
         )
@@ -73,16 +104,26 @@ def show_decisions(decisions: Sequence[Decision]) -> Document:
 
 
 def show_example(example: Example) -> Document:
-    blocks = [*show_tools(example), *show_turns(example.turns, _ROLE_NAMES.get(example.kind, {}))]
-    for name, side in (("chosen", example.chosen), ("rejected", example.rejected)):
+    turns = show_turns(example.turns, _ROLE_NAMES.get(example.kind, {}))
+    for place, is_right in enumerate(example.step_labels, 1):
+        turns[place] = turns[place]._replace(
+            body=[("✓ ", Tone.GOOD) if is_right else ("✗ ", Tone.BAD), *turns[place].body]
+        )
+    blocks = [*show_tools(example), *turns]
+    names = ("positive", "negative") if example.kind is Kind.EMBEDDING else ("chosen", "rejected")
+    for name, side in zip(names, (example.chosen, example.rejected), strict=True):
         blocks += show_turns(side, {Role.ASSISTANT: name})
     if example.label is not None:
         blocks.append(labelled("label", *(("good", Tone.GOOD) if example.label else ("bad", Tone.BAD))))
-    others = [(key, value) for key, value in example.extra.items() if value not in (None, "")]
-    blocks += [GAP] if others else []
-    for key, value in others:
-        blocks.append(labelled(clip(key, 24), value if isinstance(value, str) else as_json(value), Tone.DIM))
-    return blocks
+    if example.score is not None:
+        blocks.append(labelled("score", f"{example.score:g}"))
+    if example.tokens:
+        blocks += [
+            labelled("input_ids", as_json(example.tokens.input_ids)),
+            labelled("labels", as_json(example.tokens.labels)),
+        ]
+    others = {key: value for key, value in example.extra.items() if value not in (None, "")}
+    return [*blocks, GAP, *_show_fields(others, Tone.DIM)] if others else blocks
 
 
 def show_tools(example: Example) -> Document:
@@ -105,10 +146,15 @@ def show_turn(turn: Turn) -> Styled:
     spans: Styled = (
         [("(not trained) ", Tone.WARN)] if turn.train is False and turn.role is Role.ASSISTANT else []
     )
-    parts = [span for part in turn.parts if (span := _show_part(part, turn.role))[0].strip()]
-    for index, span in enumerate(parts):
-        spans += [("\n", Tone.PLAIN), span] if index else [span]
+    parts = _parts(turn)
+    for index, (text, tone) in enumerate(parts):
+        spans += [("\n", Tone.PLAIN)] if index else []
+        spans += with_code(text) if tone is Tone.PLAIN else [(text, tone)]
     return spans if parts else [*spans, ("(empty)", Tone.WARN)]
+
+
+def _parts(turn: Turn) -> Styled:
+    return [span for part in turn.parts if (span := _show_part(part, turn.role))[0].strip()]
 
 
 def _show_part(part: Part, role: Role) -> Span:
@@ -118,26 +164,37 @@ def _show_part(part: Part, role: Role) -> Span:
         return f"(thinks) {part.text}", Tone.THOUGHT
     if isinstance(part, ToolCall):
         return f"→ {part.name} {as_json(part.arguments)}", Tone.CODE
-    return f"[{part.kind}: {clip(str(part.source), 80)}]", Tone.ACCENT
+    is_named = isinstance(part.source, str) and not part.source.startswith("data:")
+    return f"[{part.kind}: {clip(part.source, 80) if is_named else 'in the row'}]", Tone.ACCENT
 
 
 def badge(row: Row) -> Span:
     """One character for what is most worth knowing about a row."""
     if row.dropped:
         return _DECIDED[Verb.DROP][0]
-    if row.issues:
+    if _own_issues(row):
         return "!", Tone.WARN
     verb = next((verb for state, verb in _STATE_VERBS.items() if state in row.state), None)
     return _DECIDED[verb][0] if verb else (" ", Tone.PLAIN)
 
 
 def gist(row: Row) -> tuple[str, str]:
-    """A row's first question and first reply. Without a conversation, its text is the question."""
-    if row.example is None:
-        return row.raw[:4096].decode(errors="replace"), ""
-    turns = row.example.all_turns
-    question, reply = (
-        next((t for t in turns if t.role is role), None) for role in (Role.USER, Role.ASSISTANT)
+    """A row's first question and first reply, or failing those its first two values."""
+    if row.record is None:
+        return original_text(row.raw[:4096]), ""
+    turns = row.example.all_turns if row.example else ()
+    firsts = (
+        next((turn for turn in turns if turn.role is role), None) for role in (Role.USER, Role.ASSISTANT)
     )
-    texts = ["".join(text for text, _ in show_turn(turn)).strip() for turn in (question, reply) if turn]
-    return (*texts, "", "")[:2]  # type: ignore[return-value]
+    texts = [" ".join(text for text, _ in _parts(turn)).strip() or "(empty)" for turn in firsts if turn]
+    first, second, *_ = *(texts or [_as_text(value) for value in islice(row.record.values(), 2)]), "", ""
+    return first, second
+
+
+def show_action(action: Action) -> Styled:
+    label = (f"{action.label} (undone)", Tone.DIM) if action.undone else (action.label, Tone.PLAIN)
+    return [(f"{_when(action.time)}  {action.author}  ", Tone.DIM), label]
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from enum import StrEnum
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import accumulate, islice, pairwise
+from typing import Any, NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
@@ -131,14 +132,25 @@ def _line_end(text: str, start: int, width: int) -> tuple[int, int]:
     return end, end
 
 
-def highlight(spans: Sequence[Span], pattern: re.Pattern[str] | None) -> Styled:
+def highlight(spans: Sequence[Span], pattern: Any) -> Styled:
+    """Mark what a pattern of the `regex` module finds, even across spans. A slow pattern marks less."""
     if pattern is None:
         return list(spans)
+    edges: list[int] = []
+    with suppress(TimeoutError):
+        for hit in islice(
+            pattern.finditer("".join(text for text, _ in spans), 0, _MOST_SHOWN, timeout=0.02), 5000
+        ):
+            edges += hit.span()
     lit: Styled = []
+    offset = 0
     for text, tone in spans:
-        done = 0
-        for hit in pattern.finditer(text, 0, _MOST_SHOWN):
-            lit += [(text[done : hit.start()], tone), (hit[0], Tone.HIT)]
-            done = hit.end()
-        lit.append((text[done:], tone))
+        first, last = bisect_right(edges, offset), bisect_right(edges, offset + len(text))
+        cuts = [0, *(edge - offset for edge in edges[first:last]), len(text)]
+        lit += [
+            (text[a:b], Tone.HIT if odd % 2 else tone)
+            for odd, (a, b) in enumerate(pairwise(cuts), first)
+            if b > a
+        ]
+        offset += len(text)
     return lit

@@ -2,7 +2,8 @@
 
 from functools import singledispatch
 
-from soup_tui.display.conversation import show_row
+from soup_tui.display.charts import bar_line
+from soup_tui.display.conversation import show_action, show_row
 from soup_tui.display.diff import show_difference
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
@@ -10,8 +11,11 @@ from soup_tui.engine.data.row import Row
 from soup_tui.engine.duplicates.comparison import Comparison
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.masking.encoded import Preview
+from soup_tui.engine.operations.history import NumberedActions
+from soup_tui.engine.query.distribution import Distribution
 from soup_tui.engine.result import Result, show_fact, show_rows
 
+_CHART_WIDTH = 66
 _SEVERITY_TONES = {Severity.OK: Tone.GOOD, Severity.MINOR: Tone.WARN, Severity.MAJOR: Tone.BAD}
 
 
@@ -62,3 +66,14 @@ def _(comparison: Comparison) -> Document:
     return (
         [title, *show_difference(keeper.example, row.example)] if row.example and keeper.example else [title]
     )
+
+
+@show_exhibit.register
+def _(spread: Distribution) -> Document:
+    bars = [Block(bar_line(spread.bins, each, _CHART_WIDTH)) for each in spread.bins]
+    return [Block([(spread.column, Tone.BOLD), (f"  {spread.note}".rstrip(), Tone.DIM)]), *bars]
+
+
+@show_exhibit.register
+def _(history: NumberedActions) -> Document:
+    return [Block(show_action(action), [(f"{number:>4}  ", Tone.BOLD)]) for number, action in history.actions]

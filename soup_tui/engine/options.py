@@ -24,28 +24,31 @@ def option(
     default: Any = MISSING,
     *,
     short: str = "",
+    aliases: tuple[str, ...] = (),
+    positional: bool = False,
     least: float | None = None,
     most: float | None = None,
 ) -> Any:
     """A dataclass field with its help text, short flag and range. Without a default it is required."""
-    return dataclasses.field(
-        default=default, metadata={"about": about, "short": short, "least": least, "most": most}
-    )
+    flags = {"short": short, "aliases": aliases, "positional": positional}
+    return dataclasses.field(default=default, metadata={"about": about, "least": least, "most": most} | flags)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Parameter:
     """One option. Inside a nested dataclass its name is dotted, as in `training.lora.r`."""
 
     name: str
     types: tuple[type, ...]
-    choices: tuple[str, ...]
-    many: bool
     default: Any
     about: str
-    short: str
-    least: float | None
-    most: float | None
+    choices: tuple[str, ...] = ()
+    many: bool = False
+    short: str = ""
+    aliases: tuple[str, ...] = ()
+    positional: bool = False
+    least: float | None = None
+    most: float | None = None
 
     @property
     def required(self) -> bool:
@@ -67,7 +70,11 @@ class Parameter:
             return None if NoneType in self.types else self.default
         if not self.many:
             return self._parse_one(value)
-        items = [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+        items = (
+            [item.strip() for item in value.split(",")]
+            if isinstance(value, str) and not self.positional
+            else value
+        )
         return tuple(map(self._parse_one, items if isinstance(items, list | tuple) else [items]))
 
     def _parse_one(self, value: Any) -> Any:
@@ -176,12 +183,14 @@ def values_of(options: Any) -> dict[str, Any]:
 
 def as_flags(options: Any) -> list[str]:
     """The shell words that give these options, leaving out defaults."""
-    values, words = values_of(options), []
+    values, words = values_of(options), list[str]()
     for parameter in parameters(type(options)):
         value = values[parameter.name]
         if value == parameter.default:
             continue
-        if parameter.is_switch:
+        if parameter.positional:
+            words[:0] = [shlex.quote(str(each)) for each in (value if parameter.many else [value])]
+        elif parameter.is_switch:
             words.append(parameter.flag if value else "--no-" + parameter.flag[2:])
         else:
             text = parameter.show(value)

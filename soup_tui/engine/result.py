@@ -48,6 +48,8 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 def show_fact(value: Any) -> str:
     if isinstance(value, dict):
         return " · ".join(f"{key} {show_fact(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return "\n".join(map(show_fact, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:,}" if isinstance(value, int) else str(value)

@@ -7,17 +7,18 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.screen import Screen
 
+from soup_tui.display.conversation import show_action
 from soup_tui.display.document import Span, Tone, single_line, width_of
-from soup_tui.display.report import show_result
 from soup_tui.engine import operations
 from soup_tui.engine.curation.decision import Proposal
-from soup_tui.engine.data.dataset import propose_edit
+from soup_tui.engine.curation.proposals import propose_edit
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.masking.settings import MaskSettings
 from soup_tui.engine.options import build, parameters, values_of
 from soup_tui.engine.result import Result
 from soup_tui.engine.text import count
 from soup_tui.screens.dialogs.help import help_page
+from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.dialogs.reader import Reader
 from soup_tui.screens.workbench import MASK_KEYS, Workbench
 from soup_tui.widgets.bar import Bar, Item, KeyBar
@@ -55,6 +56,7 @@ class BenchScreen(Screen[None]):
     BINDINGS = [
         key("u", "undo(False)", "undo", "Take back your latest decision", show=True),
         key("U,ctrl+r", "undo(True)", "redo", "Bring back the decision that was undone"),
+        key("H", "history", "history", "List every decision, and undo any of your own"),
         key("x", "operate('export')", "export", "Write the curated view to a file", show=True),
         key("m", "choose_model", "model", "Choose the model, its template and what is trained"),
         key("o", "app.pick_dataset", "open", "Open another dataset"),
@@ -144,6 +146,30 @@ class BenchScreen(Screen[None]):
                 EditDialog(row, lambda record: self.decide(propose_edit(row.number, record)))
             )
 
+    def action_edit_outside(self) -> None:
+        from soup_tui.screens.external_editor import edit_outside
+
+        if (row := self.bench.row) and (record := edit_outside(self.app, row)) is not None:
+            self.decide(propose_edit(row.number, record))
+
+    async def ask_line(self, title: str, accept: Callable[[str], object], **looks: Any) -> None:
+        from soup_tui.screens.dialogs.prompt import Prompt
+
+        await self.app.push_screen(Prompt(title, accept, **looks))
+
+    def action_history(self) -> None:
+        actions = self.bench.data.curation.actions()
+
+        def reverse(place: int) -> None:
+            self.bench.reverse(action := actions[place])
+            self.say(f"{'redone' if action.undone else 'undone'}: {action.label}")
+            self.remember("undo", redo=action.undone, step=place + 1)
+
+        newest_first, advice = range(len(actions))[::-1], "enter undoes a step, or brings it back"
+        self.app.push_screen(
+            Menu("history", newest_first, reverse, lambda place, _: show_action(actions[place]), advice)
+        )
+
     def action_undo(self, redo: bool) -> None:
         word = "redo" if redo else "undo"
         step = self.bench.undo(redo=redo)
@@ -172,6 +198,11 @@ class BenchScreen(Screen[None]):
         }
 
     def action_operate(self, name: str) -> None:
+        self.operate(name, {})
+
+    def operate(self, name: str, values: Mapping[str, Any]) -> None:
+        from soup_tui.display.report import show_result
+
         operation, bench = operations.load(name), self.bench
 
         def accept(options: Any) -> None:
@@ -186,7 +217,7 @@ class BenchScreen(Screen[None]):
 
         def finished(result: Result) -> None:
             bench.poll()
-            if result.findings or result.exhibits or not getattr(result, "output", None):
+            if result.findings or result.exhibits or not result.passed or not getattr(result, "output", None):
                 self.app.push_screen(Reader(operation.command, show_result(result)))
             else:
                 self.app.notify(result.summary, markup=False)
@@ -196,7 +227,7 @@ class BenchScreen(Screen[None]):
         suggested = (
             {"output": f"{stem}.{'curated' if name == 'export' else name}.jsonl"} if needs_output else {}
         )
-        self.ask(operation.command, operation.options, self._mask_values() | suggested, accept)
+        self.ask(operation.command, operation.options, self._mask_values() | suggested | dict(values), accept)
 
     def action_copy_command(self) -> None:
         model = self.bench.settings.get("base")

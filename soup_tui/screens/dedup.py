@@ -7,7 +7,7 @@ from soup_tui.display.conversation import badge, gist
 from soup_tui.display.diff import show_difference
 from soup_tui.display.document import Styled, Tone, line
 from soup_tui.engine.curation.decision import Proposal, State, Verb
-from soup_tui.engine.data.dataset import propose
+from soup_tui.engine.curation.proposals import propose
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.duplicates.comparison import SPARED, Match, propose_drops
 from soup_tui.engine.errors import SoupError, explain

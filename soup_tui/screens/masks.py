@@ -36,7 +36,11 @@ class MasksScreen(RowScreen):
     def on_unmount(self) -> None:
         self._previewer.close()
 
-    def show_row(self, row: Row) -> None:
+    def show_row(self, row: Row | None) -> None:
+        if row is None:
+            self.preview = self._asked = None
+            self.detail.show([])
+            return
         try:
             settings = self.bench.mask_settings
         except InputError as error:

@@ -48,14 +48,16 @@ class PickerScreen(Screen[None]):
     ]
 
     def __init__(
-        self, accept: Callable[[str], object], companions: Sequence[Path], leave: Callable[[], object]
+        self, accept: Callable[[str], object], companions: Sequence[str], leave: Callable[[], object]
     ) -> None:
         super().__init__()
         self._accept, self._leave = accept, leave
-        self._offered = list(dict.fromkeys([*map(str, companions), *recent_datasets()[:_MOST_RECENT]]))
+        self._offered = list(dict.fromkeys([*companions, *recent_datasets()[:_MOST_RECENT]]))
         self._entries: list[_Entry] = []
         self._listed: str | None = None
-        self.path = Input(placeholder="Type a path, or pick below", select_on_focus=False)
+        self.path = Input(
+            placeholder="Type a path, glob, URI or Hub name, or pick below", select_on_focus=False
+        )
         self.path.cursor_blink = False
         self.list = LineList(self._line, picked=lambda _: attempt(self.app, self.action_pick))
         self.list.can_focus = False
@@ -135,8 +137,11 @@ def _listing(folder: str, start: str) -> list[_Entry]:
         else _Entry(f"{folder}{item.name}/", f"{item.name}/", "")
         for _, is_file, _, item in sorted(found, key=lambda each: each[:3])
     ]
+    above = _Entry(os.path.normpath(folder + "..").rstrip("/") + "/", "../", "")
     return (
-        entries if start else [*entries, _Entry(os.path.normpath(folder + "..").rstrip("/") + "/", "../", "")]
+        entries
+        if start
+        else [*entries, _Entry(folder + ".", "./", "this whole folder, as one dataset"), above]
     )
 
 

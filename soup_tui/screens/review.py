@@ -6,7 +6,7 @@ from soup_tui.display.conversation import show_decisions, show_example, show_iss
 from soup_tui.display.diff import side_by_side
 from soup_tui.display.document import Block, Document, Tone, line
 from soup_tui.engine.curation.decision import Proposal, State, Verb
-from soup_tui.engine.data.dataset import propose
+from soup_tui.engine.curation.proposals import propose, propose_swap
 from soup_tui.engine.data.example import Example, Kind, Turns
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.text import count
@@ -134,7 +134,7 @@ class ReviewScreen(BenchScreen):
 
     def action_swap(self) -> None:
         if row := self.bench.row:
-            self._save(self.bench.data.propose_swap(row.number))
+            self._save(propose_swap([row]))
 
     def action_step(self, rows: int) -> None:
         self.bench.move(self.bench.cursor + rows)

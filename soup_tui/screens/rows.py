@@ -1,16 +1,16 @@
 """A screen with the row table on one side and the current row on the other."""
 
-import re
 from array import array
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from soup_tui.display.document import Tone, line
+from soup_tui.display.document import Tone
 from soup_tui.engine.curation.decision import State, Verb
-from soup_tui.engine.data.dataset import propose
+from soup_tui.engine.curation.proposals import propose
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.data.search import search
 from soup_tui.engine.errors import InputError
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
@@ -20,14 +20,32 @@ from soup_tui.widgets.look import caption
 from soup_tui.widgets.row_table import RowTable
 from soup_tui.widgets.text_view import TextView
 
+if TYPE_CHECKING:
+    from soup_tui.engine.query.select import Query
+
 
 class RowScreen(BenchScreen):
     BINDINGS = [
-        key("slash", "search", "search", "Show the rows that hold some text", show=True),
-        key("f", "filter", "filter", "Show the rows that were dropped, edited and so on", show=True),
+        key(
+            "slash",
+            "search",
+            "search",
+            "Show the rows with some text, or with a /regular expression/",
+            show=True,
+        ),
+        key("f", "filter", "filter", "Show the rows for which an SQL expression holds", show=True),
         key("escape", "show_all", "all rows", "Show all rows again", show=True),
         key("d", "drop", "drop", "Drop the row, or restore a dropped one", show=True),
         key("e", "edit_row", "edit", "Edit the row", show=True),
+        key("E", "edit_outside", "editor", "Edit the row in $EDITOR"),
+        key(
+            "F",
+            "show_marked",
+            "marked",
+            "Show the rows with a problem, or that were dropped, edited and so on",
+        ),
+        key("s", "sort(False)", "sort", "Sort by a column, lowest first"),
+        key("S", "sort(True)", "sort down", "Sort by a column, highest first"),
         key("colon", "go_to", "go to", "Go to a row by its number"),
         key("J,space,ctrl+d", "read(1)", "read on", "Scroll down the current row"),
         key("K,ctrl+u", "read(-1)", "read back", "Scroll up the current row"),
@@ -38,27 +56,29 @@ class RowScreen(BenchScreen):
         self.table = RowTable(bench.row_at, bench.move, classes="pane")
         self.detail = TextView(classes="pane")
         self._filtered = False
+        self._last_filter = ""
 
     def body(self) -> ComposeResult:
         yield Container(self.table, self.detail, classes="split")
 
-    def show_row(self, row: Row) -> None:
+    def show_row(self, row: Row | None) -> None:
         raise NotImplementedError
 
     def sync(self) -> None:
         bench, selection, source = self.bench, self.bench.selection, self.bench.data.source
+        is_whole = selection.is_whole if selection else source.complete
+        self.table.when_empty = "No row matches; esc shows all rows." if is_whole else "Looking…"
+        self.table.titles = ("prompt", "reply") if bench.data.format else (*bench.columns, "")[:2]
         pattern, last = selection.pattern if selection else None, source.number(len(source) - 1)
-        self.table.when_empty = (
-            "Looking…" if "search" in bench.jobs else "No row matches; esc shows all rows."
-        )
         self.table.show(bench.positions, bench.cursor, last=last, pattern=pattern, version=bench.version)
-        place = f"{bench.cursor + 1:,} of {len(bench.positions):,}" if bench.positions else ""
-        caption(self.table, selection.label if selection else "rows", place)
-        if row := bench.row:
-            self.show_row(row)
-        else:
-            caption(self.detail, "")
-            self.detail.show([line("", Tone.DIM)])
+        place = (
+            f"{bench.cursor + 1:,} of {len(bench.positions):,}{'' if is_whole else '+'}"
+            if bench.positions
+            else ""
+        )
+        spread = [(" · ", Tone.DIM), *bench.lengths] if bench.lengths and selection is None else []
+        caption(self.table, selection.label if selection else "rows", [(place, Tone.DIM), *spread])
+        self.show_row(bench.row)
         if self._filtered != (selection is not None):
             self._filtered = selection is not None
             self.refresh_bindings()
@@ -66,44 +86,81 @@ class RowScreen(BenchScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "show_all" or self.bench.selection is not None
 
-    async def action_search(self) -> None:
-        from soup_tui.screens.dialogs.prompt import Prompt
+    @property
+    def query_now(self) -> "Query":
+        from soup_tui.screens.finder import current_query
 
-        await self.app.push_screen(
-            Prompt("search", self._search, hint="text in any field, in any letter case")
+        return current_query(self.bench)
+
+    def refine(self, **changes: Any) -> None:
+        from soup_tui.engine.options import values_of
+        from soup_tui.screens.finder import refine
+
+        refine(self.bench, **changes)
+        self.remember("export", output="matches.jsonl", **values_of(self.query_now))
+
+    def pick_column(self, title: str, accept: Callable[[str], object], first: str = "") -> None:
+        from soup_tui.engine.query.columns import column_names
+
+        names = sorted(column_names(self.bench.data), key=lambda name: name != "length")
+        self.app.push_screen(
+            Menu(title, ({first: ""} if first else {}) | dict(zip(names, names, strict=True)), accept)
         )
 
-    def _search(self, text: str) -> None:
-        found = Selection(f"rows with “{text}”", array("q"), re.compile(re.escape(text), re.IGNORECASE))
-        self.bench.select(found if text else None)
+    async def action_search(self) -> None:
+        def search(text: str) -> None:
+            is_regex = len(text) > 2 and text[0] == text[-1] == "/"
+            self.refine(search=text[1:-1] if is_regex else text, regex=is_regex)
 
-        def extend(positions: list[int]) -> None:
-            found.positions.extend(positions)
-            self.bench.changed()
+        query = self.query_now
+        current = f"/{query.search}/" if query.regex else query.search
+        await self.ask_line(
+            "search", search, value=current, hint="text in any letter case, or /a regular expression/"
+        )
 
-        if text:
-            self.bench.jobs.start_in_child("search", search, (self.bench.data, text), partial=extend)
+    async def action_filter(self) -> None:
+        from soup_tui.engine.query.columns import column_names
 
-    def action_filter(self) -> None:
+        def apply(text: str) -> None:
+            self._last_filter = text
+            self.refine(where=text.strip())
+
+        hint = "such as: turns > 2 AND reply ILIKE '%sorry%'"
+        value = self.query_now.where or self._last_filter
+        await self.ask_line("rows where", apply, value=value, hint=hint, words=column_names(self.bench.data))
+
+    def action_show_marked(self) -> None:
         ledger = self.bench.data.curation.ledger
-        choices = {}
+        choices: dict[str, Selection | None] = {"rows with a problem": None}
         for state in State:
             name, positions = str(state.name).lower(), array("q", ledger.where(state).tobytes())
-            choices[f"{name} ({len(positions):,})"] = Selection(f"{name} rows", positions)
-        self.app.push_screen(Menu("show", {"all rows": None} | choices, self.bench.select))
+            choices[f"{name} rows ({len(positions):,})"] = Selection(f"{name} rows", positions)
+
+        def show(selection: Selection | None) -> None:
+            self.bench.select(selection) if selection else self.refine(where="_issue IS NOT NULL")
+
+        self.app.push_screen(Menu("show", choices, show))
+
+    def action_sort(self, descending: bool) -> None:
+        from soup_tui.engine.query.columns import sql_name
+
+        def sort(name: str) -> None:
+            self.refine(sort=name and sql_name(name), descending=descending and bool(name))
+
+        self.pick_column(
+            f"sort, {'highest' if descending else 'lowest'} first", sort, first="(as in the file)"
+        )
 
     def action_show_all(self) -> None:
         self.bench.select(None)
 
     async def action_go_to(self) -> None:
-        from soup_tui.screens.dialogs.prompt import Prompt
-
         def go(text: str) -> None:
             if not (digits := text.replace(",", "").strip()).isdecimal():
                 raise InputError("Give a row's number.")
-            self.bench.go_near(int(digits))
+            self.bench.go_near(int(digits[:18]))
 
-        await self.app.push_screen(Prompt("go to row", go))
+        await self.ask_line("go to row", go)
 
     def action_drop(self) -> None:
         if row := self.bench.row:

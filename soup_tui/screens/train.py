@@ -10,6 +10,7 @@ from textual.containers import Container, Vertical
 from soup_tui.display.charts import line_chart
 from soup_tui.display.document import GAP, Styled, Tone, line
 from soup_tui.display.runs import PHASES, loss_curves, standing
+from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.files import staged
 from soup_tui.engine.options import build, parameters, values_of
@@ -17,7 +18,6 @@ from soup_tui.engine.training.config import Config, to_yaml
 from soup_tui.engine.training.launch import TASK_OF_KIND, resume, train
 from soup_tui.engine.training.run import Metric, Phase, Run, RunState, list_runs
 from soup_tui.screens.base import BenchScreen
-from soup_tui.screens.dialogs.prompt import Prompt
 from soup_tui.screens.dialogs.reader import Reader
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.canvas import Canvas
@@ -28,7 +28,7 @@ from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
 
 # The open dataset answers these.
-_FROM_THE_DATASET = ("data.train", "data.format", "data.raw", "data.workspace")
+_FROM_THE_DATASET = ("data.train", *(f"data.{each.name}" for each in parameters(OpenOptions)))
 _MOST_RUNS = 30
 
 
@@ -150,7 +150,7 @@ class TrainScreen(BenchScreen):
         if not self.form.values["base"]:
             self.form.focus_field("base")
             raise InputError("Name the model to tune as base.")
-        return build(Config, self.form.values | opened | {"data.train": data.path})
+        return build(Config, self.form.values | opened | {"data.train": data.names})
 
     def action_start(self) -> None:
         config = self._config()
@@ -199,9 +199,7 @@ class TrainScreen(BenchScreen):
             self.bench.command = shlex.join(["soup-tui", "train", "--config", str(path)])
             self.say(f"wrote {path}")
 
-        await self.app.push_screen(
-            Prompt("write the settings to", write, value=str(_unused(Path("soup.yaml"))))
-        )
+        await self.ask_line("write the settings to", write, value=str(_unused(Path("soup.yaml"))))
 
 
 def _unused(path: Path) -> Path:

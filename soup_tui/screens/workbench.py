@@ -1,44 +1,59 @@
 """What every screen shares: the dataset, the rows in view, the current row and the settings."""
 
-import re
 from array import array
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from textual.app import App
 
-from soup_tui.engine.curation.decision import Proposal, State, Step
+from soup_tui.display.charts import length_spread
+from soup_tui.display.document import Styled
+from soup_tui.engine.curation.curation import Action
+from soup_tui.engine.curation.decision import Proposal
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.records import broken_line
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.data.source import SourceChangedError
+from soup_tui.engine.data.sources.origins import RemoteFile
+from soup_tui.engine.data.sources.slices import SourceChangedError
 from soup_tui.engine.errors import SoupError
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.options import build, parameters
 from soup_tui.engine.work.progress import Progress
 from soup_tui.screens.jobs import Jobs, report
 
+if TYPE_CHECKING:
+    from soup_tui.engine.query.select import Query
+
 # The soup.yaml key behind each mask setting.
 MASK_KEYS = {"model": "base"} | {each.name: f"data.{each.name}" for each in parameters(MaskOptions)}
 _ROWS_IN_A_KEYSTROKE = 50
+_SECONDS_BETWEEN_REDRAWS = 0.15
+_SAMPLED_LENGTHS = 400
+# A remote dataset larger than this is fetched only a little ahead of the current row.
+_MOST_FETCHED_UNASKED = 256 << 20
+_ROWS_AHEAD = 2000
 
 
 @dataclass
 class Selection:
-    """Some of the rows, in order. It may still be growing."""
+    """Some of the rows, in the order they are shown. `pattern` finds what to highlight."""
 
     label: str
     positions: "array[int]"
-    pattern: re.Pattern[str] | None = None
+    pattern: Any = None
+    query: "Query | None" = None
+    is_whole: bool = True
 
 
 class Version(NamedTuple):
     """What is worked out from the curated view holds for as long as this is the same."""
 
     source: str
-    decisions: int
+    reader: object
+    decisions: tuple[int, ...]
 
 
 class Workbench:
@@ -47,29 +62,67 @@ class Workbench:
     def __init__(
         self, app: App[Any], data: Dataset, settings: dict[str, Any], changed: Callable[[], None]
     ) -> None:
-        self._app = app
+        self.app = app
         self.data = data
         self.settings = settings
         self.changed = changed
-        self.jobs = Jobs(app, changed)
+        self.jobs = Jobs(app, self.changed_soon)
         self.selection: Selection | None = None
         self.cursor = 0
         self.command = ""
+        self.columns: list[str] = []
+        self.lengths: Styled = []
         self._rows = lru_cache(maxsize=4)(lambda position, _: self.data.row_at(position))
         self._trouble = ""
+        self._is_redraw_due = False
+
+    def changed_soon(self) -> None:
+        """For news that comes in a stream, which must leave time for keys."""
+
+        def redraw() -> None:
+            self._is_redraw_due = False
+            self.changed()
+
+        if not self._is_redraw_due:
+            self._is_redraw_due = True
+            self.app.set_timer(_SECONDS_BETWEEN_REDRAWS, redraw)
+
+    @property
+    def _is_fetched_lazily(self) -> bool:
+        source = self.data.source
+        return source.size > _MOST_FETCHED_UNASKED and isinstance(source.parts[0].origin, RemoteFile)
 
     def load(self) -> None:
-        def work(progress: Progress) -> None:
-            self.data.load(progress)
-            self.data.curation.settle(progress)
+        data = self.data
 
+        def index(progress: Progress) -> Styled:
+            if not self._is_fetched_lazily:
+                data.load(progress)
+            data.curation.settle(progress)
+            return length_spread(
+                [row.example.characters for row in data.spread(_SAMPLED_LENGTHS) if row.example]
+            )
+
+        def indexed(lengths: Styled) -> None:
+            self.lengths = lengths
+            self.changed()
+
+        self.columns = [] if data.format else data.columns
         # Decisions come first, as they take no scan unless the file has changed.
-        self.jobs.start("journal", self.data.curation.refresh, lambda _: self.changed())
-        self.jobs.start("index", work, lambda _: self.changed())
+        self.jobs.start("journal", data.curation.refresh, lambda found: self.changed() if found else None)
+        self.jobs.start("index", index, indexed)
+
+    def replace(self, data: Dataset) -> None:
+        """Go on with the same dataset as it is now, or as it is now read."""
+        self.jobs.cancel_all()
+        number = row.number if (row := self.row) else 1
+        self.data, self.selection, self.cursor = data, None, 0
+        self.load()
+        self.go_near(number)
 
     @property
     def version(self) -> Version:
-        return Version(self.data.source.stamp, self.data.curation.history.version)
+        return Version(self.data.source.stamp, self.data.reader, self.data.curation.version)
 
     @property
     def positions(self) -> Sequence[int]:
@@ -83,20 +136,40 @@ class Workbench:
     def row_at(self, position: int) -> Row:
         try:
             return self._rows(position, self.version)
-        except SourceChangedError as error:  # The next poll opens the new file.
-            return Row(
-                position, self.data.source.number(position), str(error).encode(), None, State.UNTOUCHED
-            )
+        except SourceChangedError:  # The next poll opens the new file.
+            stand_in = broken_line("changed", "the file has changed on disk", b"")
+            return Row(position, position + 1, stand_in, self.data.reader)
 
     def move(self, cursor: int) -> None:
         self.cursor = max(min(cursor, len(self.positions) - 1), 0)
+        source, wanted = self.data.source, self.cursor + _ROWS_AHEAD
+        if (
+            self._is_fetched_lazily
+            and len(source) < wanted
+            and not source.complete
+            and "fetch" not in self.jobs
+        ):
+            self.jobs.start("fetch", lambda _: source.reach(wanted + _ROWS_AHEAD), lambda _: self.changed())
         self.changed()
+
+    def _place_of(self, position: int) -> int | None:
+        if self.selection is None:
+            return position
+        return next(iter(np.flatnonzero(np.array(self.selection.positions) == position).tolist()), None)
 
     def go_to(self, position: int) -> None:
         """Make a row the current one, showing all rows if it is not among those in view."""
-        if position not in self.positions:
+        if (place := self._place_of(position)) is None:
             self.select(None)
-        self.move(self.positions.index(position))
+        self.move(position if place is None else place)
+
+    def go_near(self, number: int) -> None:
+        source = self.data.source
+        if source.complete or len(source) >= number:
+            self.go_to(source.nearest(number))
+        else:
+            self.changed()
+            self.jobs.start("jump", lambda _: source.reach(number), lambda _: self.go_near(number))
 
     def select(self, selection: Selection | None) -> None:
         self.jobs.cancel("search")
@@ -104,12 +177,7 @@ class Workbench:
         self.move(row.position if row and selection is None else 0)
 
     def select_rows(self, label: str, numbers: Sequence[int]) -> None:
-        self.data.source.reach(max(numbers, default=0))
         self.select(Selection(label, array("q", map(self.data.source.position, numbers))))
-
-    def go_near(self, number: int) -> None:
-        position = self.data.source.nearest(number)
-        self.move(bisect_left(self.positions, position))
 
     @property
     def mask_settings(self) -> MaskSettings | None:
@@ -130,17 +198,20 @@ class Workbench:
             self.data.curation.decide(proposal, quickly=True)
             saved()
 
-    def undo(self, *, redo: bool) -> Step | None:
+    def undo(self, *, redo: bool) -> Action | None:
         self._check_journal_is_free()
-        step = self.data.curation.redo() if redo else self.data.curation.undo()
-        if (
-            step
-            and len(positions := self.data.curation.positions_of(step)) == 1
-            and positions[0] in self.positions
-        ):
-            self.go_to(int(positions[0]))
+        curation = self.data.curation
+        action = curation.redo() if redo else curation.undo()
+        positions = curation.positions_of(action).tolist() if action else []
+        if len(positions) == 1 and (place := self._place_of(positions[0])) is not None:
+            self.cursor = place
         self.changed()
-        return step
+        return action
+
+    def reverse(self, action: Action) -> None:
+        self._check_journal_is_free()
+        self.data.curation.reverse(action)
+        self.changed()
 
     def _check_journal_is_free(self) -> None:
         if "journal" in self.jobs:
@@ -154,24 +225,19 @@ class Workbench:
             self.jobs.start("index", self.data.curation.settle)
 
     def _look(self, progress: Progress) -> Dataset | bool:
-        if self.data.source.has_changed():
-            return Dataset(self.data.path, self.data.options)
-        return self.data.curation.refresh(progress)
+        return (
+            self.data.reopened() if self.data.source.has_changed() else self.data.curation.refresh(progress)
+        )
 
     def _take_in(self, news: Dataset | bool) -> None:
         self._trouble = ""
         if isinstance(news, Dataset):
-            self.jobs.cancel_all()
-            position = row.position if (row := self.row) else 0
-            self.data, self.selection = news, None
-            news.source.reach(min(position + 1, 100_000))
-            self.move(position)
-            self.load()
-            self._app.notify("The file changed on disk and was opened again. Decisions stay with their rows.")
+            self.replace(news)
+            self.app.notify("The file changed on disk and was opened again. Decisions stay with their rows.")
         elif news:
             self.changed()
 
     def _warn_once(self, error: Exception) -> None:
         if self._trouble != str(error):
             self._trouble = str(error)
-            report(self._app, error)
+            report(self.app, error)

@@ -1,6 +1,7 @@
 """A form generated from declared options."""
 
 from collections.abc import Mapping, Sequence
+from types import NoneType
 from typing import Any
 
 from textual import events
@@ -55,6 +56,7 @@ class Form(Vertical):
         .name { text-wrap: nowrap; text-overflow: ellipsis; }
         Horizontal:focus-within .name { color: $text-primary; text-style: bold; }
         Input, Choice { width: 1fr; height: 1; background: $foreground 5%; }
+        Choice { text-wrap: nowrap; text-overflow: ellipsis; }
         Input:focus, Choice:focus { background: $primary 20%; background-tint: transparent; }
         .about { height: 3; padding-top: 1; color: $foreground 60%; }
         .about.-fault { color: $text-error; }
@@ -140,8 +142,9 @@ class Form(Vertical):
 def _field(parameter: Parameter) -> Input | Choice:
     if parameter.is_switch:
         return Choice(("no", "yes"), "no")
-    if parameter.choices and not parameter.types and not parameter.many:
-        return Choice(parameter.choices, parameter.choices[0])
+    if parameter.choices and set(parameter.types) <= {NoneType} and not parameter.many:
+        choices = ("", *parameter.choices) if parameter.types else parameter.choices
+        return Choice(choices, choices[0])
     field = Input(placeholder=parameter.show(parameter.default), compact=True)
     # A blinking cursor would keep an idle connection busy.
     field.cursor_blink = False

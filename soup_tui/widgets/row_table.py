@@ -1,8 +1,8 @@
 """A dataset's rows, one a line."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any
 
 from soup_tui.display.conversation import badge, gist
 from soup_tui.display.document import Span, Styled, Tone, highlight, single_line
@@ -20,8 +20,9 @@ class RowTable(LineList):
         super().__init__(self._line, moved=moved, heading=self._titles, classes=classes)
         self._row_at = row_at
         self._positions: Sequence[int] = ()
-        self._pattern: re.Pattern[str] | None = None
+        self._pattern: Any = None
         self._digits = 3
+        self.titles: Sequence[str] = ("prompt", "reply")
         self._version: object = None
         self._cells = lru_cache(maxsize=512)(self._read_cells)
 
@@ -31,7 +32,7 @@ class RowTable(LineList):
         cursor: int,
         *,
         last: int,
-        pattern: re.Pattern[str] | None,
+        pattern: Any,
         version: object,
     ) -> None:
         """`last` is the highest row number. Rows are read again when `version` changes."""
@@ -49,7 +50,7 @@ class RowTable(LineList):
 
     def _titles(self, width: int) -> Styled:
         return self._columns(
-            "row", (" ", Tone.DIM), "chars", [[("prompt", Tone.DIM)], [("reply", Tone.DIM)]], width
+            "row", (" ", Tone.DIM), "chars", [[(title, Tone.DIM)] for title in self.titles], width
         )
 
     def _line(self, index: int, width: int) -> Styled:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from soup_tui import engine
 from soup_tui.engine.curation.decision import Verb
-from soup_tui.engine.data.dataset import propose
+from soup_tui.engine.curation.proposals import propose
 from tests.support import CASES, alpaca, pair, read, write
 
 ROWS = [alpaca(f"q{n}", f"a{n}") for n in range(1, 6)]

@@ -39,7 +39,7 @@ def test_several_processes_give_the_result_of_one(monkeypatch):
     )
     alone = engine.validate(data).to_json(), engine.dedup(data).to_json()
     monkeypatch.setattr(batch_map, "_BYTES_PER_PROCESS", 1000)
-    monkeypatch.setattr(batch_map, "_cores", lambda: 2)
+    monkeypatch.setattr(batch_map, "cores", lambda: 2)
     assert (engine.validate(data).to_json(), engine.dedup(data).to_json()) == alone
 
 

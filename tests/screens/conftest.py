@@ -3,15 +3,16 @@ import contextlib
 import re
 import shutil
 import time
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-import soup_tui.demo
 from soup_tui import engine
 from soup_tui.app import SoupApp
-from soup_tui.engine.curation import journal
+from soup_tui.engine.bundles import bundle_file
+from soup_tui.engine.curation import curation
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 
@@ -62,6 +63,7 @@ class User:
     async def matches_snapshot(self, name):
         for bar in self.screen.query("KeyBar"):
             bar.clear()
+        self.app.screen.redraw() if hasattr(self.app.screen, "redraw") else None
         await self.pilot.pause()
         picture = self.app.export_screenshot(simplify=True)
         # Without the web font's address, and with ids that do not depend on the content.
@@ -78,7 +80,7 @@ class User:
 @pytest.fixture
 def use(request, monkeypatch):
     """`async with use(path) as user` runs the app."""
-    monkeypatch.setattr(journal, "time", SimpleNamespace(time=lambda: 1_800_000_000))
+    monkeypatch.setattr(curation, "time", SimpleNamespace(time=count(1_800_000_000, 0.001).__next__))
 
     @contextlib.asynccontextmanager
     async def run(path, size=(80, 24), **settings):
@@ -93,9 +95,9 @@ def use(request, monkeypatch):
 
 @pytest.fixture
 def chats():
-    return Path(shutil.copy(Path(soup_tui.demo.__file__).with_name("chat.jsonl"), "chat.jsonl"))
+    return Path(shutil.copy(bundle_file("chat"), "chat.jsonl"))
 
 
 @pytest.fixture
 def pairs():
-    return Path(shutil.copy(Path(soup_tui.demo.__file__).with_name("pairs.jsonl"), "pairs.jsonl"))
+    return Path(shutil.copy(bundle_file("pairs"), "pairs.jsonl"))

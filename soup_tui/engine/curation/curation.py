@@ -1,17 +1,25 @@
-"""A journal laid over one version of a source."""
+"""The journals of a dataset's files, as one.
+
+A decision goes to its own file's, so it holds however that is opened.
+"""
 
 import getpass
 import os
 import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from soup_tui.engine.curation.decision import Decision, Proposal, Step
-from soup_tui.engine.curation.identity import Identities, Numbers, digest
+from soup_tui.engine.curation.book import Book
+from soup_tui.engine.curation.decision import Change, Decision, Proposal, Step
+from soup_tui.engine.curation.identity import Numbers, digest
 from soup_tui.engine.curation.journal import Entry, Journal
-from soup_tui.engine.curation.ledger import DECISION, VERB_CODES, History, Ledger
+from soup_tui.engine.curation.ledger import DECISION, Ledger
 from soup_tui.engine.data.records import encode
-from soup_tui.engine.data.source import Source
+from soup_tui.engine.data.sources.source import Source
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.work.progress import SILENT, Progress
 
@@ -26,43 +34,47 @@ def default_author() -> str:
         return f"user {os.getuid()}"
 
 
-class Curation:
-    """With no journal, this is the raw view: nothing is decided and nothing can be."""
+class Action(NamedTuple):
+    """One thing that somebody did: the steps, by book, that share an author and a time."""
 
-    def __init__(self, source: Source, journal: Journal | None) -> None:
-        self.journal = journal
+    label: str
+    author: str
+    time: float
+    undone: bool
+    steps: dict[int, Step]
+
+
+class Curation:
+    """With no journals, this is the raw view: nothing is decided and nothing can be."""
+
+    def __init__(self, source: Source, journals: Sequence[Journal]) -> None:
         self.author = default_author()
-        self.history = History()
         self._source = source
-        self._identities = Identities(source)
-        self._decisions = np.empty(0, DECISION)
-        self.ledger = Ledger(self._decisions)
+        self._books = [Book(source, part, journal) for part, journal in enumerate(journals)]
         self._lock = threading.RLock()
+        self._is_stale = False
+        self.ledger = Ledger(np.empty(0, DECISION))
+        # Equal whenever the same steps are in force, as before a step and after its undo.
+        self.version: tuple[int, ...] = (0,) * len(journals)
         # Whether this process has made quick decisions that `settle` has yet to finish.
         self.is_unsettled = False
 
     def refresh(self, progress: Progress = SILENT) -> bool:
-        """Take in new steps, from any process. Those made on another version of the file need a scan."""
+        """Take in what any process has decided since, and say whether there was anything."""
         with self._lock:
-            steps = self.journal.steps(self.history.last_id) if self.journal else []
-            if not self.journal or not steps:
+            for book in self._books:
+                self._is_stale |= book.refresh(progress)
+            if not self._is_stale:
                 return False
-            last_id = int(self._decisions["id"][-1]) if len(self._decisions) else 0
-            if anchors := self.journal.anchors(last_id, steps[-1].id):
-                *columns, verbs = zip(*anchors, strict=True)
-                ids, step_ids, digests, copies, positions = (np.array(c, np.int64) for c in columns)
-                moved = np.isin(step_ids, [step.id for step in steps if step.stamp != self._source.stamp])
-                if moved.any():
-                    positions[moved] = self._identities.locate(
-                        digests[moved], copies[moved], positions[moved], progress
-                    )
-                codes = [VERB_CODES[verb] for verb in verbs]
-                added = np.rec.fromarrays([ids, step_ids, positions, codes], dtype=DECISION)
-                self._decisions = np.concatenate([self._decisions, added])
-            self.history.replay(steps)
-            self.ledger = Ledger(
-                self._decisions[~np.isin(self._decisions["step"], list(self.history.undone))]
-            )
+            in_force = [np.empty(0, DECISION)]
+            for part, book in enumerate(self._books):
+                if len(decisions := book.in_force()):
+                    self._source.scan(progress, up_to_part=part)
+                    decisions["position"] += self._source.starts[part] * (decisions["position"] >= 0)
+                    decisions["id"] = decisions["id"] * len(self._books) + part
+                    in_force.append(decisions)
+            self.ledger, self._is_stale = Ledger(np.concatenate(in_force)), False
+            self.version = tuple(book.history.version for book in self._books)
             return True
 
     def decide(self, proposal: Proposal, progress: Progress = SILENT, *, quickly: bool = False) -> None:
@@ -70,64 +82,107 @@ class Curation:
 
         A row's copy number takes a scan of the rows above it. `quickly` leaves a long one to `settle`.
         """
-        journal = self._writable()
-        if not proposal.changes:
-            return
-        positions = np.array([self._source.position(change.row) for change in proposal.changes], np.int64)
-        copies: list[int] | list[None]
-        if quickly and (positions.max() > _QUICK_ROWS or self._identities.busy):
-            digests = [digest(self._source.slice(p, p + 1).read()[0]) for p in positions.tolist()]
-            copies = [None] * len(digests)
+        self._check_writable()
+        by_part: defaultdict[int, list[tuple[int, Change]]] = defaultdict(list)
+        for change in proposal.changes:
+            position = self._source.position(change.row)
+            by_part[self._source.part_of(position)].append((position, change))
+        entries = {part: self._entries(part, changes, progress, quickly) for part, changes in by_part.items()}
+        now = time.time()
+        for part, book in ((part, self._books[part]) for part in entries):
+            book.journal.append(
+                Step(0, "decide", None, proposal.label, self.author, now, book.stamp), entries[part]
+            )
+        self.refresh(progress)
+
+    def _entries(
+        self, part: int, changes: list[tuple[int, Change]], progress: Progress, quickly: bool
+    ) -> list[Entry]:
+        identities = self._books[part].identities
+        positions = np.array([position for position, _ in changes], np.int64) - self._source.starts[part]
+        copies: Sequence[int | None]
+        if quickly and (positions.max() > _QUICK_ROWS or identities.busy):
+            digests = [digest(self._source.slice(at, at + 1).read()[0]) for at, _ in changes]
+            copies, self.is_unsettled = [None] * len(digests), True
         else:
-            digests, copies = (column.tolist() for column in self._identities.identify(positions, progress))
+            digests, copies = (column.tolist() for column in identities.identify(positions, progress))
         places = zip(digests, copies, positions.tolist(), strict=True)
-        entries = (
+        return [
             Entry(
                 *place, change.verb, change.reason, None if change.record is None else encode(change.record)
             )
-            for change, place in zip(proposal.changes, places, strict=True)
-        )
-        journal.append("decide", None, proposal.label, self.author, self._source.stamp, entries)
-        self.is_unsettled |= copies[0] is None
-        self.refresh(progress)
+            for (_, change), place in zip(changes, places, strict=True)
+        ]
 
     def settle(self, progress: Progress = SILENT) -> None:
         """Fill in the copy numbers that quick decisions left out."""
         self.is_unsettled = False
-        if self.journal and (pending := self.journal.unsettled(self._source.stamp)):
-            ids, positions = zip(*pending, strict=True)
-            self._source.reach(max(positions) + 1)
-            _, copies = self._identities.identify(np.array(positions, np.int64), progress)
-            self.journal.settle(zip(copies.tolist(), ids, strict=True))
+        for book in self._books:
+            book.settle(progress)
 
-    def undo(self) -> Step | None:
-        """Take back the author's latest step, and return it."""
+    def actions(self) -> list[Action]:
+        """Everything that was done, oldest first."""
         self.refresh()
-        return self._reverse("undo", self.history.to_undo(self.author))
+        actions: dict[tuple[float, str, str], Action] = {}
+        for part, book in enumerate(self._books):
+            for step in book.history.steps.values():
+                fresh = Action(step.label, step.author, step.time, step.id in book.history.undone, {})
+                actions.setdefault((step.time, step.author, step.label), fresh).steps[part] = step
+        return sorted(actions.values(), key=lambda action: action.time)
 
-    def redo(self) -> Step | None:
+    def undo(self) -> Action | None:
+        """Take back the author's latest action, and return it."""
+        return self._reverse_next(undone=False)
+
+    def redo(self) -> Action | None:
+        return self._reverse_next(undone=True)
+
+    def _reverse_next(self, *, undone: bool) -> Action | None:
         self.refresh()
-        return self._reverse("redo", self.history.to_redo(self.author))
+        next_steps = (book.history.to_redo if undone else book.history.to_undo for book in self._books)
+        steps = {part: step for part, find in enumerate(next_steps) if (step := find(self.author))}
+        if not steps:
+            return None
+        first = (min if undone else max)(steps.values(), key=lambda step: step.time)
+        together = {part: step for part, step in steps.items() if step.time == first.time}
+        self.reverse(action := Action(first.label, first.author, first.time, undone, together))
+        return action
 
-    def _reverse(self, action: str, step: Step | None) -> Step | None:
-        if step:
-            self._writable().append(action, step.id, step.label, self.author, self._source.stamp, ())
-            self.refresh()
-        return step
+    def reverse(self, action: Action) -> None:
+        """Undo one of the author's actions, however old, or redo it if it is undone."""
+        if action.author != self.author:
+            raise InputError(f"That was done by {action.author}, who alone can take it back.")
+        verb, now = "redo" if action.undone else "undo", time.time()
+        for part, step in action.steps.items():
+            book = self._books[part]
+            book.journal.append(Step(0, verb, step.id, step.label, self.author, now, book.stamp), ())
+        self.refresh()
 
-    def positions_of(self, step: Step) -> Numbers:
-        positions = self._decisions["position"][self._decisions["step"] == step.id]
-        return np.unique(positions[positions >= 0])
+    def positions_of(self, action: Action) -> Numbers:
+        found = []
+        for part, step in action.steps.items():
+            self._source.scan(up_to_part=part)
+            decisions = self._books[part].decisions
+            positions = decisions["position"][decisions["step"] == step.id]
+            found.append(positions[positions >= 0] + self._source.starts[part])
+        return np.unique(np.concatenate(found))
+
+    def _stored(self, identifier: int) -> tuple[Journal, int]:
+        own, part = divmod(identifier, len(self._books))
+        return self._books[part].journal, own
 
     def decisions(self, position: int) -> list[Decision]:
         """The decisions in force on a row, oldest first."""
-        return [self._writable().decision(identifier) for identifier in self.ledger.decision_ids(position)]
+        return [
+            journal.decision(own) for journal, own in map(self._stored, self.ledger.decision_ids(position))
+        ]
 
     def rewrites(self, start: int, stop: int) -> dict[int, bytes]:
-        rewrites = self.ledger.rewrites_in(start, stop)
-        return {position: self._writable().record(identifier) for position, identifier in rewrites.items()}
+        stored = {
+            position: self._stored(each) for position, each in self.ledger.rewrites_in(start, stop).items()
+        }
+        return {position: journal.record(own) for position, (journal, own) in stored.items()}
 
-    def _writable(self) -> Journal:
-        if self.journal is None:
+    def _check_writable(self) -> None:
+        if not self._books:
             raise InputError("The dataset was opened raw, without its journal, so decisions cannot be saved.")
-        return self.journal

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soup_tui.engine.data.records import decode
-from soup_tui.engine.data.source import Slice, Source
+from soup_tui.engine.data.sources.slices import Slice
+from soup_tui.engine.data.sources.source import Source
 from soup_tui.engine.findings import RowError
 from soup_tui.engine.work.batch_map import batch_map
 from soup_tui.engine.work.progress import Progress
@@ -32,16 +33,12 @@ def _digests(rows: Slice) -> Numbers:
 
 
 class Identities:
-    """The digests of a source's rows, computed only as far as they are needed."""
+    """The digests of one part's rows, computed only as far as they are needed."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, part: int) -> None:
+        self._source, self._part = source, part
         self._digests: Numbers = np.empty(0, np.int64)
         self._lock = threading.Lock()
-
-    @property
-    def known(self) -> int:
-        return len(self._digests)
 
     @property
     def busy(self) -> bool:
@@ -49,11 +46,13 @@ class Identities:
 
     def _first(self, rows: int, progress: Progress) -> Numbers:
         with self._lock:
-            if self.known < rows:
-                parts = batch_map(
-                    _digests, self._source.slices(self.known, rows), "identifying rows", progress
-                )
-                self._digests = np.concatenate([self._digests, *parts])
+            if (known := len(self._digests)) < rows:
+                self._source.scan(progress, up_to_part=self._part)
+                start, bounds = self._source.starts[self._part], self._source.parts[self._part].index.bounds
+                self._source.reach(start + rows)
+                slices, size = self._source.slices(start + known, start + rows), bounds[rows] - bounds[known]
+                pieces = batch_map(_digests, slices, size, "identifying rows", progress)
+                self._digests = np.concatenate([self._digests, *pieces])
             return self._digests[:rows]
 
     def identify(self, positions: Numbers, progress: Progress) -> tuple[Numbers, Numbers]:
@@ -67,8 +66,8 @@ class Identities:
 
     def locate(self, wanted: Numbers, copies: Numbers, hints: Numbers, progress: Progress) -> Numbers:
         """Where these rows are now, or -1. A row without a copy number goes by its old position, the hint."""
-        self._source.scan(progress)
-        digests = self._first(len(self._source), progress)
+        self._source.scan(progress, up_to_part=self._part + 1)
+        digests = self._first(len(self._source.parts[self._part]), progress)
         holders = _holders(digests, wanted)
         if not len(holders):
             return np.full(len(wanted), -1)

@@ -2,10 +2,10 @@
 
 import contextlib
 import hashlib
+import os
 import shutil
 import sqlite3
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,30 +44,37 @@ class Entry(NamedTuple):
 class Journal:
     """Reads as empty until the first decision creates the file. Safe across threads and processes."""
 
-    def __init__(self, dataset: Path, workspace: Path | None) -> None:
-        tag = hashlib.sha256(bytes(dataset)).hexdigest()[:12]
-        private = (workspace or data_folder() / "journals") / f"{dataset.name}-{tag}.sqlite"
-        beside = dataset.parent / ".soup-tui" / f"{dataset.name}.sqlite"
-        nearest = next(path for path in (beside, *beside.parents) if path.exists())
-        use_private = workspace or private.exists() or not is_writable(nearest)
-        self.path = private if use_private else beside
+    def __init__(self, key: str, home: Path | None, workspace: Path | None) -> None:
+        """`key` names the file wherever it is, and `home` is its path if it is on this machine."""
+        tag, name = (
+            hashlib.sha256(os.fsencode(key)).hexdigest()[:12],
+            key.rpartition("/")[2][-100:].replace(":", "-"),
+        )
+        self.path = (
+            workspace.resolve() if workspace else data_folder() / "journals"
+        ) / f"{name}-{tag}.sqlite"
         # Decisions that came with a read-only dataset count, and our first one starts from a copy of them.
-        self._inherited = None if workspace else beside
+        self._inherited = (
+            home.parent / ".soup-tui" / f"{home.name}.sqlite" if home and not workspace else None
+        )
+        if (beside := self._inherited) and not self.path.exists():
+            nearest = next(path for path in (beside, *beside.parents) if path.exists())
+            self.path = beside if is_writable(nearest) else self.path
         self._connection: tuple[Path, sqlite3.Connection] | None = None
         self._lock = threading.RLock()
 
-    def append(
-        self, action: str, target: int | None, label: str, author: str, stamp: str, entries: Iterable[Entry]
-    ) -> None:
-        """Add one step. It is on disk when this returns."""
+    @property
+    def mapping_file(self) -> Path:
+        return self.path.with_suffix(".columns.json")
+
+    def append(self, step: Step, entries: Iterable[Entry]) -> None:
+        """Add one step, under a new id. It is on disk when this returns."""
         with self._transaction() as database:
-            step = database.execute(
-                "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                (action, target, safe(label), safe(author), time.time(), stamp),
-            ).lastrowid
+            values = step._replace(label=safe(step.label), author=safe(step.author))[1:]
+            added = database.execute("INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid
             database.executemany(
                 "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                ((step, e.digest, e.copy, e.position, e.verb, safe(e.reason), e.record) for e in entries),
+                ((added, e.digest, e.copy, e.position, e.verb, safe(e.reason), e.record) for e in entries),
             )
 
     def steps(self, after: int) -> list[Step]:

@@ -22,8 +22,8 @@ class History:
         self._undoable: defaultdict[str, list[int]] = defaultdict(list)
         self._redoable: defaultdict[str, list[int]] = defaultdict(list)
         self.last_id = 0
-        # Equal whenever the same steps are in force, as before a step and after its undo.
-        self.version = hash(frozenset())
+        # A hash of the set of steps in force.
+        self.version = 0
 
     def replay(self, steps: Iterable[Step]) -> None:
         for step in steps:
@@ -33,14 +33,16 @@ class History:
                 self.steps[step.id] = step
                 undoable.append(step.id)
                 redoable.clear()
-            elif step.action == "undo" and step.target not in self.undone:
+            elif (step.action == "undo") == (step.target in self.undone):
+                continue  # Two processes of one author did the same.
+            elif step.action == "undo":
                 self.undone.add(step.target)
                 redoable.append(step.target)
-            elif step.action == "redo" and step.target in self.undone:
+            else:
                 self.undone.remove(step.target)
                 if step.target in redoable:
                     redoable.remove(step.target)
-        self.version = hash(frozenset(self.steps.keys() - self.undone))
+            self.version ^= hash((step.target or step.id, "in force"))
 
     def to_undo(self, author: str) -> Step | None:
         return next((self.steps[i] for i in reversed(self._undoable[author]) if i not in self.undone), None)

@@ -4,25 +4,31 @@ import operator
 import os
 import shlex
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from soup_tui.engine.curation.curation import Curation
-from soup_tui.engine.curation.decision import Change, Decision, Proposal, State, Verb
+from soup_tui.engine.curation.decision import Decision, Proposal, State, Verb
 from soup_tui.engine.curation.journal import Journal
-from soup_tui.engine.data import formats
-from soup_tui.engine.data.fields import Fields
+from soup_tui.engine.curation.proposals import propose, propose_edit, propose_swap
+from soup_tui.engine.data import mapping
 from soup_tui.engine.data.formats import Format
 from soup_tui.engine.data.open_options import OpenOptions
-from soup_tui.engine.data.records import Record, decode, encode
+from soup_tui.engine.data.reader import Reader, reader_for
+from soup_tui.engine.data.records import Record, original_text
 from soup_tui.engine.data.row import Batch, Row
-from soup_tui.engine.data.source import Slice, Source, SourceChangedError
+from soup_tui.engine.data.sources.locate import in_memory, locate
+from soup_tui.engine.data.sources.origins import Origin, Table
+from soup_tui.engine.data.sources.part import Part
+from soup_tui.engine.data.sources.slices import Slice, SourceChangedError
+from soup_tui.engine.data.sources.source import SLICE_ROWS, Source
 from soup_tui.engine.errors import InputError
-from soup_tui.engine.findings import RowError
 from soup_tui.engine.options import as_flags, build
 from soup_tui.engine.text import clip, count
-from soup_tui.engine.work.batch_map import Batches, batch_map
+from soup_tui.engine.work.batch_map import batch_map
 from soup_tui.engine.work.progress import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -32,11 +38,21 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 _DETECTION_ROWS = 200
+_PROBED_FILES = 8
 
 
-def open_dataset(path: str | os.PathLike[str], **options: Any) -> "Dataset":
-    """Open a dataset's curated view, without reading all of it. Keywords: format, raw and workspace."""
-    return Dataset(Path(path).expanduser(), build(OpenOptions, options))
+def open_dataset(source: Any, **options: Any) -> "Dataset":
+    """Open a dataset's curated view, without reading all of it.
+
+    `source` is a path, folder, glob, URI or Hub name, a list of those, a table, or a list of dicts.
+    The keywords are the flags that commands take, such as format, map, raw and split.
+    """
+    if isinstance(options.get("map"), Mapping):
+        options["map"] = [f"{meaning}={column}" for meaning, column in options["map"].items()]
+    given, names = build(OpenOptions, options), source if isinstance(source, list | tuple) else [source]
+    if names and all(isinstance(name, str | os.PathLike) for name in names):
+        return Dataset([os.fspath(name) for name in names], given)
+    return Dataset((), given, [in_memory(source)])
 
 
 class Dataset:
@@ -45,32 +61,85 @@ class Dataset:
     A line that is not a JSON object is given as its Row, which holds the bytes and the reason.
     """
 
-    def __init__(self, path: Path, options: OpenOptions) -> None:
-        self.path, self.options, self.name = path, options, path.name
-        self.source = Source(path)
-        workspace = options.workspace and options.workspace.resolve()
-        self.curation = Curation(self.source, None if options.raw else Journal(self.source.path, workspace))
-        self.format: Format | None = None
-        self.format = self._detect() if options.format == "auto" else formats.named(options.format)
+    def __init__(
+        self,
+        names: Sequence[str],
+        options: OpenOptions,
+        origins: Sequence[Origin] | None = None,
+        reader: Reader | None = None,
+    ) -> None:
+        self.names, self.options = tuple(names), options
+        origins = origins or locate(names, options)
+        first = Path(names[0]).absolute().name or names[0] if names and names[0] != "-" else origins[0].name
+        self.name = first if len(names) < 2 else f"{first} and {len(names) - 1} more"
+        self.source = Source(self.name, origins, options)
+        self._journals = [Journal(each.key, each.home, options.workspace) for each in origins]
+        self.curation = Curation(self.source, () if options.raw else self._journals)
+        self.reader = reader or Reader()
+        self.reader = reader or self._find_reader()
+
+    @property
+    def format(self) -> Format | None:
+        return self.reader.format
+
+    def _find_reader(self) -> Reader:
+        given, forgets = self.options.map, self.options.map == ("none",)
+        columns = (
+            () if forgets else mapping.parse_mapping(given) or mapping.recall(self._journals[0].mapping_file)
+        )
+        if not (sample := self.sample()):
+            first = self.row_at(0)
+            opening = clip(original_text(first.raw).strip(), 40)
+            raise InputError(
+                f"{self.name} holds no rows that can be read: in “{opening}”, {first.issues[0].reason}."
+            )
+        media_dir = self.options.media_dir and self.options.media_dir.resolve()
+        reader = reader_for(sample, self.options.format, columns, media_dir)
+        if given and not forgets and not reader.format:
+            raise InputError("The mapped columns make no example; map a prompt and a response, or a text.")
+        for journal in self._journals if given else ():
+            mapping.remember(journal.mapping_file, columns)
+        return reader
+
+    def sample(self) -> list[Record]:
+        """Records from the start and, as far as they can be reached at once, from all over."""
+        rows = list(
+            islice(
+                (raw for each in self.source.slices(0, _DETECTION_ROWS) for raw in each.read()),
+                _DETECTION_ROWS,
+            )
+        )
+        parts: list[Part] = self.source.parts[:: -(-len(self.source.parts) // _PROBED_FILES)]
+        if spread := [
+            raw for part in parts if part.origin.home for raw in part.probes(_DETECTION_ROWS // len(parts))
+        ]:
+            rows = rows[: _DETECTION_ROWS // 10] + spread
+        return [record for raw in rows if (record := Row(0, 0, raw, self.reader).record) is not None]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(key for record in self.sample() for key in record))
 
     def spread(self, rows: int) -> Iterator[Row]:
         """About this many rows, evenly spaced over what has been indexed, dropped or not."""
         self.source.reach(rows)
         return map(self.row_at, range(0, len(self.source), max(len(self.source) // rows, 1)))
 
-    def _sample(self) -> list[Record]:
-        return [row.record for row in self.spread(_DETECTION_ROWS) if row.record is not None]
-
-    def _detect(self) -> Format | None:
-        if not (records := self._sample()):
-            raise InputError(f"{self.path} holds no JSON rows: {self.row_at(0).issues[0].reason}.")
-        return formats.detect(records)
-
     def require_format(self) -> Format:
         if self.format is None:
-            fields = clip(", ".join(dict.fromkeys(key for record in self._sample() for key in record)), 120)
-            raise InputError(f"The fields of {self.name} ({fields}) match no known format.")
+            names = self.columns
+            raise InputError(
+                f"The columns of {self.name} ({clip(', '.join(names), 120)}) match no known format; "
+                "say what they mean, as in --map prompt=COLUMN,response=COLUMN or --map text=COLUMN."
+            )
         return self.format
+
+    def reopened(self, **changes: Any) -> "Dataset":
+        """The same names as they are now, perhaps with other options."""
+        kept = [part.origin for part in self.source.parts]
+        return Dataset(
+            self.names, replace(self.options, **changes), None if all(each.home for each in kept) else kept
+        )
 
     def load(self, progress: Progress = SILENT) -> None:
         """Finish the index and take in the journal's latest decisions."""
@@ -101,10 +170,9 @@ class Dataset:
         return (row if row.record is None else row.record for row in self.rows())
 
     def rows(self, progress: Progress = SILENT) -> Iterator[Row]:
-        batches = self.batches(progress)
-        for done, batch in enumerate(batches.items):
-            progress.update("reading", done, batches.count)
+        for batch in self.batches(progress):
             yield from batch
+            progress.update("reading", batch.done, 1)
 
     def records(self) -> Iterator[Record]:
         """The curated rows that are JSON objects. Others are left out, with a warning."""
@@ -124,19 +192,23 @@ class Dataset:
         return self.row_at(self.source.position(number))
 
     def row_at(self, position: int) -> Row:
+        self.source.reach(position + 1)
         return next(self._batch(self.source.slice(position, position + 1)).with_dropped())
 
     def _batch(self, rows: Slice) -> Batch:
         span = rows.start, rows.start + len(rows.numbers)
-        return Batch(rows, self.format, self.curation.ledger.states_in(*span), self.curation.rewrites(*span))
+        return Batch(rows, self.reader, self.curation.ledger.states_in(*span), self.curation.rewrites(*span))
 
-    def batches(self, progress: Progress = SILENT) -> Batches[Batch]:
-        self.load(progress)
-        slices = self.source.slices(0, len(self.source))
-        return Batches(map(self._batch, slices.items), slices.count, slices.size)
+    def batches(self, progress: Progress = SILENT, rows: int = SLICE_ROWS) -> Iterator[Batch]:
+        self.curation.refresh(progress)
+        return map(self._batch, self.source.slices(rows=rows))
 
-    def map(self, function: Callable[[Batch], R], stage: str, progress: Progress = SILENT) -> Iterator[R]:
-        return batch_map(function, self.batches(progress), stage, progress)
+    def map(
+        self, function: Callable[[Batch], R], stage: str, progress: Progress = SILENT, *, cost: float = 1
+    ) -> Iterator[R]:
+        """`cost` compares the work on a row with that of reading it. Cheap work comes in larger batches."""
+        batches = self.batches(progress, SLICE_ROWS * (4 if cost < 1 else 1))
+        return batch_map(function, batches, cost * self.source.size, stage, progress)
 
     def apply(self, proposal: Proposal, progress: Progress = SILENT) -> None:
         """Save the proposal's changes as one undo step."""
@@ -157,42 +229,33 @@ class Dataset:
 
     def swap(self, rows: int | Iterable[int], reason: str = "") -> None:
         """Exchange the chosen and rejected replies of pairs."""
-        self.apply(self.propose_swap(rows, reason))
-
-    def propose_swap(self, rows: int | Iterable[int], reason: str = "") -> Proposal:
-        proposal = propose(Verb.SWAP, rows, reason)
-        return Proposal(
-            proposal.label, [each._replace(record=self._swapped(each.row)) for each in proposal.changes]
-        )
-
-    def _swapped(self, row: int) -> Record:
-        fields = Fields(self.row(row).record or {})
-        if not self.format or not self.format.swap or not self.format.fits(fields):
-            raise InputError(f"Row {row:,} is not a preference pair.")
-        return self.format.swap(fields)
+        self.apply(propose_swap(map(self.row, rows if isinstance(rows, Iterable) else [rows]), reason))
 
     def undo(self) -> str | None:
         """Take back your latest step, and return its label."""
-        return step.label if (step := self.curation.undo()) else None
+        return action.label if (action := self.curation.undo()) else None
 
     def redo(self) -> str | None:
-        return step.label if (step := self.curation.redo()) else None
+        return action.label if (action := self.curation.redo()) else None
 
     def decisions(self, row: int) -> list[Decision]:
         return self.curation.decisions(self.row(row).position)
 
+    def tags(self) -> dict[int, list[str]]:
+        """The tags of each position that has any."""
+        self.curation.refresh()
+        return {
+            position: [reason for verb, reason, *_ in self.curation.decisions(position) if verb is Verb.TAG]
+            for position in self.curation.ledger.where(State.TAGGED).tolist()
+        }
+
     def tagged(self, tag: str) -> list[int]:
         """The numbers of the rows that have this tag."""
-        self.load()
-        return [
-            self.source.number(position)
-            for position in self.curation.ledger.where(State.TAGGED).tolist()
-            if any(each[:2] == (Verb.TAG, tag) for each in self.curation.decisions(position))
-        ]
+        return [self.row_at(position).number for position, tags in self.tags().items() if tag in tags]
 
     def view_note(self) -> str:
         """One line on how the journal changes what is read, or nothing if it does not."""
-        self.load()
+        self.curation.refresh()
         ledger = self.curation.ledger
         changed = {state: len(ledger.where(state)) for state in (State.DROPPED, State.EDITED, State.SWAPPED)}
         notes = [f"{rows:,} {str(state.name).lower()}" for state, rows in changed.items() if rows]
@@ -200,49 +263,53 @@ class Dataset:
             notes.append(f"{count(ledger.orphans, 'decision')} on rows no longer in the file")
         return f"Curated view of {self.name}: {', '.join(notes)}; --raw ignores this." if notes else ""
 
+    def notes(self) -> list[str]:
+        """What someone should know about how this is read."""
+        files, columns = [part.origin.name for part in self.source.parts], self.reader.mapping
+        return [
+            *(
+                [f"Reading {len(files):,} files: {clip(', '.join(files), 200)}"]
+                if len(files) > len(self.names) > 0
+                else []
+            ),
+            *(
+                [f"Mapped columns: {', '.join(map('='.join, columns))}; --map none forgets this."]
+                if columns
+                else []
+            ),
+            *filter(None, [self.view_note()]),
+        ]
+
     def shell_words(self) -> list[str]:
         """How a command names this view."""
-        path = str(self.path)
-        return [shlex.quote(f"./{path}" if path.startswith("-") else path), *as_flags(self.options)]
+        names = (f"./{name}" if name.startswith("-") and name != "-" else name for name in self.names)
+        return [*map(shlex.quote, names), *as_flags(self.options)]
+
+    def to_arrow(self) -> Any:
+        from soup_tui.engine.data.tables import to_table
+
+        return to_table(self.records, self.source.parts[0].schema())
 
     def to_polars(self) -> "polars.DataFrame":
         import polars
 
-        from soup_tui.engine.data.tables import to_arrow
+        from soup_tui.engine.data.arrow_values import without_extensions
 
-        return polars.DataFrame(to_arrow(self.records))
+        return polars.DataFrame(without_extensions(self.to_arrow()))
 
     def to_hf(self) -> "datasets.Dataset":
         import datasets
 
-        from soup_tui.engine.data.tables import to_arrow
-
-        return datasets.Dataset(to_arrow(self.records))
+        return datasets.Dataset(self.to_arrow())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path.absolute(), self.options, self.source.stamp)
+        origins = [part.origin for part in self.source.parts]
+        if any(isinstance(origin, Table) for origin in origins):
+            self.source.scan()
+        if self.source.has_changed():
+            raise SourceChangedError(f"{self.name} changed on disk since it was opened.")
+        return Dataset, (self.names, self.options, origins, self.reader)
 
     def __repr__(self) -> str:
         described = self.format.name if self.format else "no format"
         return f"<Dataset {self.name}: {described}, {count(len(self), 'row')}>"
-
-
-def _reopen(path: Path, options: OpenOptions, stamp: str) -> Dataset:
-    data = Dataset(path, options)
-    if data.source.stamp != stamp:
-        raise SourceChangedError(f"{data.name} changed on disk since it was opened.")
-    return data
-
-
-def propose(verb: Verb, rows: int | Iterable[int], reason: str = "") -> Proposal:
-    numbers = [operator.index(row) for row in (rows if isinstance(rows, Iterable) else [rows])]
-    label = f"{verb} row {numbers[0]:,}" if len(numbers) == 1 else f"{verb} {count(len(numbers), 'row')}"
-    return Proposal(label, [Change(number, verb, reason) for number in numbers])
-
-
-def propose_edit(row: int, record: Record, reason: str = "") -> Proposal:
-    try:
-        decode(encode(record))
-    except (RowError, TypeError, ValueError) as error:
-        raise InputError(f"The edit of row {row:,} cannot be saved: {error}.") from None
-    return Proposal(f"edit row {row:,}", [Change(row, Verb.EDIT, reason, record)])

@@ -12,6 +12,12 @@ class Kind(StrEnum):
     LABELLED = "labelled"
     COMPLETION = "completion"
     TEXT = "text"
+    PROMPT = "prompt"
+    EMBEDDING = "embedding"
+    ASR = "asr"
+    PRM = "prm"
+    SEGMENTS = "segments"
+    PRE_TOKENIZED = "pre_tokenized"
 
 
 class Role(StrEnum):
@@ -21,37 +27,48 @@ class Role(StrEnum):
     TOOL = "tool"
 
 
-class Text(Struct, frozen=True):
+Extra = dict[str, Any]
+_NO_FIELDS: Extra = {}
+
+
+class Text(Struct, frozen=True, gc=False):
+    """`input_at` is where Alpaca's input begins, so that it can be told from the instruction again."""
+
     text: str
+    input_at: int | None = None
+    extra: Extra | None = None
 
 
-class Reasoning(Struct, frozen=True):
+class Reasoning(Struct, frozen=True, gc=False):
     text: str
+    extra: Extra | None = None
 
 
-class ToolCall(Struct, frozen=True):
+class ToolCall(Struct, frozen=True, gc=False):
     name: str
     arguments: dict[str, Any]
     id: str | None = None
+    extra: Extra | None = None
 
 
-class Media(Struct, frozen=True):
+class Media(Struct, frozen=True, gc=False):
     """An image, audio or video part. `source` is a path or URL, or whatever else the row holds."""
 
     kind: str
     source: Any
+    extra: Extra | None = None
 
 
 Part = Text | Reasoning | ToolCall | Media
 
 
-class Turn(Struct, frozen=True):
+class Turn(Struct, frozen=True, gc=False):
     """`train` is the message's own loss flag. `extra` holds its other fields, such as a tool result's id."""
 
     role: Role
     parts: tuple[Part, ...]
     train: bool | None = None
-    extra: dict[str, Any] = {}
+    extra: Extra = {}
 
     @property
     def text(self) -> str:
@@ -72,8 +89,17 @@ class Turn(Struct, frozen=True):
 Turns = tuple[Turn, ...]
 
 
-class Example(Struct, frozen=True):
-    """In a pair, `turns` is the prompt. Plain text is one assistant turn, as all of it is trained."""
+class Tokens(Struct, frozen=True):
+    input_ids: list[int]
+    labels: list[int] | None
+
+
+class Example(Struct, frozen=True, gc=False):
+    """What is trained is an assistant turn, so plain text is one, and so is a trained segment.
+
+    In a pair, `turns` is the prompt. For embeddings it is the anchor, `chosen` holds the positives and
+    `rejected` the negatives. `joined` sides continue their prompt's text, with no chat template.
+    """
 
     kind: Kind
     turns: Turns
@@ -81,7 +107,11 @@ class Example(Struct, frozen=True):
     rejected: Turns = ()
     label: bool | None = None
     tools: tuple[dict[str, Any], ...] = ()
-    extra: dict[str, Any] = {}
+    extra: Extra = {}
+    joined: bool = False
+    score: float | None = None
+    step_labels: tuple[bool, ...] = ()
+    tokens: Tokens | None = None
 
     @property
     def all_turns(self) -> Turns:
@@ -89,12 +119,18 @@ class Example(Struct, frozen=True):
 
     @property
     def characters(self) -> int:
-        return sum(len(turn.reasoning) + len(turn.text) for turn in self.all_turns)
+        return sum(
+            [len(p.text) for turn in self.all_turns for p in turn.parts if isinstance(p, Text | Reasoning)]
+        )
 
     @property
     def media(self) -> list[Media]:
         return [part for turn in self.all_turns for part in turn.parts if isinstance(part, Media)]
 
+    def text_of(self, role: Role) -> str:
+        """Everything that one role says. Of a pair, the chosen side."""
+        return "\n".join([turn.text for turn in self.turns + self.chosen if turn.role is role])
 
-def said(role: Role, text: str) -> Turn:
-    return Turn(role, (Text(text),))
+
+def said(role: Role, text: str, extra: Extra | None = None) -> Turn:
+    return Turn(role, (Text(text),), None, extra or _NO_FIELDS)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from soup_tui.engine.data.embedded import embedded_list
 from soup_tui.engine.data.records import Record, type_name
 from soup_tui.engine.findings import RowError
 
@@ -52,6 +53,13 @@ class Fields:
         if value is not None and not isinstance(value, str):
             raise wrong_type(self.find(*names) or names[0], value, "text")
         return value or ""
+
+    def items(self, *names: str, required: bool = True) -> list[Any]:
+        """A list, which a table may hold as text."""
+        value = self.need(*names) if required else self.take(*names) or []
+        if not isinstance(parsed := embedded_list(value) if isinstance(value, str) else value, list):
+            raise wrong_type(self.find(*names) or names[0], value, "a list")
+        return parsed
 
     def rest(self) -> Record:
         return {key: value for key, value in self.record.items() if key not in self.taken}

@@ -1,10 +1,12 @@
 """Reads messages, in any of their dialects, into turns."""
 
 import json
+import re
 from typing import Any
 
 from msgspec.structs import replace
 
+from soup_tui.engine.data.embedded import embedded_list, embedded_messages
 from soup_tui.engine.data.example import Media, Part, Reasoning, Role, Text, ToolCall, Turn, Turns, said
 from soup_tui.engine.data.fields import Fields, plain_name, wrong_type
 from soup_tui.engine.data.records import MOST_LEVELS, encode, too_deep
@@ -20,10 +22,14 @@ _ROLES = {
 }
 _CALL_ROLES = ("function_call", "tool_call")
 _MEDIA_KINDS = ("image", "audio", "video")
+_PLACEHOLDER = re.compile("<(image|audio|video)>")
 _FLAGS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 
 
 def read_turns(messages: Any, name: str) -> Turns:
+    is_embedded = isinstance(messages, str) and messages.lstrip().startswith("[")
+    if is_embedded and (messages := embedded_list(messages)) is None:
+        raise RowError("wrong_type", f"{name} is text that is neither JSON nor a Python list")
     if not isinstance(messages, list):
         raise wrong_type(name, messages, "a list of messages")
     return tuple([read_turn(message) for message in messages])
@@ -84,16 +90,22 @@ def _content(content: Any, role: Role) -> list[Part]:
 def _typed_part(fields: Fields) -> list[Part]:
     kind = fields.text("type")
     if kind in ("text", "input_text", "output_text"):
-        return [Text(fields.text("text", "value"))]
+        return [Text(fields.text("text", "value"), extra=_others(fields))]
     if kind in ("reasoning", "thinking"):
-        return [Reasoning(fields.text("text", "value", kind))]
+        return [Reasoning(fields.text("text", "value", kind), _others(fields))]
     if kind in ("tool_call", "tool_use"):
         return [*_calls(fields.take("value") or fields.record)]
     for media in _MEDIA_KINDS:
         if media in kind:
-            source = fields.take(kind, media, "url", "path", "value")
-            return [Media(media, source.get("url", source) if isinstance(source, dict) else source)]
+            source, details = fields.take(kind, media, "url", "path", "value"), {}
+            if isinstance(source, dict) and "url" in source:
+                source, details = source["url"], {key: value for key, value in source.items() if key != "url"}
+            return [Media(media, source, details | (_others(fields) or {}) or None)]
     raise RowError("wrong_type", f'a message has a part of the unknown type "{clip(kind, 40)}"')
+
+
+def _others(fields: Fields) -> dict[str, Any] | None:
+    return {key: value for key, value in fields.rest().items() if value is not None} or None
 
 
 def _calls(value: Any) -> list[ToolCall]:
@@ -105,11 +117,15 @@ def _call(item: Any) -> ToolCall:
     function = item.get("function") or item if isinstance(item, dict) else item
     if not isinstance(function, dict) or not isinstance(function.get("name"), str) or not function["name"]:
         raise RowError("tool_call", "a tool call has no name")
-    given = Fields(function).take("arguments", "parameters", "input")
+    outer = Fields(item)
+    inner = outer if function is item else Fields(function)
+    given = inner.take("arguments", "parameters", "input")
     arguments = _embedded_json(given, "a tool call's arguments field") if given else {}
     if not isinstance(arguments, dict):
         raise wrong_type("a tool call's arguments field", arguments, "an object")
-    return ToolCall(function["name"], arguments, None if item.get("id") is None else str(item["id"]))
+    name, identifier, *_ = inner.take("name"), outer.take("id"), outer.take("type"), outer.take("function")
+    others = (_others(inner) or {}) | (_others(outer) or {})
+    return ToolCall(name, arguments, None if identifier is None else str(identifier), others or None)
 
 
 def _embedded_json(value: Any, name: str) -> Any:
@@ -140,21 +156,39 @@ def read_tools(fields: Fields) -> tuple[dict[str, Any], ...]:
 
 def with_context(fields: Fields, turns: Turns) -> Turns:
     """Add what a row keeps in columns of their own: a system prompt, earlier exchanges and media."""
-    if history := fields.take("history"):
-        if not isinstance(history, list) or not all(map(_is_exchange, history)):
+    if history := fields.items("history", required=False):
+        if not all(map(_is_exchange, history)):
             raise RowError("wrong_type", "history is not a list of [prompt, reply] pairs")
         roles = (Role.USER, Role.ASSISTANT)
         earlier = tuple(said(role, text) for pair in history for role, text in zip(roles, pair, strict=True))
         opening = 1 if turns and turns[0].role is Role.SYSTEM else 0
         turns = turns[:opening] + earlier + turns[opening:]
-    if turns and turns[0].role is not Role.SYSTEM:
-        system = fields.text("system", "system_prompt", required=False)
+    if fields.find("system", "system_prompt") and turns and turns[0].role is not Role.SYSTEM:
+        system = fields.text("system", "system_prompt")
         turns = (said(Role.SYSTEM, system), *turns) if system else turns
-    asker = next((index for index, turn in enumerate(turns) if turn.role is Role.USER), None)
-    if asker is not None and (media := _media_columns(fields)):
-        turn = replace(turns[asker], parts=(*media, *turns[asker].parts))
-        turns = (*turns[:asker], turn, *turns[asker + 1 :])
-    return turns
+    return _with_media(turns, media) if (media := _media_columns(fields)) else turns
+
+
+def _with_media(turns: Turns, media: list[Media]) -> Turns:
+    """Each file takes the place of its mark, such as <image>. Without marks, they lead the first question."""
+    marks = [kind for turn in turns for kind in _PLACEHOLDER.findall(turn.text)]
+    if sorted(marks) == sorted(each.kind for each in media):
+        waiting = {kind: iter([each for each in media if each.kind == kind]) for kind in _MEDIA_KINDS}
+
+        def placed(part: Part) -> list[Part]:
+            if not isinstance(part, Text) or len(pieces := _PLACEHOLDER.split(part.text)) == 1:
+                return [part]
+            return [
+                next(waiting[piece]) if odd % 2 else Text(piece) for odd, piece in enumerate(pieces) if piece
+            ]
+
+        return tuple(
+            replace(turn, parts=tuple(new for part in turn.parts for new in placed(part))) for turn in turns
+        )
+    asker = next((index for index, turn in enumerate(turns) if turn.role is Role.USER), 0)
+    return tuple(
+        replace(turn, parts=(*media, *turn.parts)) if i == asker else turn for i, turn in enumerate(turns)
+    )
 
 
 def _is_exchange(pair: Any) -> bool:
@@ -165,6 +199,8 @@ def _media_columns(fields: Fields) -> list[Media]:
     media = []
     for kind in _MEDIA_KINDS:
         sources = fields.take(kind, kind + "s") or []
+        if isinstance(sources, str) and isinstance(listed := embedded_list(sources), list):
+            sources = listed
         media += [Media(kind, source) for source in (sources if isinstance(sources, list) else [sources])]
     return media
 
@@ -172,21 +208,36 @@ def _media_columns(fields: Fields) -> list[Media]:
 def read_prompt(fields: Fields) -> Turns:
     """What leads up to a reply that is kept in a column of its own, or nothing if the row has no prompt."""
     if fields.find("instruction"):
-        return (said(Role.USER, join_input(fields)),)
-    name = fields.find("prompt", "messages", "conversations", "question", "query", "input")
-    prompt = None if name is None else fields.take(name)
-    if isinstance(prompt, str):
-        return (said(Role.USER, prompt),)
-    return () if name is None else read_turns(prompt, name)
+        return (
+            instruction_turn(fields.text("instruction"), fields.text("input", "context", required=False)),
+        )
+    name = fields.find("prompt", "messages", "conversations", "question", "query", "problem", "input")
+    if name is None:
+        return ()
+    prompt = fields.take(name)
+    if (
+        isinstance(prompt, str)
+        and name not in ("messages", "conversations")
+        and not embedded_messages(prompt)
+    ):
+        # A question about a passage cannot be answered without it.
+        passage = fields.peek("context", "input")
+        is_apart = isinstance(passage, str) and passage not in prompt
+        return (instruction_turn(prompt, fields.text("context", "input") if is_apart else ""),)
+    return read_turns(prompt, name)
 
 
 def read_reply(fields: Fields, *names: str) -> Turns:
-    reply = fields.need(*names)
-    if isinstance(reply, str):
+    reply, name = fields.need(*names), fields.find(*names) or names[0]
+    if isinstance(reply, str) and not embedded_messages(reply):
         return (said(Role.ASSISTANT, reply),)
-    return read_turns([reply] if isinstance(reply, dict) else reply, names[0])
+    if not isinstance(reply, str | list | dict):
+        raise wrong_type(name, reply, "text")
+    return read_turns([reply] if isinstance(reply, dict) else reply, name)
 
 
-def join_input(fields: Fields) -> str:
-    instruction, context = fields.text("instruction"), fields.text("input", "context", required=False)
-    return f"{instruction}\n{context}" if instruction and context else instruction or context
+def instruction_turn(instruction: str, context: str) -> Turn:
+    if not context:
+        return said(Role.USER, instruction)
+    opening = instruction and instruction + "\n"
+    return Turn(Role.USER, (Text(opening + context, len(opening)),))

@@ -12,12 +12,14 @@ from soup_tui.engine.findings import RowError
 
 Record = dict[str, Any]
 
+BOM = b"\xef\xbb\xbf"
 MOST_BYTES = 64 << 20
 MOST_LEVELS = 100
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _JSON_TYPES = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
+_BROKEN = b"\x1e"
 _strict = msgspec.json.Decoder().decode
 
 
@@ -31,7 +33,18 @@ class Lenient(dict[str, Any]):
     had_constant = False
 
 
+def broken_line(check: str, reason: str, text: bytes) -> bytes:
+    """How a container passes on a row that it could not read."""
+    return _BROKEN.join([b"", check.encode(), reason.encode(), b" ".join(text[:4096].splitlines())]) + b"\n"
+
+
+def original_text(raw: bytes) -> str:
+    return (raw.split(_BROKEN, 3)[-1] if raw.startswith(_BROKEN) else raw).decode(errors="backslashreplace")
+
+
 def decode(raw: bytes) -> Record:
+    if raw.startswith(_BROKEN) and raw.count(_BROKEN) >= 3:
+        raise RowError(*raw.decode(errors="replace").split(_BROKEN.decode())[1:3])
     if isinstance(raw, Oversized):
         raise RowError("record_size", f"the record is larger than the limit of {MOST_BYTES >> 20} MiB")
     if too_deep(raw):
@@ -53,6 +66,10 @@ def _decode_leniently(raw: bytes) -> Any:
     except UnicodeDecodeError:
         raise RowError("invalid_text", "the record is not UTF-8 text") from None
     except json.JSONDecodeError as error:
+        if b"}\r{" in raw:
+            raise RowError(
+                "invalid_json", "lines end with a carriage return alone, not a line feed"
+            ) from None
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         raise RowError(
             "invalid_json", f"the record is not valid JSON ({cause[0].lower()}{cause[1:]})"

@@ -2,55 +2,65 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from soup_tui.engine.curation.decision import State
-from soup_tui.engine.data import formats
 from soup_tui.engine.data.example import Example
-from soup_tui.engine.data.fields import Fields
-from soup_tui.engine.data.formats import Format
-from soup_tui.engine.data.records import Record, decode
-from soup_tui.engine.data.scanners import BOM
-from soup_tui.engine.data.source import Slice
-from soup_tui.engine.data.usability import issues_of
+from soup_tui.engine.data.reader import Reader
+from soup_tui.engine.data.records import BOM, Record, decode
+from soup_tui.engine.data.sources.slices import Slice
+from soup_tui.engine.data.usability import issues_of, media_issues
 from soup_tui.engine.findings import Issue, RowError
+
+_UNREAD: Any = object()
+_UNTOUCHED, _DROPPED = State.UNTOUCHED, State.DROPPED.value
 
 
 class Row:
     """A record as curated. Reading never raises: what cannot be read is None, and `issues` says why."""
 
-    def __init__(self, position: int, number: int, raw: bytes, reader: Format | None, state: State) -> None:
-        self.position = position
-        self.number = number
-        self.raw = raw
-        self.state = state
-        self._format = reader
-        self._failure: Issue | None = None
+    __slots__ = ("_example", "_folder", "_issues", "_record", "number", "position", "raw", "reader", "state")
 
-    @cached_property
+    def __init__(
+        self,
+        position: int,
+        number: int,
+        raw: bytes,
+        reader: Reader,
+        state: State = _UNTOUCHED,
+        folder: Path | None = None,
+        plain: Example | None = None,
+    ) -> None:
+        self.position, self.number, self.raw, self.state = position, number, raw, state
+        self.reader, self._folder = reader, folder
+        self._record: Record | None = _UNREAD
+        self._example: Example | None = plain or _UNREAD
+        self._issues: list[Issue] | None = [] if plain else None
+
+    @property
     def record(self) -> Record | None:
-        try:
-            return decode(self.raw)
-        except RowError as error:
-            self._failure = error.issue
-            return None
+        if self._record is _UNREAD:
+            try:
+                self._record = decode(self.raw)
+            except RowError as error:
+                self._record, self._issues = None, [error.issue]
+        return self._record
 
-    @cached_property
+    @property
     def example(self) -> Example | None:
-        if self.record is None:
-            return None
-        try:
-            return read_example(self.record, self._format)
-        except RowError as error:
-            self._failure = error.issue
-            return None
+        if self._example is _UNREAD:
+            try:
+                self._example = None if self.record is None else self.reader.read(self.record)
+            except RowError as error:
+                self._example, self._issues = None, [error.issue]
+        return self._example
 
-    @cached_property
+    @property
     def issues(self) -> list[Issue]:
-        if self.example is not None:
-            return issues_of(self.example)
-        assert self._failure
-        return [self._failure]
+        if self._issues is None and (example := self.example):
+            self._issues = issues_of(example) + media_issues(example, self.reader.media_dir, self._folder)
+        return self._issues or []
 
     @property
     def usable(self) -> bool:
@@ -60,24 +70,20 @@ class Row:
     def dropped(self) -> bool:
         return State.DROPPED in self.state
 
-    def one_line(self) -> bytes:
-        """The record's own bytes, less the indentation of a JSON file and a byte-order mark left by `cat`."""
-        raw = self.raw.removeprefix(BOM)
-        if b"\n" not in raw:
-            return raw
-        lines = (line.strip() for line in raw.split(b"\n"))
-        return b"".join(line + b" " if line.endswith(b",") else line for line in lines)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Row, (self.position, self.number, self.raw, self.reader, self.state, self._folder)
 
     def __repr__(self) -> str:
         return f"<Row {self.number}: {self.issues[0].reason if self.issues else 'usable'}>"
 
 
-def read_example(record: Record, expected: Format | None = None) -> Example:
-    fields = Fields(record)
-    reader = formats.reader_for(fields, expected) if expected else formats.fitting(fields)
-    if reader is None:
-        raise RowError("unknown_format", "the fields match no known format")
-    return reader.read(fields)
+def one_line(raw: bytes) -> bytes:
+    """A record's own bytes, less the indentation of a JSON file and a byte-order mark left by `cat`."""
+    raw = raw.removeprefix(BOM)
+    if b"\n" not in raw:
+        return raw
+    lines = (line.strip() for line in raw.split(b"\n"))
+    return b"".join(line + b" " if line.endswith(b",") else line for line in lines)
 
 
 @dataclass(frozen=True)
@@ -85,15 +91,51 @@ class Batch:
     """Consecutive rows with their decisions. Iterating gives those of the curated view."""
 
     slice: Slice
-    format: Format | None
+    reader: Reader
     states: dict[int, int]
     rewrites: dict[int, bytes]
+
+    @property
+    def done(self) -> float:
+        return self.slice.done
+
+    def raws(self) -> list[bytes]:
+        """Every record, dropped or not, as edited."""
+        raws = self.slice.read()
+        for position, raw in self.rewrites.items():
+            raws[position - self.slice.start] = raw
+        return raws
+
+    def plain(self, raws: list[bytes]) -> list[Any]:
+        """For each record, its format's plain struct or None. One that has a struct has no issue."""
+        shortcut = None if self.slice.is_oversized else self.reader.shortcut
+        return shortcut.decode_all(raws) if shortcut else [None] * len(raws)
+
+    def dropped(self) -> set[int]:
+        """Indexes into this batch."""
+        return {position - self.slice.start for position, state in self.states.items() if state & _DROPPED}
+
+    def row(self, index: int, raw: bytes, plain: Any = None) -> Row:
+        position, shortcut = self.slice.start + index, plain and self.reader.shortcut
+        state = State(self.states[position]) if position in self.states else _UNTOUCHED
+        example = shortcut.example(plain) if shortcut else None
+        return Row(
+            position, self.slice.numbers[index], raw, self.reader, state, self.slice.extent.folder, example
+        )
 
     def __iter__(self) -> Iterator[Row]:
         return (row for row in self.with_dropped() if not (row.state and row.dropped))
 
     def with_dropped(self) -> Iterator[Row]:
-        rows = zip(self.slice.numbers, self.slice.read(), strict=True)
-        for position, (number, raw) in enumerate(rows, self.slice.start):
-            state = State(self.states[position]) if position in self.states else State.UNTOUCHED
-            yield Row(position, number, self.rewrites.get(position, raw), self.format, state)
+        raws = self.raws()
+        return map(self.row, range(len(raws)), raws, self.plain(raws))
+
+    def suspects(self) -> tuple[int, list[Row]]:
+        """How many curated rows are plain, and the others."""
+        raws, dropped = self.raws(), self.dropped()
+        odd = [
+            self.row(i, raws[i])
+            for i, plain in enumerate(self.plain(raws))
+            if plain is None and i not in dropped
+        ]
+        return len(raws) - len(dropped) - len(odd), odd

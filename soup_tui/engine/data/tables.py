@@ -1,30 +1,63 @@
 """Records to Arrow, without the type inference that changes values."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
-from soup_tui.engine.data.records import Record, encode, has_surrogate
+from soup_tui.engine.data.arrow_values import column_of, values_of
+from soup_tui.engine.data.records import Record, has_surrogate
 
 # What the values of one field have in common: None (only nulls so far), a scalar's Python type,
 # [item shape], {key: shape}, or _MIXED.
 Shape = Any
 _MIXED = "mixed"
 _SCALARS = {str: pa.large_string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+# In these, the order of keys and a null both mean something, which a struct would not keep.
+_FREE_FORM = ("arguments", "parameters")
+_MOST_KEYS = 256
 _ROWS_PER_BATCH = 4096
 
 
-def to_arrow(records: Callable[[], Iterable[Record]]) -> pa.Table:
-    """Read the records twice: for shape, then values. A field of mixed types becomes JSON text."""
-    shape: dict[str, Shape] = {}
-    for record in records():
-        _widen(shape, record)
-    schema = pa.schema([(key, _arrow_type(each)) for key, each in shape.items()])
-    rows = ({key: _fit(value, shape[key]) for key, value in record.items()} for record in records())
-    chunks = iter(lambda: list(islice(rows, _ROWS_PER_BATCH)), [])
-    return pa.Table.from_batches([pa.RecordBatch.from_pylist(chunk, schema) for chunk in chunks], schema)
+def to_batches(records: Callable[[], Iterable[Record]], original: Any = None) -> tuple[Any, Iterator[Any]]:
+    """Read the records twice: for their types, then their values. A field of mixed types is stored as JSON.
+
+    A column keeps its type in the `original` schema for as long as all its values fit that.
+    """
+
+    def chunks() -> Iterator[list[Record]]:
+        rows = iter(records())
+        return iter(lambda: list(islice(rows, _ROWS_PER_BATCH)), [])
+
+    shapes: dict[str, Shape] = {}
+    kept = {field.name: field.type for field in original or ()}
+    for chunk in chunks():
+        for record in chunk:
+            for name, value in record.items():
+                shapes[name] = _widen(shapes.get(name), value)
+        kept = {name: kind for name, kind in kept.items() if _fits([row.get(name) for row in chunk], kind)}
+    schema = pa.schema([(name, kept.get(name) or _arrow_type(shape)) for name, shape in shapes.items()])
+    if original is not None and schema == original:
+        schema = original  # Its metadata tells `datasets` which columns are images or class labels.
+    columns = (
+        [column_of([row.get(field.name) for row in chunk], field.type) for field in schema]
+        for chunk in chunks()
+    )
+    return schema, (pa.RecordBatch.from_arrays(arrays, schema=schema) for arrays in columns)
+
+
+def to_table(records: Callable[[], Iterable[Record]], original: Any = None) -> Any:
+    schema, batches = to_batches(records, original)
+    return pa.Table.from_batches(batches, schema)
+
+
+def _fits(values: list[Any], kind: Any) -> bool:
+    try:
+        return json.dumps(values_of(column_of(values, kind)), default=str) == json.dumps(values)
+    except (pa.ArrowException, ValueError, TypeError, KeyError, AttributeError, OverflowError):
+        return False
 
 
 def _widen(shape: Shape, value: Any) -> Shape:
@@ -33,8 +66,10 @@ def _widen(shape: Shape, value: Any) -> Shape:
     if isinstance(value, dict) and isinstance(shape, dict | None):
         shape = {} if shape is None else shape
         for key, item in value.items():
-            shape[key] = _widen(shape.get(key), item)
-        return shape
+            shape[key] = (
+                _MIXED if key in _FREE_FORM and isinstance(item, dict) else _widen(shape.get(key), item)
+            )
+        return shape if len(shape) <= _MOST_KEYS else _MIXED
     if isinstance(value, list) and isinstance(shape, list | None):
         shape = shape or [None]
         for item in value:
@@ -46,25 +81,11 @@ def _widen(shape: Shape, value: Any) -> Shape:
     return kind if shape in (None, kind) else _MIXED
 
 
-def _is_json_text(shape: Shape) -> bool:
-    return bool(shape in (_MIXED, {}))
-
-
-def _arrow_type(shape: Shape) -> pa.DataType:
-    if _is_json_text(shape):
-        return pa.large_string()
+def _arrow_type(shape: Shape) -> Any:
+    if shape in (_MIXED, {}):
+        return pa.json_()
     if isinstance(shape, dict):
         return pa.struct([(key, _arrow_type(each)) for key, each in shape.items()])
     if isinstance(shape, list):
         return pa.list_(_arrow_type(shape[0]))
     return pa.null() if shape is None else _SCALARS[shape]
-
-
-def _fit(value: Any, shape: Shape) -> Any:
-    if value is None:
-        return None
-    if _is_json_text(shape):
-        return encode(value).decode()
-    if isinstance(shape, dict):
-        return {key: _fit(item, shape[key]) for key, item in value.items()}
-    return [_fit(item, shape[0]) for item in value] if isinstance(shape, list) else value

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from soup_tui.engine.data.example import Example, Kind, Reasoning, Role, Text, Turn, Turns
+from soup_tui.engine.data.example import Example, Kind, Reasoning, Role, Text, Turn, Turns, said
 
 # Thai, Lao, Burmese, Khmer, kana and Han are written without spaces, so each character is a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -31,11 +31,14 @@ def words(text: str) -> list[str]:
 
 def sides_of(example: Example) -> Sides:
     turns = example.all_turns
-    if example.kind is Kind.PREFERENCE:
+    if example.kind in (Kind.PREFERENCE, Kind.EMBEDDING):
         prompt = tuple(turn for turn in example.turns if turn.role is not Role.SYSTEM)
         groups = {"prompt": prompt, "chosen": example.chosen, "rejected": example.rejected}
-    elif example.kind is Kind.TEXT:
-        groups = {"text": turns}
+        groups = {name: group for name, group in groups.items() if group or name == "prompt"}
+    elif example.kind in (Kind.TEXT, Kind.PROMPT):
+        groups = {"text": tuple(turn for turn in turns if turn.role is not Role.SYSTEM)}
+    elif example.tokens:
+        groups = {"text": (said(Role.ASSISTANT, " ".join(map(str, example.tokens.input_ids))),)}
     else:
         groups = {
             "prompt": tuple(turn for turn in turns if turn.role in (Role.USER, Role.TOOL)),
@@ -45,7 +48,18 @@ def sides_of(example: Example) -> Sides:
     untrained = [
         index for index, turn in enumerate(turns) if turn.train is False and turn.role is Role.ASSISTANT
     ]
-    setting = [example.label, example.tools, calls, [media.source for media in example.media], untrained]
+    setting: list[object] = [
+        example.label,
+        example.tools,
+        calls,
+        [media.source for media in example.media],
+        untrained,
+    ]
+    setting += [
+        example.step_labels,
+        example.score is not None and str(example.score),
+        example.tokens and example.tokens.labels,
+    ]
     # Where turns begin matters only when there are more than a question and its answer.
     layout = (
         [_outline(turn) for turn in turns]

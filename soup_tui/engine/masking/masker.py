@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 
 from soup_tui.engine.data.example import Example, Kind, Turns
-from soup_tui.engine.data.row import Row, read_example
+from soup_tui.engine.data.reader import Reader
+from soup_tui.engine.data.row import Row
 from soup_tui.engine.data.usability import issues_of
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.findings import Issue, RowError
@@ -79,7 +80,7 @@ class Masker:
         """One record's tokens. For a pair, `side` is chosen or rejected."""
         if side not in ("chosen", "rejected"):
             raise InputError(f"side must be chosen or rejected, not {side!r}.")
-        example = row if isinstance(row, Example) else read_example(dict(row))
+        example = row if isinstance(row, Example) else Reader().read(dict(row))
         [encoded] = self._tokenize([self._draft(example, issues_of(example))])
         if not encoded.sides:
             raise RowError(*encoded.issues[-1][:2])

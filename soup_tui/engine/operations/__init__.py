@@ -12,6 +12,6 @@ def names() -> list[str]:
     return [module.name for module in iter_modules(__path__)]
 
 
-def load(name: str) -> "Operation[Any, Any]":
-    operation: Operation[Any, Any] = getattr(import_module(f"{__name__}.{name}"), name)
+def load(name: str) -> "Operation[Any]":
+    operation: Operation[Any] = getattr(import_module(f"{__name__}.{name}"), name)
     return operation

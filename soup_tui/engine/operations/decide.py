@@ -3,25 +3,33 @@ from dataclasses import dataclass
 from typing import Literal
 
 from soup_tui.engine.curation.decision import Proposal, Verb
-from soup_tui.engine.data.dataset import Dataset, propose, propose_edit
+from soup_tui.engine.curation.proposals import propose, propose_edit, propose_swap
+from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.records import decode
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.findings import RowError
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
+from soup_tui.engine.query.select import Filter, Query, select
 from soup_tui.engine.result import Result
 from soup_tui.engine.work.progress import Progress
 
 
 @dataclass(frozen=True, kw_only=True)
-class DecideOptions:
+class _Decision:
     verb: Literal["drop", "keep", "swap", "tag", "edit"] = option("What to do; keep restores a dropped row.")
-    rows: tuple[int, ...] = option("Row numbers, with commas between them.", least=1)
+    rows: tuple[int, ...] = option("Row numbers, with commas between them.", (), least=1)
     reason: str = option("Why; for a tag, the tag.", "")
     record: str = option("For an edit, the row's new record as JSON.", "")
 
+
+@dataclass(frozen=True, kw_only=True)
+class DecideOptions(Filter, _Decision):
     def __post_init__(self) -> None:
-        if (self.verb == "edit") != bool(self.record) or (self.record and len(self.rows) > 1):
+        super().__post_init__()
+        if bool(self.rows) == bool(self.search or self.where):
+            raise InputError("Name the rows, or match them with search or where, and not both.")
+        if (self.verb == "edit") != bool(self.record) or (self.record and len(self.rows) != 1):
             raise InputError("An edit takes one row and its record, and no other verb takes a record.")
         if self.verb == "tag" and not self.reason:
             raise InputError("A tag needs its name, given as the reason.")
@@ -30,24 +38,31 @@ class DecideOptions:
     def of(cls, proposal: Proposal) -> "DecideOptions":
         """The options that repeat a proposal whose changes share a verb and a reason."""
         _, verb, reason, record = proposal.changes[0]
-        rows = tuple(change.row for change in proposal.changes)
-        edited = json.dumps(record) if verb is Verb.EDIT else ""
-        return cls(verb=verb.value, rows=rows, reason=reason, record=edited)
+        rows = tuple(dict.fromkeys(change.row for change in proposal.changes))
+        return cls(
+            verb=verb.value, rows=rows, reason=reason, record=json.dumps(record) if verb is Verb.EDIT else ""
+        )
 
 
 @Operation
 def decide(data: Dataset, options: DecideOptions, progress: Progress) -> Result:
     """Drop, keep, swap, tag or edit rows in the journal, as one undo step."""
-    rows = list(dict.fromkeys(options.rows))
+    rows, reason = list(dict.fromkeys(options.rows)), options.reason
+    if not rows:
+        query = Query(search=options.search, regex=options.regex, where=options.where)
+        rows = [
+            data.source.number(at)
+            for at in select(data, query, progress, with_dropped=options.verb == "keep")
+        ]
+        reason = reason or f"matched {options.where or options.search}"
     if options.verb == "edit":
         try:
-            record = decode(options.record.encode(errors="surrogateescape"))
+            proposal = propose_edit(rows[0], decode(options.record.encode(errors="surrogateescape")), reason)
         except RowError as error:
             raise InputError(f"The edit cannot be saved: {error}.") from None
-        proposal = propose_edit(rows[0], record, options.reason)
     elif options.verb == "swap":
-        proposal = data.propose_swap(rows, options.reason)
+        proposal = propose_swap(map(data.row, rows), reason)
     else:
-        proposal = propose(Verb(options.verb), rows, options.reason)
+        proposal = propose(Verb(options.verb), rows, reason)
     data.apply(proposal, progress)
-    return Result(rows=len(rows), summary=f"Saved: {proposal.label}.")
+    return Result(rows=len(rows), summary=f"Saved: {proposal.label}." if rows else "No row matches.")

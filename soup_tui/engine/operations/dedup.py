@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.output import check_target, write_rows
+from soup_tui.engine.data.output import WriteOptions, check_target, in_order, write
 from soup_tui.engine.duplicates.comparison import SPARED, Match, compare, propose_drops
 from soup_tui.engine.duplicates.matcher import Matcher
 from soup_tui.engine.duplicates.signatures import measure_rarity, sign
@@ -24,10 +24,9 @@ class Similarity:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DedupOptions(Similarity):
+class DedupOptions(WriteOptions, Similarity):
     show: int = option("Show this many of the weakest matches as word diffs.", 0, least=0)
     output: Path | None = option("Write the rows that are kept to this file.", None, short="-o")
-    force: bool = option("Replace the output if it exists.", False, short="-f")
     apply: bool = option("Drop the duplicates in the journal, as one undo step.", False)
 
 
@@ -89,19 +88,17 @@ def dedup(data: Dataset, options: DedupOptions, progress: Progress) -> DedupResu
     """
     data.require_format()
     if options.output:
-        check_target(data, options.output, force=options.force)
+        check_target(data, options.output, options)
     matches = _find(data, options.threshold, progress)
     rows, findings, proposal = len(data), _findings(matches), propose_drops(matches)
-    kept = rows - len(matches)
+    kept, passed = rows - len(matches), True
     summary = f"Found {count(len(matches), 'duplicate')} in {count(rows, 'row')}."
     if options.output:
-        dropped = {match.row for match in matches}
-        written = write_rows(
-            (row for row in data.rows(progress) if row.number not in dropped), options.output
+        written = write(
+            data, {options.output: in_order(data, progress, {match.row for match in matches})}, options
         )
-        findings += written.findings()
-        kept = written.usable
-        summary += f" Wrote {count(kept, 'row')} to {options.output}."
+        findings, kept, passed = [*findings, *written.findings], written.written, written.passed
+        summary += f" {written.summary}"
     if options.apply and matches:
         data.apply(proposal, progress)
         summary += " They are dropped in the journal."
@@ -112,6 +109,7 @@ def dedup(data: Dataset, options: DedupOptions, progress: Progress) -> DedupResu
         findings=findings,
         exhibits=[compare(data, match) for match in weakest],
         proposal=proposal,
+        passed=passed,
         kept=kept,
         dropped=len(matches),
         threshold=options.threshold,

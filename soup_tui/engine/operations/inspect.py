@@ -59,11 +59,13 @@ def inspect(data: Dataset, options: InspectOptions, progress: Progress) -> Inspe
         total.fields += census.fields
         total.turns += census.turns
         total.characters += census.characters
-    described = f"of {data.format.name}" if data.format else "in no known format"
+    described = (
+        f"of {data.format.name}" if data.format else "in no known format; --map says what its columns mean"
+    )
     return InspectResult(
         rows=total.tally.rows,
         summary=f"{data.name} has {count(total.tally.rows, 'row')} {described}.",
-        findings=total.tally.findings(),
+        findings=[each for each in total.tally.findings() if each.check != "unknown_format"],
         exhibits=list(islice(data.rows(), options.rows)),
         format=data.format.name if data.format else None,
         kind=data.format.kind.value if data.format else None,

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.errors import InputError
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
 from soup_tui.engine.result import Result
@@ -9,15 +10,24 @@ from soup_tui.engine.work.progress import Progress
 
 @dataclass(frozen=True, kw_only=True)
 class UndoOptions:
-    redo: bool = option("Bring back the step that was last undone.", False)
+    redo: bool = option("Bring back a step that was undone.", False)
+    step: int | None = option("The step's number in `data history`; by default, the latest.", None, least=1)
 
 
 @Operation
 def undo(data: Dataset, options: UndoOptions, progress: Progress) -> Result:
-    """Take back your latest step in the journal."""
-    data.curation.refresh(progress)
-    step = data.curation.redo() if options.redo else data.curation.undo()
-    if step is None:
-        return Result(rows=0, summary=f"There is nothing to {'redo' if options.redo else 'undo'}.")
-    rows = len(data.curation.positions_of(step))
-    return Result(rows=rows, summary=f"{'Redone' if options.redo else 'Undone'}: {step.label}.")
+    """Take back one of your steps in the journal."""
+    curation, word = data.curation, "redo" if options.redo else "undo"
+    curation.refresh(progress)
+    if options.step is None:
+        action = curation.redo() if options.redo else curation.undo()
+    else:
+        action = next(iter(curation.actions()[options.step - 1 :]), None)
+        if action is None or action.undone != options.redo:
+            raise InputError(
+                f"There is no step {options.step} to {word}; `soup-tui data history` lists them."
+            )
+        curation.reverse(action)
+    if action is None:
+        return Result(rows=0, summary=f"There is nothing to {word}.")
+    return Result(rows=len(curation.positions_of(action)), summary=f"{word.title()}ne: {action.label}.")

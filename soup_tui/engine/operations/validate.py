@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.example import Kind
 from soup_tui.engine.data.row import Batch
 from soup_tui.engine.findings import Tally
 from soup_tui.engine.operation import Operation
@@ -23,8 +24,9 @@ class ValidateResult(Result):
 
 
 def _check(batch: Batch) -> Tally:
-    tally = Tally()
-    for row in batch:
+    tally, (plain, others) = Tally(), batch.suspects()
+    tally.rows = tally.usable = plain
+    for row in others:
         tally.add(row.number, row.issues)
     return tally
 
@@ -37,10 +39,11 @@ def validate(data: Dataset, options: ValidateOptions, progress: Progress) -> Val
     """
     found = data.require_format()
     total = Tally()
-    for tally in data.map(_check, "validating", progress):
+    for tally in data.map(_check, "validating", progress, cost=0.15 if data.reader.shortcut else 1):
         total.merge(tally)
     too_few = total.usable > 0 and total.usable / total.rows < options.min_valid_fraction
     shortfall = f", below the minimum share of {options.min_valid_fraction:g}" if too_few else ""
+    shortfall += "; they are prompts, with no replies to train on" if found.kind is Kind.PROMPT else ""
     return ValidateResult(
         rows=total.rows,
         summary=f"Usable: {total.usable:,} of {count(total.rows, 'row')}{shortfall}.",

@@ -35,7 +35,7 @@ _FIXED: dict[str, Any] = {
 
 @dataclass(frozen=True, kw_only=True)
 class _Split:
-    train: Path = option("The dataset; its curated view is trained.")
+    train: tuple[str, ...] = option("The dataset, or several; the curated view is trained.", positional=True)
     val_split: float = option("The share of rows held out, from the end.", 0.1, least=0, most=0.5)
 
 

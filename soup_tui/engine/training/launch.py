@@ -93,6 +93,10 @@ def _anchored(config: Config) -> Config:
         may_be_path = names_file and Path(value).expanduser().exists()
         if isinstance(value, Path) or may_be_path:
             values[name] = str(Path(value).expanduser().absolute())
+    is_local = all(part.origin.home for part in config.data.open().source.parts)
+    values["data.train"] = [
+        str(Path(name).expanduser().absolute()) if is_local else name for name in config.data.train
+    ]
     return build(Config, values)
 
 

@@ -6,13 +6,19 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Protocol, TypeVar
 
 from soup_tui.engine.work.child import Child
 from soup_tui.engine.work.progress import Progress
 
-B = TypeVar("B")
+
+class _Work(Protocol):
+    @property
+    def done(self) -> float:
+        """The share of the whole that is done once this is."""
+
+
+B = TypeVar("B", bound=_Work)
 R = TypeVar("R")
 
 # Below this, starting processes costs more than they save.
@@ -20,38 +26,36 @@ _BYTES_PER_PROCESS = 8 << 20
 _MOST_PROCESSES = 32
 
 
-@dataclass(frozen=True)
-class Batches(Generic[B]):
-    """Picklable pieces of work, made as they are needed."""
+def batch_map(
+    function: Callable[[B], R], batches: Iterable[B], work: float, stage: str, progress: Progress
+) -> Iterator[R]:
+    """Yield `function(batch)` for each batch, in order. Both must be picklable.
 
-    items: Iterable[B]
-    count: int
-    size: int
-
-
-def batch_map(function: Callable[[B], R], batches: Batches[B], stage: str, progress: Progress) -> Iterator[R]:
-    """Yield `function(batch)` for each batch, in order. The function must be picklable."""
-    processes = min(_cores(), _MOST_PROCESSES, batches.size // _BYTES_PER_PROCESS)
-    progress.update(stage, 0, batches.count)
+    `work` is how many bytes of rows could be read in the time that it all takes.
+    """
+    processes = min(cores(), _MOST_PROCESSES, int(work // _BYTES_PER_PROCESS))
+    progress.update(stage, 0, 1)
     results = (
-        _in_children(function, batches.items, processes) if processes > 1 else map(function, batches.items)
+        _in_children(function, batches, processes)
+        if processes > 1
+        else ((each, function(each)) for each in batches)
     )
-    for done, result in enumerate(results, 1):
+    for batch, result in results:
         yield result
-        progress.update(stage, done, batches.count)
+        progress.update(stage, batch.done, 1)
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _in_children(function: Callable[[B], R], items: Iterable[B], processes: int) -> Iterator[R]:
+def _in_children(function: Callable[[B], R], batches: Iterable[B], processes: int) -> Iterator[tuple[B, R]]:
     idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
 
-    def run(item: B) -> R:
+    def run(batch: B) -> tuple[B, R]:
         child = idle.get()
         try:
-            return child.call(function, item)
+            return batch, child.call(function, batch)
         finally:
             idle.put(child)
 
@@ -59,10 +63,10 @@ def _in_children(function: Callable[[B], R], items: Iterable[B], processes: int)
         threads = ThreadPoolExecutor(processes)
         stack.callback(threads.shutdown, cancel_futures=True)
         for _ in range(processes):
-            idle.put(stack.enter_context(Child()))
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(threads.submit(run, item))
+            idle.put(stack.enter_context(Child(single_threaded=True)))
+        pending: deque[Future[tuple[B, R]]] = deque()
+        for batch in batches:
+            pending.append(threads.submit(run, batch))
             # A bounded window keeps memory flat when the consumer is the slower side.
             if len(pending) > 2 * processes:
                 yield pending.popleft().result()

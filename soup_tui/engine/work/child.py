@@ -24,6 +24,9 @@ from soup_tui.engine.work.progress import SILENT, Progress
 T = TypeVar("T")
 
 _SECONDS_TO_CLEAN_UP = 2
+_ONE_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"), "1"
+)
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
@@ -41,7 +44,7 @@ def hide_torch() -> None:
 class Child:
     """Runs one call at a time. Functions, arguments and results cross by pickle."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, single_threaded: bool = False) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - open for as long as the process runs
         self._process = subprocess.Popen(
             python_command(__name__),
@@ -49,6 +52,7 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             start_new_session=True,
+            env=os.environ | _ONE_THREAD if single_threaded else None,
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout

@@ -10,7 +10,7 @@ from textual.widgets import TextArea
 
 from soup_tui.display.conversation import as_json
 from soup_tui.display.document import Tone
-from soup_tui.engine.data.records import Oversized, Record, decode
+from soup_tui.engine.data.records import Oversized, Record, decode, original_text
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.errors import InputError, explain
 from soup_tui.engine.findings import RowError
@@ -57,9 +57,7 @@ class EditDialog(Dialog):
         texts = list(_texts(self._record, (), "")) if as_texts else []
         # A text area would act on control characters, so a row with any is edited as JSON escapes.
         if not 0 < len(texts) <= _MOST_FIELDS or any(safe(text) != text for _, _, text in texts):
-            whole = (
-                self._row.raw.decode(errors="replace") if self._record is None else as_json(self._record, 2)
-            )
+            whole = original_text(self._row.raw) if self._record is None else as_json(self._record, 2)
             texts = [((), "JSON", escape_unsafe(whole.replace("\r\n", "\n").strip()))]
         areas = {place: TextArea(text, highlight_cursor_line=False) for place, _, text in texts}
         for place, label, _ in texts:

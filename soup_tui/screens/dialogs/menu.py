@@ -1,36 +1,57 @@
 """One of several things."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from textual.app import ComposeResult
 
-from soup_tui.display.document import Tone
+from soup_tui.display.document import Styled, Tone
 from soup_tui.screens.dialogs.dialog import Dialog
+from soup_tui.screens.jobs import attempt
 from soup_tui.widgets.keys import key
 from soup_tui.widgets.line_list import LineList
+from soup_tui.widgets.look import caption
 
 
 class Menu(Dialog):
+    """The choices are names with their values, or values with a function that draws one at a width."""
+
     DEFAULT_CSS = """
-    Menu #frame { max-width: 64; padding: 0; }
+    Menu #frame { max-width: 76; padding: 0; }
     Menu LineList { height: auto; max-height: 80vh; background: $surface; }
     """
     BINDINGS = [key("enter", "pick", "choose", "Choose this", show=True)]
 
-    def __init__(self, title: str, choices: Mapping[str, Any], accept: Callable[[Any], object]) -> None:
+    def __init__(
+        self,
+        title: str,
+        choices: Mapping[str, Any] | Sequence[Any],
+        accept: Callable[[Any], object],
+        draw: Callable[[Any, int], Styled] | None = None,
+        footnote: str = "",
+    ) -> None:
         super().__init__(title)
-        self._choices, self._accept = list(choices.items()), accept
+        caption(self.frame, title, [(footnote, Tone.DIM)])
+        names = list(choices)
+        self._values = list(choices.values()) if isinstance(choices, Mapping) else names
+        self._accept = accept
         self.list = LineList(
-            lambda index, _: [(self._choices[index][0], Tone.PLAIN)], picked=lambda _: self.action_pick()
+            lambda index, width: draw(names[index], width) if draw else [(names[index], Tone.PLAIN)],
+            picked=lambda _: self.action_pick(),
         )
+        self.list.when_empty = "There is nothing here yet."
 
     def body(self) -> ComposeResult:
         yield self.list
 
     def on_mount(self) -> None:
-        self.list.update(len(self._choices))
+        self.list.styles.min_height = 1
+        self.list.update(len(self._values))
         self.set_focus(self.list)
 
     def action_pick(self) -> None:
-        self.answer(self._accept, self._choices[self.list.cursor][1])
+        # Closed first, as what was chosen may open another dialog.
+        if self.is_active:
+            self.action_close()
+            for value in self._values[self.list.cursor :][:1]:
+                self.app.call_later(attempt, self.app, self._accept, value)

@@ -1,14 +1,30 @@
 """One line to type."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
+from textual.suggester import Suggester
 from textual.widgets import Input
 
 from soup_tui.display.document import Tone
 from soup_tui.engine.errors import explain
 from soup_tui.screens.dialogs.dialog import Dialog
 from soup_tui.widgets.look import caption
+
+
+class _LastWord(Suggester):
+    """The right arrow completes the word that is being typed."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        super().__init__(case_sensitive=True)
+        self._words = [word for word in words if word.isidentifier()]
+
+    async def get_suggestion(self, value: str) -> str | None:
+        start = re.split(r"\W", value)[-1]
+        return next(
+            (value + word[len(start) :] for word in self._words if start and word.startswith(start)), None
+        )
 
 
 class Prompt(Dialog):
@@ -22,11 +38,18 @@ class Prompt(Dialog):
     """
 
     def __init__(
-        self, title: str, accept: Callable[[str], object], *, value: str = "", hint: str = ""
+        self,
+        title: str,
+        accept: Callable[[str], object],
+        *,
+        value: str = "",
+        hint: str = "",
+        words: Sequence[str] = (),
     ) -> None:
         super().__init__(title)
         self._accept = accept
-        self.field = Input(value, placeholder=hint, compact=True)
+        self.field = Input(value, placeholder=hint, compact=True, suggester=_LastWord(words))
+        caption(self.frame, title, [(" ".join(words), Tone.DIM)])
         self.field.cursor_blink = False
 
     def body(self) -> ComposeResult:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soup_tui import engine
-from soup_tui.engine.data import source
+from soup_tui.engine.data.sources import part
 from tests.support import CASES, EXPECTED, alpaca, read, reported, write
 
 texts = st.text(st.sampled_from('ab "\\[]{},\n\r\t:é中🎈\u2028'), max_size=12)
@@ -29,7 +29,7 @@ LAYOUTS = {
 def test_any_records_read_back_at_any_block_size(rows, layout, escaped, block):
     Path("data.json").write_bytes(LAYOUTS[layout](rows, ensure_ascii=escaped).encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(source, "BLOCK_BYTES", block)
+        patch.setattr(part, "BLOCK_BYTES", block)
         assert json.dumps(list(engine.open("data.json"))) == json.dumps(rows)
 
 

@@ -1,38 +1,60 @@
-"""The formats. Each module here defines `FORMAT`, so adding a format is adding a file."""
+"""The formats. Each module here defines Formats, so adding a format is adding a file."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
-from pkgutil import iter_modules
+from typing import Annotated, Any
 
-from soup_tui.engine.data.example import Example, Kind
+from msgspec import Meta
+
+from soup_tui.engine.data.example import Example, Extra, Kind
 from soup_tui.engine.data.fields import Fields
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.errors import InputError
+from soup_tui.engine.plugins import declared
+
+NotBlank = Annotated[str, Meta(pattern=r"\S")]
+
+
+@dataclass(frozen=True)
+class Plain:
+    """A format's commonest shape, as msgspec fields. A row that fits it, and `is_whole`, has no issue.
+
+    It is a shortcut only: `read` must give what the format's own reader gives.
+    """
+
+    fields: tuple[tuple[Any, ...], ...]
+    read: Callable[[Any, Extra], Example]
+    is_whole: Callable[[Any], bool] | None = None
 
 
 @dataclass(frozen=True)
 class Format:
-    """When several formats fit a record, the highest rank wins: a pair may look like a chat, too."""
+    """When several formats fit a record, the highest rank wins: a pair may look like a chat, too.
+
+    `write` keeps what it can of an Example of its kind; a conversion finds the rest by reading that back.
+    """
 
     name: str
     kind: Kind
     rank: int
     fits: Callable[[Fields], object]
     read: Callable[[Fields], Example]
+    write: Callable[[Example], Record] | None = None
     aliases: tuple[str, ...] = ()
     swap: Callable[[Fields], Record] | None = None
+    plain: Plain | None = None
 
     def __reduce__(self) -> tuple[Callable[[str], "Format"], tuple[str]]:
         return named, (self.name,)
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @cache
 def all_formats() -> list[Format]:
-    formats = [import_module(f"{__name__}.{module.name}").FORMAT for module in iter_modules(__path__)]
-    return sorted(formats, key=lambda each: -each.rank)
+    return sorted(declared(__name__, Format), key=lambda each: -each.rank)
 
 
 def named(name: str) -> Format:
@@ -45,16 +67,3 @@ def named(name: str) -> Format:
 
 def fitting(fields: Fields) -> Format | None:
     return next((each for each in all_formats() if each.fits(fields)), None)
-
-
-def detect(records: Iterable[Record]) -> Format | None:
-    """The format that most of these records have."""
-    votes = Counter(found for record in records if (found := fitting(Fields(record))))
-    return max(votes, key=lambda each: (votes[each], each.rank), default=None)
-
-
-def reader_for(fields: Fields, expected: Format) -> Format:
-    """A merged file may mix formats of one kind, so a row that misses the file's format may have its own."""
-    if not expected.fits(fields) and (own := fitting(fields)) and own.kind is expected.kind:
-        return own
-    return expected

@@ -5,9 +5,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from soup_tui.engine.data.records import blank_escapes
+from soup_tui.engine.data.records import BOM, blank_escapes
+from soup_tui.engine.errors import InputError
 
-BOM = b"\xef\xbb\xbf"
 _NEWLINE, _QUOTE, _COMMA, _BRACE = b'\n",{'
 
 
@@ -105,3 +105,18 @@ class BracketScanner:
         elif last >= start or self._in_array:
             # What is left of a file that was cut short becomes a row, so that it gets reported.
             self._index.bounds.append(size)
+
+
+def find_layout(name: str, head: bytes) -> tuple[Layout, int]:
+    """How a file that begins like this holds its records, and where the first may begin."""
+    if b"\0" in head[:1024]:
+        raise InputError(f"{name} is not UTF-8 text: it is a binary file, or was saved as UTF-16.")
+    start = len(BOM) if head.startswith(BOM) else 0
+    text = head[start:].lstrip()
+    first_line, _, rest = (part.strip() for part in text.partition(b"\n"))
+    # A title such as "[draft]" above JSONL rows does not open an array.
+    if text.startswith(b"[") and not (rest and first_line.endswith(b"]") and rest[:1] not in b",]"):
+        return Layout.ARRAY, len(head) - len(text) + 1
+    if text.startswith(b"{") and rest.startswith(b'"'):
+        return Layout.OBJECTS, start
+    return Layout.LINES, start

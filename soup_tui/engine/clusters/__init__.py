@@ -1,0 +1,1 @@
+"""Groups of rows that are about the same thing."""

@@ -1,0 +1,65 @@
+"""Replies with a verdict: KTO's one label, and a process reward model's label for each step."""
+
+from soup_tui.engine.data.example import Example, Kind, Role, said
+from soup_tui.engine.data.fields import Fields
+from soup_tui.engine.data.formats import Format
+from soup_tui.engine.data.messages import read_flag, read_prompt, read_reply, read_tools, with_context
+from soup_tui.engine.data.records import Record
+from soup_tui.engine.data.writing import as_chatml, with_tools
+from soup_tui.engine.findings import RowError
+
+_LABEL = ("label", "kto_tag")
+_REPLY = ("completion", "output", "response")
+
+
+def _fits_kto(fields: Fields) -> object:
+    return (
+        fields.find(*_LABEL)
+        and fields.find("messages", "conversations", *_REPLY)
+        and read_flag(fields.peek(*_LABEL)) is not None
+    )
+
+
+def _read_kto(fields: Fields) -> Example:
+    if (label := read_flag(fields.need(*_LABEL))) is None:
+        raise RowError("wrong_type", "label is neither true nor false")
+    turns = with_context(
+        fields, read_prompt(fields) + (read_reply(fields, *_REPLY) if fields.find(*_REPLY) else ())
+    )
+    return Example(Kind.LABELLED, turns, label=label, tools=read_tools(fields), extra=fields.rest())
+
+
+def _write_kto(example: Example) -> Record:
+    last = max((place for place, turn in enumerate(example.turns) if turn.role is Role.USER), default=-1) + 1
+    record = {
+        "prompt": as_chatml(example.turns[:last]),
+        "completion": as_chatml(example.turns[last:]),
+        "label": example.label,
+    }
+    return with_tools(record, example)
+
+
+def _read_steps(fields: Fields) -> Example:
+    steps, labels = fields.items("completions"), [read_flag(label) for label in fields.items("labels")]
+    if not all(isinstance(step, str) for step in steps) or None in labels:
+        raise RowError("wrong_type", "completions must all be text, and labels all true or false")
+    if len(steps) != len(labels):
+        raise RowError("wrong_length", "completions and labels differ in length")
+    turns = said(Role.USER, fields.text("prompt")), *(said(Role.ASSISTANT, step) for step in steps)
+    return Example(Kind.PRM, turns, step_labels=tuple(map(bool, labels)), extra=fields.rest())
+
+
+def _write_steps(example: Example) -> Record:
+    prompt, *steps = (turn.text for turn in example.turns)
+    return {"prompt": prompt, "completions": steps, "labels": list(example.step_labels)}
+
+
+KTO = Format("kto", Kind.LABELLED, 80, _fits_kto, _read_kto, _write_kto)
+PRM = Format(
+    "prm",
+    Kind.PRM,
+    85,
+    lambda fields: fields.find("completions") and fields.find("labels"),
+    _read_steps,
+    _write_steps,
+)

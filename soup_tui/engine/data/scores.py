@@ -1,0 +1,45 @@
+"""Numbers computed for rows, such as a loss. Each is a column for filters, kept in the cache."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.files import cache_folder, staged
+
+
+def _folder(data: Dataset) -> Path:
+    return cache_folder() / "scores" / data.source.stamp
+
+
+def score_names(data: Dataset) -> list[str]:
+    return sorted(path.stem for path in _folder(data).glob("*.npz"))
+
+
+def _rewrites(data: Dataset) -> set[tuple[int, int]]:
+    return set(data.curation.ledger.rewrites_in(0, 1 << 62).items())
+
+
+def save_scores(data: Dataset, name: str, positions: Any, values: Any) -> str:
+    """Keep scores of the curated rows at these positions, and return the column's name."""
+    name, data_rows = re.sub(r"\W+", "_", name), int(np.max(positions, initial=-1)) + 1
+    scores = np.full(data_rows, np.nan, np.float32)
+    scores[positions] = values
+    with staged(_folder(data) / f"{name}.npz") as file:
+        np.savez(file, scores=scores, rewrites=np.array(sorted(_rewrites(data)), np.int64).reshape(-1, 2))
+    return name
+
+
+def load_scores(data: Dataset, name: str) -> NDArray[np.float32]:
+    """By position, up to the last row scored.
+
+    A row has NaN if it was not scored, or has been edited since.
+    """
+    with np.load(_folder(data) / f"{name}.npz") as stored:
+        scores: NDArray[np.float32] = stored["scores"]
+        changed = _rewrites(data) ^ set(map(tuple, stored["rewrites"].tolist()))
+    scores[[position for position, _ in changed if position < len(scores)]] = np.nan
+    return scores

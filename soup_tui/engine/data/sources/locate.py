@@ -1,0 +1,189 @@
+"""What a name stands for: files, a folder, a glob, standard input, a bucket, a Hub dataset or a table."""
+
+import glob
+import hashlib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from soup_tui.engine.data import containers
+from soup_tui.engine.data.open_options import OpenOptions
+from soup_tui.engine.data.records import encode
+from soup_tui.engine.data.sources.origins import LocalFile, Origin, RemoteFile, Table, fingerprint
+from soup_tui.engine.errors import InputError, SoupError, first_line, require_extra
+from soup_tui.engine.text import clip
+
+_BACKENDS = {"s3": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "oci": "ocifs"} | dict.fromkeys(
+    ("az", "abfs", "abfss"), "adlfs"
+)
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_NOT_DATA = {"readme", "license", "licence", "dataset_info", "dataset_infos", "state", "dataset_dict"}
+
+
+def locate(names: Sequence[str], options: OpenOptions) -> list[Origin]:
+    origins = [origin for name in names for origin in _locate(name, options)]
+    return list({origin.key: origin for origin in origins}.values())
+
+
+def _locate(name: str, options: OpenOptions) -> Sequence[Origin]:
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on an unknown user
+    if not path.exists() and _is_hub_name(name):
+        from soup_tui.engine.data.sources.hub import locate_on_hub
+
+        return locate_on_hub(name, options)
+    if options.subset or not options.streaming:
+        raise InputError(f"subset and streaming are for Hub datasets, which {name} is not.")
+    if name == "-":
+        return [LocalFile.capture(sys.stdin.buffer, "stdin")]
+    if "://" in name:
+        return _in_bucket(name, options)
+    if path.is_dir():
+        return _in_folder(path, options)
+    if path.exists():
+        _of_split([path.name], name, options)
+        if path.is_file():
+            return [LocalFile.at(path)]
+        with path.open("rb") as pipe:
+            return [LocalFile.capture(pipe, path.name)]
+    matches = [match for match in glob.glob(str(path), recursive=True) if Path(match).is_file()]  # noqa: PTH207 - the pattern may be absolute
+    if not matches:
+        raise InputError(f"No file matches {name}." if glob.has_magic(name) else f"{name} does not exist.")
+    return [LocalFile.at(Path(match)) for match in _of_split(matches, name, options)]
+
+
+def _is_hub_name(name: str) -> bool:
+    return (
+        bool(_HUB_NAME.fullmatch(name)) and not containers.for_name(name) and not Path(name).parent.exists()
+    )
+
+
+def _in_folder(folder: Path, options: OpenOptions) -> Sequence[Origin]:
+    if (folder / "dataset_dict.json").exists():
+        splits, split = _listed(folder / "dataset_dict.json", "splits"), options.split or "train"
+        if split not in splits:
+            raise InputError(
+                f"{folder} has no split {split}; choose one of {', '.join(splits)} with --split."
+            )
+        return _in_folder(folder / split, replace(options, split=None))
+    if (folder / "state.json").exists() and (folder / "dataset_info.json").exists():
+        names = [entry["filename"] for entry in _listed(folder / "state.json", "_data_files")]
+        _of_split([folder.name], str(folder), options)
+    else:
+        found = (str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+        names = _of_split(_data_files(found, str(folder), options), str(folder), options)
+    return [replace(LocalFile.at(folder / name), name=name) for name in names]
+
+
+def _listed(path: Path, key: str) -> list[Any]:
+    try:
+        return list(json.loads(path.read_bytes())[key])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is not what save_to_disk writes.") from None
+
+
+def _data_files(names: Iterable[str], where: str, options: OpenOptions) -> list[str]:
+    """Tables and JSON or, where there are none, text files. Notes beside the data are not rows."""
+    kinds = {
+        name: container
+        for name in names
+        if not any(part.startswith(".") for part in name.split("/"))
+        and Path(name).name.partition(".")[0].lower() not in _NOT_DATA
+        and (container := containers.for_name(name))
+    }
+    data = [
+        name for name, container in kinds.items() if container.is_prose == (options.container == "document")
+    ]
+    if not kinds:
+        raise InputError(f"{where} holds no data files.")
+    return data or list(kinds)
+
+
+def _of_split(names: Iterable[str], where: str, options: OpenOptions) -> list[str]:
+    """In natural order, so that part-2 comes before part-10."""
+    pattern = re.compile(
+        rf"(?<![a-z]){re.escape(options.split)}(?![a-z])" if options.split else "", re.IGNORECASE
+    )
+    if not (chosen := [name for name in names if pattern.search(name)]):
+        raise InputError(f"No file of {where} has the split {options.split} in its name.")
+    return sorted(chosen, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+
+
+def _in_bucket(url: str, options: OpenOptions) -> list[RemoteFile]:
+    parts = urlsplit(url)
+    if parts.scheme not in _BACKENDS:
+        raise InputError(
+            f"{clip(parts.scheme, 20)}:// is not supported; the schemes are {', '.join(_BACKENDS)}."
+        )
+    if parts.query or ":" in parts.netloc:
+        raise InputError(
+            "A URI may hold no password, port or query; give credentials through the environment."
+        )
+    require_extra("remote", f"Reading {parts.scheme}://", _BACKENDS[parts.scheme])
+    import fsspec
+
+    try:
+        system, path = fsspec.core.url_to_fs(url)
+        system.invalidate_cache()
+        if glob.has_magic(path):
+            found = {
+                key: info for key, info in system.glob(path, detail=True).items() if info["type"] == "file"
+            }
+        elif (info := system.info(path))["type"] == "file":
+            found = {path: info}
+        else:
+            found = system.find(path, detail=True)
+            found = {key: found[key] for key in _data_files(found, url, options)}
+    except SoupError:
+        raise
+    except FileNotFoundError:
+        found = {}
+    except Exception as error:  # Each cloud's library has errors of its own.
+        raise SoupError(f"{url} cannot be read: {first_line(error)}") from error
+    if not found:
+        raise InputError(f"{url} does not exist.")
+    # The first part of a backend's path is the bucket, which the URI may spell with an account.
+    urls = {f"{parts.scheme}://{parts.netloc}/{key.partition('/')[2]}": info for key, info in found.items()}
+    return [remote_file(each, each, urls[each]) for each in _of_split(urls, url, options)]
+
+
+def remote_file(url: str, key: str, info: dict[str, Any]) -> RemoteFile:
+    marks = {name.lower(): str(value) for name, value in info.items()}
+    version = [marks.get(name) for name in ("etag", "generation", "blob_id", "timemodified")]
+    return RemoteFile(
+        key.rpartition("/")[2], key, fingerprint(url, info["size"], version), info["size"], url=url
+    )
+
+
+def in_memory(given: Any) -> Origin:
+    """A polars, pandas, Arrow or `datasets` table, or a list of dicts.
+
+    The same content gets the same journal.
+    """
+    import io
+
+    if isinstance(given, list | tuple):
+        try:
+            return LocalFile.capture(io.BytesIO(b"\n".join(map(encode, given))), "rows.jsonl")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The rows are not JSON: {error}.") from None
+
+    import pyarrow as pa
+
+    if hasattr(given, "with_format") and hasattr(given, "num_rows") and not isinstance(given, dict):
+        table, stamp = given.with_format("arrow")[:], fingerprint(given._fingerprint)
+    elif hasattr(given, "__arrow_c_stream__") or hasattr(given, "collect"):
+        table, digest = pa.table(given.collect() if hasattr(given, "collect") else given), hashlib.sha256()
+        for batch in table.to_batches(8192):
+            digest.update(batch.serialize())
+        stamp = fingerprint(digest.hexdigest(), str(table.schema))
+    else:
+        raise InputError(
+            f"A {type(given).__name__} cannot be opened; give a path, a table or one split of a dataset."
+        )
+    return Table("table", f"table:{stamp}", stamp, table.nbytes, table=table)

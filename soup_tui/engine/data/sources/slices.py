@@ -1,0 +1,72 @@
+"""Consecutive records that any process can read."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from soup_tui.engine.data.records import MOST_BYTES, Oversized
+from soup_tui.engine.data.sources.origins import file_version
+from soup_tui.engine.errors import SoupError
+
+_SHOWN_BYTES = 1 << 16
+
+
+class SourceChangedError(SoupError):
+    """The index no longer describes the file."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The JSON file behind one origin. `version` is None for a cached copy, which only ever grows."""
+
+    name: str
+    path: Path
+    version: tuple[int, int] | None
+    one_per_line: bool
+    folder: Path | None
+
+
+@dataclass(frozen=True)
+class Slice:
+    """`start` is the first record's position in the source.
+
+    `done` is the share of the source up to its end.
+    """
+
+    extent: Extent
+    start: int
+    bounds: Sequence[int]
+    numbers: Sequence[int]
+    done: float = 1
+
+    @property
+    def is_oversized(self) -> bool:
+        # Slices stop at a size limit, so a record this large is alone in its slice.
+        return self.bounds[-1] - self.bounds[0] > MOST_BYTES + len(b"\r\n")
+
+    def block(self) -> bytes:
+        """The records with whatever lies between them."""
+        size = _SHOWN_BYTES if self.is_oversized else self.bounds[-1] - self.bounds[0]
+        try:
+            with self.extent.path.open("rb", buffering=0) as file:
+                data = os.pread(file.fileno(), size, self.bounds[0])
+                if len(data) == size and self.extent.version in (None, file_version(os.fstat(file.fileno()))):
+                    return data
+        except FileNotFoundError:
+            pass
+        raise SourceChangedError(f"{self.extent.name} changed on disk while it was being read.")
+
+    def read(self) -> list[bytes]:
+        data, first = self.block(), self.bounds[0]
+        if self.is_oversized:
+            return [Oversized(data.lstrip())]
+        if not self.extent.one_per_line:
+            return [
+                data[start - first : end - first].strip(b" \t\r\n,") for start, end in pairwise(self.bounds)
+            ]
+        lines = data.split(b"\n")
+        if not lines[-1]:
+            lines.pop()
+        return lines if len(lines) == len(self.numbers) else [line for line in lines if line.strip()]

@@ -1,0 +1,1 @@
+"""Finding rows: search, SQL filters, sorting and distributions."""
