@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import argparse
+import compileall
 import contextlib
 import fcntl
 import gzip
@@ -16,6 +17,8 @@ import tempfile
 import termios
 import time
 from pathlib import Path
+
+import soup_tui
 
 SOUP = [sys.executable, "-m", "soup_tui"]
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?<>=$]*[a-zA-Z]")
@@ -34,6 +37,7 @@ def arguments(description, **defaults):
 @contextlib.contextmanager
 def scratch():
     """Work in an empty folder, with empty caches."""
+    compileall.compile_dir(Path(soup_tui.__file__).parent, quiet=1)  # As an installation does.
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ.update(XDG_CACHE_HOME=f"{folder}/cache", XDG_DATA_HOME=f"{folder}/data", LC_ALL="C.UTF-8")

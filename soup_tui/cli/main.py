@@ -8,7 +8,7 @@ from importlib import import_module
 
 from soup_tui.engine.errors import SoupError, explain
 from soup_tui.engine.text import safe
-from soup_tui.engine.work.child import hide_torch
+from soup_tui.engine.work.child import collect_rarely, hide_torch
 
 # Each is a module here with a `main`, imported only when it is asked for.
 COMMANDS = {
@@ -42,4 +42,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def run() -> None:
     hide_torch()
+    collect_rarely()
+    # At Textual's 60, a key waits up to two frames of 16 ms before anything is drawn.
+    os.environ.setdefault("TEXTUAL_FPS", "200")
     sys.exit(main(sys.argv[1:]))

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 MASK_KEYS = {"model": "base"} | {each.name: f"data.{each.name}" for each in parameters(MaskOptions)}
 _ROWS_IN_A_KEYSTROKE = 50
 _SECONDS_BETWEEN_REDRAWS = 0.15
-_SAMPLED_LENGTHS = 400
+_SAMPLED_LENGTHS = 200
 # A remote dataset larger than this is fetched only a little ahead of the current row.
 _MOST_FETCHED_UNASKED = 256 << 20
 _ROWS_AHEAD = 2000

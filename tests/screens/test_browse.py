@@ -1,3 +1,4 @@
+import contextlib
 import shlex
 from pathlib import Path
 
@@ -134,3 +135,65 @@ async def test_help_and_the_palette_come_from_the_keys(use):
         await user.until(lambda: "key d" in user.text and "key f" not in user.text)
         await user.press("enter")
         await user.until(lambda: len(engine.open(path)) == 2)
+
+
+async def test_search_filter_and_sort_combine_and_one_action_takes_every_match(use):
+    async with use(path := write(sums(30))) as user:
+        await user.press("slash")
+        await user.enter("/is \\d*0\\./")
+        await user.press("f")
+        await user.enter("row > 1")
+        await user.press("S", "j", "enter")
+        assert [position + 1 for position in user.bench.positions] == [11, 16, 21, 26, 6]
+        assert ("is 20.", "hit") in [span for block in user.screen.detail.document for span in block.body]
+        await user.press("a", "enter")
+        assert len(engine.open(path)) == 25
+        await user.press("H")
+        await user.matches_snapshot("history")
+        await user.press("enter")
+        assert len(engine.open(path)) == 30
+
+
+async def test_a_wrong_filter_is_explained_and_changes_nothing(use):
+    async with use(write(sums(3))) as user:
+        await user.press("f")
+        await user.enter("trns > 1")
+        assert (user.toasts, user.bench.selection) == (["There is no column trns; did you mean turns?"], None)
+
+
+async def test_a_bar_of_a_chart_filters(use, chats):
+    async with use(chats) as user:
+        await user.press("c", "enter")
+        await user.matches_snapshot("chart")
+        rows = user.screen._values[1].rows
+        await user.press("j", "enter")
+        assert len(user.bench.positions) == rows > 0
+
+
+async def test_the_columns_of_any_table_are_mapped_in_a_dialog(use):
+    Path("words.csv").write_text("frage,antwort\nWer?,Ich.\n")
+    async with use("words.csv") as user:
+        assert "M says what they mean" in user.text
+        await user.press("M", "right", "down", "right", "right")
+        await user.matches_snapshot("mapping")
+        await user.press("enter")
+        assert "assistant  Ich." in user.screen.detail.text
+    assert engine.validate("words.csv").usable == 1
+
+
+async def test_code_is_highlighted_in_both_views(use):
+    async with use(write([chat("Q", "```python\ndef f(): return 1\n```")])) as user:
+        assert ("def", "accent") in user.screen.detail.document[1].body
+        await user.press("r")
+        assert ('"messages":', "user") in user.screen.detail.document[0].body
+
+
+async def test_an_edit_in_the_users_editor_is_kept_until_it_is_valid(use, monkeypatch):
+    async with use(path := write([chat("Q", "A")])) as user:
+        monkeypatch.setattr(user.app, "suspend", contextlib.nullcontext)
+        monkeypatch.setenv("VISUAL", "sed -i.bak 's/\"A\"/mended/'")
+        await user.press("E")
+        assert "Not saved" in user.toasts[0]
+        monkeypatch.setenv("VISUAL", "sed -i.bak 's/mended/\"&\"/'")
+        await user.press("E")
+    assert engine.open(path)[0] == chat("Q", "mended")

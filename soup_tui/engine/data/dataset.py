@@ -127,7 +127,10 @@ class Dataset:
 
     def require_format(self) -> Format:
         if self.format is None:
-            names = self.columns
+            names, [first, *others] = self.columns, self.sample()
+            lists = [key for key, value in first.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
+            if lists and not others:
+                raise InputError(f"{self.name} is one object, with rows inside its field {lists[0]}; save that list alone.")
             raise InputError(
                 f"The columns of {self.name} ({clip(', '.join(names), 120)}) match no known format; "
                 "say what they mean, as in --map prompt=COLUMN,response=COLUMN or --map text=COLUMN."

@@ -1,7 +1,7 @@
 """How one dataset's records become Examples: its format, its mapping, and a shortcut for plain rows."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -98,22 +98,24 @@ class Shortcut:
         self._others = {f"other{place}": key for place, key in enumerate(others)}
         fields = [*plain.fields, *((name, _Other, msgspec.UNSET) for name in self._others)]
         shape = msgspec.defstruct("Plain", fields, rename=self._others, forbid_unknown_fields=True, gc=False)
-        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(shape).decode
+        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(shape)
         self._plain = plain
 
     def decode(self, raw: bytes) -> Any:
         """The row as a struct, or None if it is not plain."""
         try:
-            row = self._decode(raw)
+            row = self._decoder.decode(raw)
         except ValueError:
             return None
-        return row if self._plain.is_whole is None or self._plain.is_whole(row) else None
+        return row if self._plain.is_whole(row) else None
 
-    def decode_all(self, raws: list[bytes]) -> list[Any]:
-        if self._plain.is_whole is None:
-            with suppress(ValueError):
-                return list(map(self._decode, raws))
-        return list(map(self.decode, raws))
+    def decode_block(self, block: bytes, rows: int) -> list[Any] | None:
+        """The same for this many lines at once, if all have the plain shape."""
+        try:
+            decoded, is_whole = self._decoder.decode_lines(block), self._plain.is_whole
+        except ValueError:
+            return None
+        return [row if is_whole(row) else None for row in decoded] if len(decoded) == rows else None
 
     def example(self, row: Any) -> Example:
         extra = {

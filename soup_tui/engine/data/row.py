@@ -109,7 +109,7 @@ class Batch:
     def plain(self, raws: list[bytes]) -> list[Any]:
         """For each record, its format's plain struct or None. One that has a struct has no issue."""
         shortcut = None if self.slice.is_oversized else self.reader.shortcut
-        return shortcut.decode_all(raws) if shortcut else [None] * len(raws)
+        return list(map(shortcut.decode, raws)) if shortcut else [None] * len(raws)
 
     def dropped(self) -> set[int]:
         """Indexes into this batch."""
@@ -130,12 +130,19 @@ class Batch:
         raws = self.raws()
         return map(self.row, range(len(raws)), raws, self.plain(raws))
 
-    def suspects(self) -> tuple[int, list[Row]]:
-        """How many curated rows are plain, and the others."""
-        raws, dropped = self.raws(), self.dropped()
-        odd = [
-            self.row(i, raws[i])
-            for i, plain in enumerate(self.plain(raws))
-            if plain is None and i not in dropped
-        ]
-        return len(raws) - len(dropped) - len(odd), odd
+    def decoded(self) -> tuple[list[Any], dict[int, Row]]:
+        """The quickest way to read: each row's plain struct or None, and the curated rows that have none.
+
+        A dropped row has neither.
+        """
+        rows, shortcut, plain = self.slice, self.reader.shortcut, None
+        if shortcut and rows.extent.one_per_line and not self.rewrites and not rows.is_oversized:
+            plain = shortcut.decode_block(block := rows.block(), len(rows.numbers))
+        raws = self.raws() if plain is None else None
+        plain, dropped, others = plain or self.plain(raws or []), self.dropped(), {}
+        for index in [index for index, row in enumerate(plain) if row is None and index not in dropped]:
+            start, end = (bound - rows.bounds[0] for bound in rows.bounds[index : index + 2])
+            others[index] = self.row(index, raws[index] if raws else block[start:end].strip())
+        for index in dropped:
+            plain[index] = None
+        return plain, others

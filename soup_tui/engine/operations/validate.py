@@ -24,9 +24,9 @@ class ValidateResult(Result):
 
 
 def _check(batch: Batch) -> Tally:
-    tally, (plain, others) = Tally(), batch.suspects()
-    tally.rows = tally.usable = plain
-    for row in others:
+    tally, (plain, others) = Tally(), batch.decoded()
+    tally.rows = tally.usable = len(plain) - len(others) - len(batch.dropped())
+    for row in others.values():
         tally.add(row.number, row.issues)
     return tally
 

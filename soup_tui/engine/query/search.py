@@ -4,6 +4,7 @@ import json
 import re
 import string
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,11 @@ def search_pattern(pattern: str, batch: Batch) -> Indexes:
         raise InputError("The pattern takes too long on one row; avoid a repeat inside a repeat.") from None
 
 
+def is_verbatim(text: str) -> bool:
+    """Whether searching for this is nearly all array work, with few rows to parse."""
+    return _VERBATIM.issuperset(text) and (text.isdecimal() or not _OUTSIDE_STRINGS.fullmatch(text.lower()))
+
+
 def search_text(text: str, batch: Batch) -> Indexes:
     """The indexes of the batch's rows that hold the text."""
     needle, block = text.lower(), batch.slice.block()
@@ -64,7 +70,7 @@ def search_text(text: str, batch: Batch) -> Indexes:
     sure = doubtful = np.empty(0, np.intp)
     longest = max("".join(c if c in _VERBATIM else "\0" for c in needle).split("\0"), key=len)
     if longest == needle:
-        sure, doubtful = _verbatim(needle, np.frombuffer(block, np.uint8), bounds)
+        sure, doubtful = _verbatim(needle, block, bounds)
     elif len(longest.strip()) >= 3:
         doubtful = _rows(_occurrences(longest.encode(), np.frombuffer(block, np.uint8)), bounds)
     else:
@@ -110,40 +116,37 @@ def _occurrences(needle: bytes, data: NDArray[np.uint8]) -> Indexes:
     return offsets
 
 
-def _verbatim(needle: str, data: NDArray[np.uint8], bounds: Indexes) -> tuple[Indexes, Indexes]:
+def _verbatim(needle: str, block: bytes, bounds: Indexes) -> tuple[Indexes, Indexes]:
     """The rows where the text surely is in a value, and those where it may be in a key or an escape
     instead.
     """
-    offsets = _occurrences(needle.encode(), data)
+    offsets = _occurrences(needle.encode(), np.frombuffer(block, np.uint8))
     if not len(offsets) or (_OUTSIDE_STRINGS.fullmatch(needle) and not needle.isdecimal()):
         return offsets[:0], _rows(offsets, bounds)
     firsts = np.searchsorted(offsets, bounds)
     rows = np.flatnonzero(np.diff(firsts))
     # A row's last hit nearly always settles it, so the others are looked at only where it does not.
-    is_sure, _ = _judge(needle, data, offsets[firsts[rows + 1] - 1])
+    is_sure, _ = _judge(needle, block, offsets[firsts[rows + 1] - 1])
     if is_sure.all():
         return rows, offsets[:0]
     is_open = np.zeros(len(bounds) - 1, np.bool_)
     is_open[rows[~is_sure]] = True
     others = offsets[np.repeat(is_open, np.diff(firsts))]
-    in_value, in_key = _judge(needle, data, others)
+    in_value, in_key = _judge(needle, block, others)
     return np.concatenate([rows[is_sure], _rows(others[in_value], bounds)]), _rows(
         others[~in_value & ~in_key], bounds
     )
 
 
-def _judge(
-    needle: str, data: NDArray[np.uint8], offsets: Indexes
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def _judge(needle: str, block: bytes, offsets: Indexes) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which hits are surely in a value, and which surely in a key: a key's closing quote has a
     colon after it.
     """
 
     def at(places: Indexes) -> NDArray[np.uint8]:
-        return data.take(places, mode="clip")
+        return np.frombuffer(block, np.uint8).take(places, mode="clip")
 
-    quotes = np.append((data == _QUOTE).nonzero()[0], len(data))
-    closing = quotes[np.searchsorted(quotes, offsets)]
+    closing = np.fromiter(map(block.find, repeat(_QUOTE), offsets.tolist()), np.intp, len(offsets))
     after, is_escaped = at(closing + 1), at(closing - 1) == _BACKSLASH
     in_escape = at(offsets - 1) == _BACKSLASH
     for back in range(2, 6) if needle[0] in string.hexdigits else ():

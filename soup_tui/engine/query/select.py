@@ -13,7 +13,7 @@ from soup_tui.engine.data.sources.source import SLICE_ROWS
 from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.options import option
 from soup_tui.engine.query.columns import Columns, column_names
-from soup_tui.engine.query.search import compile_pattern, search_pattern, search_text
+from soup_tui.engine.query.search import compile_pattern, is_verbatim, search_pattern, search_text
 from soup_tui.engine.work.batch_map import batch_map
 from soup_tui.engine.work.progress import Progress
 
@@ -107,13 +107,14 @@ def scan(
         Columns.of(data, names) if names else Columns({}, ()),
         not (expressions or wanted.regex),
     )
-    batches = data.batches(progress, SLICE_ROWS * (4 if is_light else 1))
+    batches = data.batches(progress, SLICE_ROWS * (2 if is_light else 1))
     tasks = (
         _Task(each, wanted, expression, columns.for_batch(each), with_dropped, each.done) for each in batches
     )
     unseen, any_row = set(columns.fields), False
     stage = "searching" if is_light else "filtering"
-    for found in batch_map(_run, tasks, data.source.size * (0.03 if is_light else 1), stage, progress):
+    in_threads = is_light and is_verbatim(wanted.search)
+    for found in batch_map(_run, tasks, data.source.size, stage, progress, in_threads=in_threads):
         unseen -= found.seen
         any_row = any_row or not wanted.search
         yield found

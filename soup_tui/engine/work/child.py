@@ -5,6 +5,7 @@ and both need a real stderr, which a Textual app lacks.
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -39,6 +40,11 @@ def hide_torch() -> None:
     sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
+
+def collect_rarely() -> None:
+    """Imports and batches make many objects and few cycles, so the usual collections find nothing."""
+    gc.set_threshold(100_000, 10, 10)
 
 
 class Child:
@@ -100,7 +106,8 @@ class Child:
         if not self._requests.closed:
             with contextlib.suppress(OSError):
                 self._requests.close()
-            threading.Thread(target=self._reap, daemon=True).start()
+            if not sys.is_finalizing():  # By then a thread would never start, and this would wait for it.
+                threading.Thread(target=self._reap, daemon=True).start()
 
     def _reap(self) -> None:
         try:
@@ -137,6 +144,7 @@ def _receive(pipe: IO[bytes], requests: "queue.SimpleQueue[bytes]") -> None:
 
 def _serve() -> None:
     hide_torch()
+    collect_rarely()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     # Libraries print and prompt, so the pipes move off the standard descriptors.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

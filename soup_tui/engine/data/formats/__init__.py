@@ -3,17 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any
-
-from msgspec import Meta
+from typing import Any
 
 from soup_tui.engine.data.example import Example, Extra, Kind
 from soup_tui.engine.data.fields import Fields
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.plugins import declared
-
-NotBlank = Annotated[str, Meta(pattern=r"\S")]
 
 
 @dataclass(frozen=True)
@@ -25,7 +21,7 @@ class Plain:
 
     fields: tuple[tuple[Any, ...], ...]
     read: Callable[[Any, Extra], Example]
-    is_whole: Callable[[Any], bool] | None = None
+    is_whole: Callable[[Any], object]
 
 
 @dataclass(frozen=True)

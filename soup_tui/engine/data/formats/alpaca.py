@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from soup_tui.engine.data.example import Example, Extra, Kind, Role, Turn, said
 from soup_tui.engine.data.fields import Fields
-from soup_tui.engine.data.formats import Format, NotBlank, Plain
+from soup_tui.engine.data.formats import Format, Plain
 from soup_tui.engine.data.messages import instruction_turn, read_prompt, read_tools, with_context
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.writing import exchanges, media_columns, with_placeholders
@@ -84,8 +84,9 @@ ALPACA = Format(
     _read,
     _write,
     plain=Plain(
-        (("instruction", str), ("output", NotBlank), ("input", str, ""), ("system", str, ""), _NO_HISTORY),
+        (("instruction", str), ("output", str), ("input", str, ""), ("system", str, ""), _NO_HISTORY),
         _read_plain,
+        lambda row: row.output and not row.output.isspace(),
     ),
 )
 RANKED = Format("ranked", Kind.PREFERENCE, 45, _is_ranked, _read_ranked, swap=_swap_ranked)

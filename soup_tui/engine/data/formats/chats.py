@@ -10,11 +10,12 @@ from msgspec import Meta, defstruct
 
 from soup_tui.engine.data.example import Example, Extra, Kind, Media, Role, said
 from soup_tui.engine.data.fields import Fields
-from soup_tui.engine.data.formats import Format, NotBlank, Plain
+from soup_tui.engine.data.formats import Format, Plain
 from soup_tui.engine.data.messages import read_prompt, read_reply, read_tools, read_turns, with_context
 from soup_tui.engine.data.records import Record, encode
 from soup_tui.engine.data.writing import as_chatml, as_sharegpt, media_columns, with_placeholders, with_tools
 
+_NotBlank = Annotated[str, Meta(pattern=r"\S")]
 _CONVERSATIONS = ("conversations", "conversation")
 
 
@@ -91,7 +92,7 @@ def _plain(key: str, speaker: str, content: str, names: tuple[str, str, str]) ->
     roles = {
         defstruct(
             name,
-            [("text", NotBlank if role is Role.ASSISTANT else str)],
+            [("text", _NotBlank if role is Role.ASSISTANT else str)],
             tag=name,
             tag_field=speaker,
             rename={"text": content},

@@ -6,7 +6,7 @@ from typing import Any
 
 from soup_tui.engine.data.example import Example, Extra, Kind, Role, Turns, said
 from soup_tui.engine.data.fields import Fields, plain_name
-from soup_tui.engine.data.formats import Format, NotBlank, Plain
+from soup_tui.engine.data.formats import Format, Plain
 from soup_tui.engine.data.messages import read_prompt, read_reply, read_tools, with_context
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.writing import as_chatml, with_tools
@@ -28,6 +28,8 @@ def _read(fields: Fields) -> Example:
     texts, joined = [fields.peek(*_CHOSEN), fields.peek(*_REJECTED)], False
     if _opens_with_prompt(chosen) or _opens_with_prompt(rejected):
         prompt, chosen, rejected = _split_messages(chosen, rejected)
+        if any(fields.peek("prompt") == turn.text for turn in prompt):  # It only repeats a message.
+            fields.take("prompt")
     elif all(isinstance(text, str) and _as_transcript(text).startswith(_HUMAN) for text in texts):
         prompt, chosen, rejected = _split_transcripts(*map(_as_transcript, texts))
     elif not (prompt := read_prompt(context)) and all(isinstance(text, str) for text in texts):
@@ -91,6 +93,20 @@ def _read_plain(row: Any, extra: Extra) -> Example:
     return Example(Kind.PREFERENCE, (said(Role.USER, row.prompt),), *sides, extra=extra)
 
 
+def _is_whole(row: Any) -> object:
+    may_be_more_than_text = "Human:" in row.chosen or "[" in (
+        row.prompt[:1],
+        row.chosen[:1],
+        row.rejected[:1],
+    )
+    return (
+        row.chosen.strip()
+        and row.rejected.strip()
+        and row.chosen != row.rejected
+        and not may_be_more_than_text
+    )
+
+
 def _write(example: Example) -> Record:
     sides = {"chosen": example.chosen, "rejected": example.rejected}
     if example.joined:
@@ -127,12 +143,8 @@ DPO = Format(
     aliases=("preference",),
     swap=_swap,
     plain=Plain(
-        (("prompt", str), ("chosen", NotBlank), ("rejected", NotBlank)),
+        (("prompt", str), ("chosen", str), ("rejected", str)),
         _read_plain,
-        lambda row: (
-            row.chosen != row.rejected
-            and "Human:" not in row.chosen
-            and "[" not in (row.prompt[:1], row.chosen[0], row.rejected[0])
-        ),
+        _is_whole,
     ),
 )

@@ -4,7 +4,7 @@ import re
 
 from soup_tui.engine.data.example import Example, Kind, Role, said
 from soup_tui.engine.data.fields import Fields
-from soup_tui.engine.data.formats import Format, NotBlank, Plain
+from soup_tui.engine.data.formats import Format, Plain
 from soup_tui.engine.data.messages import read_prompt, read_reply, read_tools, with_context
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.writing import as_chatml, exchanges, with_tools
@@ -57,11 +57,11 @@ QA = Format(
     _write_answered,
     aliases=("question-answer",),
     plain=Plain(
-        (("question", str), ("answer", NotBlank)),
+        (("question", str), ("answer", str)),
         lambda row, extra: Example(
             Kind.CHAT, (said(Role.USER, row.question), said(Role.ASSISTANT, row.answer)), extra=extra
         ),
-        lambda row: "[" not in (row.question[:1], row.answer[0]),
+        lambda row: row.answer.strip() and "[" not in (row.question[:1], row.answer[0]),
     ),
 )
 PROMPTS_ONLY = Format(

@@ -6,7 +6,7 @@ from typing import Any
 
 from soup_tui.engine.data.example import Example, Kind, Role, Tokens, said
 from soup_tui.engine.data.fields import Fields, wrong_type
-from soup_tui.engine.data.formats import Format, NotBlank, Plain
+from soup_tui.engine.data.formats import Format, Plain
 from soup_tui.engine.data.messages import read_flag
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.writing import exchanges
@@ -84,7 +84,9 @@ PLAINTEXT = Format(
     lambda fields: _document(fields.text("text"), fields.rest()),
     _write_document,
     aliases=("text",),
-    plain=Plain((("text", NotBlank),), lambda row, extra: _document(row.text, extra)),
+    plain=Plain(
+        (("text", str),), lambda row, extra: _document(row.text, extra), lambda row: row.text.strip()
+    ),
 )
 COMPLETION = Format(
     "completion",
@@ -95,8 +97,9 @@ COMPLETION = Format(
     _write_completion,
     aliases=("prompt-completion",),
     plain=Plain(
-        (("prompt", str), ("completion", NotBlank)),
+        (("prompt", str), ("completion", str)),
         lambda row, extra: _completion(row.prompt, row.completion, extra),
+        lambda row: row.completion.strip(),
     ),
 )
 SEGMENTS = Format(

@@ -25,6 +25,7 @@ def _origins(name: str, options: OpenOptions) -> list[Origin]:
     import datasets
     from huggingface_hub import HfFileSystem, hf_hub_download
 
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # That is a request to a third host.
     try:
         splits = datasets.load_dataset_builder(name, options.subset).config.data_files or {}
     except (FileNotFoundError, ConnectionError) as error:
