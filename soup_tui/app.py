@@ -1,5 +1,6 @@
 """Wires the screens together."""
 
+import asyncio
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -105,7 +106,11 @@ class SoupApp(App[None]):
 
     async def run_action(self, *arguments: Any, **keywords: Any) -> bool:
         try:
-            return await super().run_action(*arguments, **keywords)
+            handled = await super().run_action(*arguments, **keywords)
+            # Keys that were typed ahead wait for the dialog that this one opened.
+            while self.screen_stack and self.screen.is_attached and not self.screen.is_mounted:
+                await asyncio.sleep(0.001)
+            return handled
         except (SoupError, OSError) as error:
             report(self, error)
             return True

@@ -42,6 +42,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def run() -> None:
     hide_torch()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     collect_rarely()
     # At Textual's 60, a key waits up to two frames of 16 ms before anything is drawn.
     os.environ.setdefault("TEXTUAL_FPS", "200")

@@ -35,7 +35,11 @@ def show_result(result: Result) -> Document:
     }
     gutter = max(map(len, facts)) + 2
     sections = [
-        [labelled(name, show_fact(value), gutter=gutter) for name, value in facts.items() if len(facts) > 1],
+        [
+            labelled(name, show_fact(value), gutter=gutter)
+            for name, value in facts.items()
+            if list(facts) != ["rows"]
+        ],
         [show_finding(finding) for finding in result.findings],
         *map(show_exhibit, result.exhibits),
     ]

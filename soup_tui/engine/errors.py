@@ -1,8 +1,6 @@
 """The errors that reach users. Each message is one sentence that needs no traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
-from importlib.metadata import PackageNotFoundError, version
 
 
 class SoupError(Exception):
@@ -36,12 +34,16 @@ def first_line(error: BaseException) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown `word`: a question if a known one is close, else a full stop."""
+    from difflib import get_close_matches
+
     close = get_close_matches(word, list(known), n=1)
     return f"; did you mean {close[0]}?" if close else "."
 
 
 def require_extra(extra: str, purpose: str, *packages: str) -> None:
     """Check that an optional extra is installed, without importing it."""
+    from importlib.metadata import PackageNotFoundError, version
+
     for package in packages:
         try:
             version(package)

@@ -21,7 +21,7 @@ from soup_tui.engine.text import safe
 class Choice(Widget, can_focus=True):
     """One of a few words. Space and the side arrows change it."""
 
-    BINDINGS = [Binding("space,right,l", "turn(1)"), Binding("left,h", "turn(-1)")]
+    BINDINGS = [Binding("space,right", "turn(1)", priority=True), Binding("left", "turn(-1)", priority=True)]
 
     class Changed(Message):
         pass

@@ -1,9 +1,10 @@
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 import yaml
 
-from soup_tui.engine import errors, operations
+from soup_tui.engine import operations
 from tests.support import alpaca, chat, read, sums, write
 
 
@@ -40,9 +41,9 @@ def test_bad_usage_gets_one_sentence_and_exit_code_3(cli, arguments, message):
 
 def test_a_missing_extra_is_named(cli, monkeypatch):
     def missing(package):
-        raise errors.PackageNotFoundError(package)
+        raise metadata.PackageNotFoundError(package)
 
-    monkeypatch.setattr(errors, "version", missing)
+    monkeypatch.setattr(metadata, "version", missing)
     Path("soup.yaml").write_text(f"base: any\ndata:\n  train: {write(sums(2))}\n")
     code, _, err = cli("train")
     assert (code, '".[train]"' in err) == (1, True)

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 _DETECTION_ROWS = 200
-_PROBED_FILES = 8
+_PROBES, _PROBED_FILES = 64, 8
 
 
 def open_dataset(source: Any, **options: Any) -> "Dataset":
@@ -111,9 +111,9 @@ class Dataset:
         )
         parts: list[Part] = self.source.parts[:: -(-len(self.source.parts) // _PROBED_FILES)]
         if spread := [
-            raw for part in parts if part.origin.home for raw in part.probes(_DETECTION_ROWS // len(parts))
+            raw for part in parts if part.origin.home for raw in part.probes(_PROBES // len(parts))
         ]:
-            rows = rows[: _DETECTION_ROWS // 10] + spread
+            rows = rows[: _PROBES // 8] + spread
         return [record for raw in rows if (record := Row(0, 0, raw, self.reader).record) is not None]
 
     @property
@@ -128,9 +128,15 @@ class Dataset:
     def require_format(self) -> Format:
         if self.format is None:
             names, [first, *others] = self.columns, self.sample()
-            lists = [key for key, value in first.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
+            lists = [
+                key
+                for key, value in first.items()
+                if isinstance(value, list) and value and isinstance(value[0], dict)
+            ]
             if lists and not others:
-                raise InputError(f"{self.name} is one object, with rows inside its field {lists[0]}; save that list alone.")
+                raise InputError(
+                    f"{self.name} is one object, with rows inside its field {lists[0]}; save that list alone."
+                )
             raise InputError(
                 f"The columns of {self.name} ({clip(', '.join(names), 120)}) match no known format; "
                 "say what they mean, as in --map prompt=COLUMN,response=COLUMN or --map text=COLUMN."

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from soup_tui.engine.bundles import BUNDLES, bundle_file
 from soup_tui.engine.data.dataset import open_dataset
@@ -28,6 +28,9 @@ class DemoOptions(WriteOptions, _Bundle):
 @dataclass(frozen=True, kw_only=True)
 class Bundles(Result):
     bundles: list[str]
+
+    def facts(self) -> dict[str, Any]:
+        return {"bundles": self.bundles}
 
 
 @Operation

@@ -34,6 +34,7 @@ def test_cases(name):
         'instruction;input;output\n"Name a moth; any moth.";;The hawk moth, I think.\nPad 42.;;042\n',
         "sep=|\ninstruction|input|output\nName a moth; any moth.||The hawk moth, I think.\nPad 42.||042",
         "instruction\tinput\toutput\nName a moth; any moth.\t\tThe hawk moth, I think.\nPad 42.\t\t042\n",
+        'instruction, input, output\nName a moth; any moth., , "The hawk moth, I think."\nPad 42., , 042\n',
         "Moth questions\n\n" + TABLE,
         "Moth questions,,\n,,\n" + TABLE + ",,\n\n",
         TABLE.replace("\n", ",,\n"),

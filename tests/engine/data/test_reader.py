@@ -133,3 +133,8 @@ def test_the_shortcut_for_plain_rows_gives_what_the_full_reader_gives(clean, cha
     slow = [Row(row.position, row.number, row.raw, data.reader) for row in data.rows()]
     assert [(row.example, row.issues) for row in data.rows()] == [(row.example, row.issues) for row in slow]
     assert engine.validate(data).usable == sum(row.usable for row in slow)
+
+
+def test_a_version_1_mapping_opens():
+    write(['{"version": 1, "columns": {"text": "frage"}}'], ".soup-tui/data.jsonl.columns.json")
+    assert engine.open(write([{"frage": "Q"}])).format.kind == "text"

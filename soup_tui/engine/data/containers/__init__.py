@@ -93,7 +93,7 @@ def _unpack(file: BinaryIO, name: str, options: OpenOptions) -> tuple[Container,
     if by_magic := next((each for each in all_containers() if head.startswith(each.magic)), None):
         return by_magic, stream
     container = for_name(name)
-    if b"\0" in head and not (container and container.name in ("document", "parquet", "arrow")):
+    if head.count(0) > 1 and not (container and container.name in ("document", "parquet", "arrow")):
         raise InputError(f"{name} is not UTF-8 text: it is a binary file, or was saved as UTF-16.")
     if container is None and head.removeprefix(BOM).lstrip()[:1] not in b"{[":
         raise InputError(

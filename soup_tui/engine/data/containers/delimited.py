@@ -45,7 +45,7 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Cells | bytes]:
             yield line
 
     csv.field_size_limit(MOST_BYTES)
-    reader = csv.reader(feed(), delimiter=separator, strict=True)
+    reader = csv.reader(feed(), delimiter=separator[0], skipinitialspace=len(separator) > 1, strict=True)
     while True:
         taken.clear()
         try:
@@ -78,11 +78,17 @@ def _width(sample: list[str], separator: str) -> tuple[float, int]:
 def _separator(sample: list[str], usual: str) -> str:
     def fit(separator: str) -> tuple[float, bool]:
         share, width = _width(sample, separator)
-        return (share if width > 1 else 0), separator == usual
+        return (share if width > 1 else 0), separator[0] == usual
 
-    best = max(_SEPARATORS, key=fit)
+    # A header typed with a space after each separator means that such spaces are not part of the cells.
+    first = next(filter(str.strip, sample), "")
+    spaced = (
+        each + " " * (0 < first.count(each) == first.count(each + " ") and each != "\t")
+        for each in _SEPARATORS
+    )
+    best = max(spaced, key=fit)
     # In a single column of prose, some rows hold a semicolon by chance, but never the header.
-    single = _width(sample, usual) == (1, 1) and best not in "".join(sample[:1])
+    single = _width(sample, usual) == (1, 1) and best not in first
     return usual if single and fit(best)[0] < 0.7 else best
 
 

@@ -4,6 +4,7 @@
 """
 
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ def locate_on_hub(name: str, options: OpenOptions) -> list[Origin]:
 
 
 def _origins(name: str, options: OpenOptions) -> list[Origin]:
+    if sys.modules.get("torch", ...) is None:
+        del sys.modules["torch"]  # `datasets` takes the entry that hides torch for torch itself.
     import datasets
     from huggingface_hub import HfFileSystem, hf_hub_download
 

@@ -109,7 +109,7 @@ class BracketScanner:
 
 def find_layout(name: str, head: bytes) -> tuple[Layout, int]:
     """How a file that begins like this holds its records, and where the first may begin."""
-    if b"\0" in head[:1024]:
+    if head[:1024].count(0) > 1:
         raise InputError(f"{name} is not UTF-8 text: it is a binary file, or was saved as UTF-16.")
     start = len(BOM) if head.startswith(BOM) else 0
     text = head[start:].lstrip()
