@@ -21,12 +21,13 @@ Empty().run()
 JSON_LOOP = "import json\nfor line in open('big.jsonl', encoding='utf-8'): json.loads(line)"
 
 
-def first_frame(command, text):
-    times = []
-    for _ in range(7):
+def first_frames():
+    """In turn, so that both meet the same load on the machine."""
+    times = {"ready": [], "row 1 ": []}
+    for text, command in [("ready", [sys.executable, "-c", EMPTY_APP]), ("row 1 ", [*SOUP, "big.jsonl"])] * 9:
         with Terminal(command) as terminal:
-            times.append(terminal.wait_for(text))
-    return statistics.median(times)
+            times[text].append(terminal.wait_for(text))
+    return map(statistics.median, times.values())
 
 
 def keystrokes(rows):
@@ -45,7 +46,7 @@ def keystrokes(rows):
         app.press("/", "search")
         app.press("the\r", r"1 of [\d,]+\+")
         scanning, memory = [], 0
-        for place in range(2, 22):
+        for place in range(2, 42):
             scanning.append(app.press("j", f" {place} of ", pause=0.01))
             memory = max(memory, megabytes(app.process.pid) if place % 5 == 0 else 0)
     for name, times in {
@@ -65,8 +66,8 @@ def main():
         with Path("big.jsonl").open("wb") as file:
             file.writelines([text] * -int(-given.gigabytes * 1e9 // len(text)))
         subprocess.run(["sync", "big.jsonl"], check=True)
-        empty = first_frame([sys.executable, "-c", EMPTY_APP], "ready")
-        compare("first rows", first_frame([*SOUP, "big.jsonl"], "row 1 "), "an empty Textual app", empty)
+        empty, ours = first_frames()
+        compare("first rows", ours, "an empty Textual app", empty)
         compare(
             "index",
             seconds(lambda: len(engine.open("big.jsonl"))),

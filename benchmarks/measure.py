@@ -5,6 +5,7 @@ import compileall
 import contextlib
 import fcntl
 import gzip
+import math
 import os
 import pty
 import re
@@ -84,13 +85,13 @@ def peak_megabytes(command):
     process, peak = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
     while process.poll() is None:
         peak = max(peak, megabytes(process.pid))
-        time.sleep(0.1)
+        time.sleep(0.5)
     assert process.returncode == 0, command
     return peak
 
 
 def p95(values):
-    return sorted(values)[int(0.95 * len(values))]
+    return sorted(values)[math.ceil(0.95 * len(values)) - 1]
 
 
 def compare(what, ours, peer, theirs):

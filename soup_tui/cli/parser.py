@@ -29,7 +29,9 @@ class Parser(argparse.ArgumentParser):
             about = (parameter.about + (f" Default: {shown}." if shown else "")).replace("%", "%%")
             keywords: dict[str, Any] = {"default": argparse.SUPPRESS, "help": about}
             if parameter.is_switch:
-                keywords["action"] = argparse.BooleanOptionalAction if parameter.default else "store_true"
+                keywords["action"] = (
+                    "store_true" if parameter.default is False else argparse.BooleanOptionalAction
+                )
             else:
                 metavar = "|".join(parameter.choices) or parameter.name.rpartition("_")[2].upper()
                 keywords |= {"metavar": metavar, "required": parameter.required and not parameter.positional}

@@ -31,6 +31,8 @@ _STYLES = {
     Tone.TRAINED_ALT: "bold green",
     Tone.MASKED: "dim",
     Tone.MASKED_ALT: "dim",
+    Tone.TRAINED_SPECIAL: "bold green underline",
+    Tone.MASKED_SPECIAL: "dim underline",
     Tone.CUT: "red strike",
 }
 # In a pipe, lines stay whole so that grep finds them.

@@ -39,6 +39,8 @@ class Tone(StrEnum):
     TRAINED_ALT = "trained-alt"
     MASKED = "masked"
     MASKED_ALT = "masked-alt"
+    TRAINED_SPECIAL = "trained-special"
+    MASKED_SPECIAL = "masked-special"
     CUT = "cut"
 
 

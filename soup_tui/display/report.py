@@ -26,6 +26,9 @@ def severity_label(severity: Severity) -> Span:
 def show_finding(finding: Finding) -> Block:
     where = f"  (row{'s' * (len(finding.rows) > 1)} {show_rows(finding.rows)})" if finding.rows else ""
     body = [(f"{finding.check}  ", Tone.BOLD), (finding.message, Tone.PLAIN), (where, Tone.DIM)]
+    remedies = [finding.fix.label] if finding.fix else []
+    remedies += [finding.advice] if finding.advice else []
+    body += [(f"\nfix: {', or '.join(remedies)}", Tone.DIM)] if remedies else []
     return Block(body, [severity_label(finding.severity)])
 
 

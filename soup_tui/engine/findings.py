@@ -42,13 +42,17 @@ class RowError(InputError):
 
 @dataclass(frozen=True)
 class Finding:
-    """A check's result. `rows` holds row numbers, which count from 1."""
+    """A check's result.
+
+    `rows` holds row numbers. `fix` changes rows, and `advice` names a setting to change.
+    """
 
     check: str
     severity: Severity
     message: str
     rows: Sequence[int] = field(default=(), repr=False)
     fix: Proposal | None = field(default=None, repr=False)
+    advice: str = field(default="", repr=False)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -56,6 +60,10 @@ class Finding:
             "severity": self.severity.name,
             "message": self.message,
             "rows": list(self.rows),
+        } | {
+            name: text
+            for name, text in (("fix", self.fix and self.fix.label), ("advice", self.advice))
+            if text
         }
 
 
@@ -83,6 +91,21 @@ class Tally:
         self.usable += other.usable
         for issue, numbers in other._numbers.items():
             self._rows_of(issue).extend(numbers)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rows": self.rows,
+            "usable": self.usable,
+            "issues": [[*key, rows.tolist()] for key, rows in self._numbers.items()],
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Tally":
+        tally = cls()
+        tally.rows, tally.usable = stored["rows"], stored["usable"]
+        for *issue, rows in stored["issues"]:
+            tally._rows_of(Issue(*issue)).extend(rows)
+        return tally
 
     def _rows_of(self, issue: Issue) -> "array[int]":
         if issue not in self._numbers:

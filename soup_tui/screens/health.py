@@ -100,7 +100,10 @@ class HealthScreen(BenchScreen):
         ]
 
     def _show(self, finding: Finding) -> Document:
-        document = [line(finding.message)]
+        document = [
+            line(finding.message),
+            *([line(f"To keep them, {finding.advice}.", Tone.DIM)] if finding.advice else []),
+        ]
         for number in finding.rows[:_ROWS_SHOWN]:
             row = self.bench.row_at(self.bench.data.source.position(number))
             document += [GAP, line(f"row {number:,}", Tone.BOLD), *show_row(row)]

@@ -32,7 +32,7 @@ class Choice(Widget, can_focus=True):
         self.value = value
 
     def render(self) -> Content:
-        return Content(f"‹ {safe(self.value)} ›")
+        return Content(f"‹ {safe(self.value) or 'default'} ›")
 
     def on_click(self) -> None:
         self.action_turn(1)
@@ -90,7 +90,8 @@ class Form(Vertical):
         for parameter in self._parameters:
             field, value = self.fields[parameter.name], values.get(parameter.name, parameter.default)
             if isinstance(field, Choice):
-                field.value = {True: "yes", False: "no"}.get(value, parameter.show(value)) or field.value
+                shown = {True: "yes", False: "no"}.get(value, parameter.show(value))
+                field.value = shown if shown or not parameter.required else field.value
                 field.refresh()
             elif parameter.name in values and (text := safe(parameter.show(value))) != field.value:
                 field.set_reactive(Input.value, text)
@@ -141,7 +142,7 @@ class Form(Vertical):
 
 def _field(parameter: Parameter) -> Input | Choice:
     if parameter.is_switch:
-        return Choice(("no", "yes"), "no")
+        return Choice(("", "yes", "no"), "") if NoneType in parameter.types else Choice(("no", "yes"), "no")
     if parameter.choices and set(parameter.types) <= {NoneType} and not parameter.many:
         choices = ("", *parameter.choices) if parameter.types else parameter.choices
         return Choice(choices, choices[0])

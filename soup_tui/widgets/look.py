@@ -49,6 +49,8 @@ _STYLES = {
     Tone.TRAINED_ALT: "$text-success on $success 24%",
     Tone.MASKED: "$foreground 60%",
     Tone.MASKED_ALT: "$foreground 60% on $foreground 7%",
+    Tone.TRAINED_SPECIAL: "bold italic $text-success on $success 35%",
+    Tone.MASKED_SPECIAL: "bold italic $text-secondary 80%",
     Tone.CUT: "strike $text-error",
 }
 

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soup_tui import engine
+from soup_tui.engine.masking.replies import ReplyFinder
+from soup_tui.engine.masking.template import Template
 from tests.support import CASES, EXPECTED, chat, pair
 from tests.tiny import build_tokenizer, real_template
 
@@ -114,3 +116,143 @@ def test_every_template_of_the_conformance_check_is_exact(shared):
     )
     assert check.returncode == 0, check.stdout + check.stderr
     assert " 0 wrong, 0 refused" in check.stdout
+
+
+def flagged(*flags):
+    messages = chat("first", "one", "second", "two")["messages"]
+    return {
+        "messages": [
+            each | ({} if flag is None else {"train": flag})
+            for each, flag in zip(messages, flags, strict=True)
+        ]
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "record", "texts"),
+    [
+        ({}, flagged(True, False, None, None), ["two<|im_end|>"]),
+        (
+            {"train_on_messages_with_train_field": True},
+            flagged(True, False, None, None),
+            ["first", "two<|im_end|>"],
+        ),
+        ({}, flagged(None, None, None, None) | {"label": True}, ["two<|im_end|>"]),
+        (
+            {"train_on_responses_only": False},
+            chat("Q", "A"),
+            ["<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\nA<|im_end|>\n"],
+        ),
+        ({}, {"text": "All of it."}, ["All of it.<|im_end|>"]),
+        ({}, {"chosen": "It is blue.", "rejected": "It is red."}, [" blue.<|im_end|>"]),
+        (
+            {},
+            {"segments": [{"text": text, "label": text.isupper()} for text in ("q\n", "A\n", "r\n", "B")]},
+            ["A\n", "B<|im_end|>"],
+        ),
+    ],
+)
+def test_modes(options, record, texts):
+    masker = engine.Masker(build_tokenizer(), **options)
+    assert trained(masker, masker.encode(record)) == texts
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"mask_history": True, "train_on_responses_only": False},
+        {"mask_history": True, "train_on_messages_with_train_field": True},
+        {"train_on_responses_only": True, "train_on_messages_with_train_field": True},
+    ],
+)
+def test_modes_that_contradict_each_other_are_refused(options):
+    with pytest.raises(engine.InputError, match="train_on_"):
+        engine.Masker(build_tokenizer(), **options)
+
+
+def test_pre_tokenized_rows_pass_through_and_are_checked():
+    masker = engine.Masker(build_tokenizer())
+    encoded = masker.encode(
+        {"input_ids": [5, 6, 7, 0], "labels": [-100, 6, 7, 0], "attention_mask": [1, 1, 1, 0]}
+    )
+    assert (encoded.input_ids, encoded.labels) == ([5, 6, 7], [-100, 6, 7])
+    for record, check in (
+        ({"input_ids": [5, 6]}, "no_labels"),
+        ({"input_ids": [5, 6], "labels": [6, -100]}, "shifted_labels"),
+    ):
+        assert [issue.check for issue in masker.encode(record).issues if issue.blocking] == [check]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for m in messages %}{{ m.role }}: {% if m.role == 'assistant' %}"
+        "{% generation %}{{ m.content }}{% "
+        "endgeneration %}{% else %}{{ m.content }}{% endif %}<|im_end|>{% endfor %}",
+        "{% for m in messages %}{{ m.role }}:\n{{ m.content }}\n{% endfor %}{% if "
+        "add_generation_prompt %}assistant:\n{% endif %}",
+    ],
+)
+def test_train_on_eot_supplies_the_end_token_that_a_template_leaves_out(template):
+    without, with_eot = (
+        engine.Masker(build_tokenizer(), template, train_on_eot=each) for each in (False, True)
+    )
+    assert [issue.check for issue in without.encode(chat("Q", "A")).issues] == ["eos_in_labels"]
+    assert (trained(with_eot, encoded := with_eot.encode(chat("Q", "A"))), encoded.issues) == (
+        ["A<|im_end|>"],
+        [],
+    )
+
+
+def test_a_base_model_is_told_its_ways_forward_and_they_work():
+    base = build_tokenizer("")
+    with pytest.raises(engine.InputError, match="plain needs no new tokens"):
+        engine.Masker(base).encode(chat("Q", "A"))
+    plain, size = engine.Masker(base, "plain"), len(base)
+    assert trained(plain, plain.encode(chat("Q", "A", "R", "B"))) == ["A</s>", "B</s>"]
+    chatml = engine.Masker(base, "chatml", new_special_tokens=["<|im_start|>", "<|im_end|>"])
+    assert (chatml.encode(chat("Q", "A")).labels[-2], len(base)) == (size + 1, size)
+    assert engine.Masker(base, "qwen2.5").template == real_template("qwen2_5")
+
+
+def test_every_public_chat_is_masked_rightly_or_has_its_finding(shared):
+    for template, stop in STOPS.items():
+        masker = masker_with(template)
+        for path in (shared / "data/formats").glob("*/*"):
+            if path.is_dir() or (data := engine.open(path)).format.kind != "chat":
+                continue
+            rows = list(data.spread(25))
+            for row, encoded in zip(rows, masker.encode_rows(rows), strict=True):
+                if encoded.issues:
+                    continue
+                replies = [
+                    turn for turn in row.example.turns if turn.role == "assistant" and turn.train is not False
+                ]
+                for turn, text in zip(replies, trained(masker, encoded.sides[0]), strict=True):
+                    assert text.endswith(stop) and turn.text.strip() in text, (path, row)
+                    assert all(call.name in text for call in turn.calls), (path, row)
+                    assert turn.calls or text.removesuffix(stop).strip() == turn.text.strip(), (path, row)
+
+
+NAMES = [
+    "gemma3",
+    "glm4moe",
+    "gptoss",
+    "llama3_1",
+    "mistral_nemo",
+    "phi4",
+    "qwen3",
+    "qwen3_training",
+    "smollm3",
+]
+spaced = st.tuples(st.sampled_from(["", " ", "\n"]), phrases.map(" ".join), st.sampled_from(["", "\n"])).map(
+    "".join
+)
+
+
+@given(st.sampled_from(NAMES), st.lists(st.tuples(spaced, spaced), min_size=1, max_size=2))
+def test_a_shape_learnt_from_one_row_gives_another_the_spans_that_locating_them_gives(template, exchanges):
+    texts = [text for exchange in exchanges for text in exchange]
+    taught, fresh = (ReplyFinder(Template(real_template(template), {"eos_token": "</s>"})) for _ in range(2))
+    taught.render(chat(*(text.replace(text.strip(), "other words") for text in texts))["messages"], None)
+    assert taught.render(chat(*texts)["messages"], None) == fresh.render(chat(*texts)["messages"], None)

@@ -27,6 +27,52 @@ async def test_it_asks_for_a_model_and_explains_a_bad_one(use, tiny_tokenizer):
         assert "⟦It is 2.<|im_end|>⟧" in user.text
 
 
+async def test_the_token_cursor_shows_id_and_label(use, tiny_tokenizer):
+    async with use(write([chat("Q", "中")]), base=tiny_tokenizer) as user:
+        await user.press("3", "l")
+        assert "#0 <|im_start|> · id 301 · label -100" in user.text.replace(
+            str(user.screen.detail.tokens[0].id), "301"
+        )
+        await user.press("w", "l")
+        token = user.screen.detail.tokens[user.screen.detail.cursor]
+        assert f"part of a character · id {token.id} · label {token.id}" in user.text
+        assert ("中", "current") in user.screen.detail.document[0].body
+
+
+async def test_mode_template_and_length_switch_live(use, tiny_tokenizer):
+    async with use(write([chat("Q", "one", "R", "two")]), base=tiny_tokenizer) as user:
+        await user.press("3", "t")
+        assert user.screen.detail.text.count("⟦") == 1
+        await user.press("T")
+        await user.enter("plain")
+        assert "###·Assistant↵\n⟦two<|im_end|>⟧" in user.screen.detail.text.replace("### ", "###·")
+        await user.press(*["minus"] * 7)
+        assert "everything to train is cut off at 16 tokens" in user.text
+
+
+async def test_two_models_side_by_side(use, chats, smollm2, tiny_tokenizer):
+    async with use(chats, size=(140, 30), base=smollm2.name_or_path) as user:
+        await user.press("3", "v")
+        user.screen.field.value = tiny_tokenizer
+        await user.press("enter", "vertical_line")
+        first, second = user.screen.panes
+        assert [] != second.tokens != first.tokens
+        await user.matches_snapshot("masks-compared")
+
+
+async def test_one_key_finds_the_next_finding_and_a_chart_prices_each_length(use, tiny_tokenizer):
+    rows = [*sums(3), chat("Q", "x" * 150), chat("Q", "<|im_end|>"), chat("Q", "y" * 3000)]
+    async with use(write(rows), base=tiny_tokenizer) as user:
+        await user.press("3", "n")
+        assert user.bench.row.number == 5
+        await user.press("n", "n")
+        assert user.bench.row.number == 5
+        await user.press("c")
+        await user.matches_snapshot("lengths")
+        await user.press("enter")
+        assert user.bench.mask_settings.max_length == 64
+
+
 CHATS = [
     chat("Q", "one", "R", "two"),
     chat("dropped", "x"),
@@ -50,9 +96,13 @@ async def test_the_trainers_real_batches_have_the_labels_on_the_screen(use, tiny
     async with use(path := write(rows), base=tiny_model, **{"data.max_length": 64}) as user:
         await user.press("j", "d", "g", "3")
         for _ in rows:
-            sides = [[token for token in side if token.fate != "cut"] for side in user.screen.preview.sides]
+            sides = [
+                [token for token in side if token.fate != "cut"] for side in user.screen.detail.preview.sides
+            ]
             on_screen += [
-                [(token.id, token.label) for token in side] for side in sides if user.screen.preview.usable
+                [(token.id, token.label) for token in side]
+                for side in sides
+                if user.screen.detail.preview.usable
             ]
             await user.press("j")
 

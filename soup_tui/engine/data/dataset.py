@@ -213,7 +213,12 @@ class Dataset:
         return map(self._batch, self.source.slices(rows=rows))
 
     def map(
-        self, function: Callable[[Batch], R], stage: str, progress: Progress = SILENT, *, cost: float = 1
+        self,
+        function: Callable[[Batch], R],
+        stage: str,
+        progress: Progress = SILENT,
+        *,
+        cost: float = 1,
     ) -> Iterator[R]:
         """`cost` compares the work on a row with that of reading it. Cheap work comes in larger batches."""
         batches = self.batches(progress, SLICE_ROWS * (4 if cost < 1 else 1))
@@ -288,6 +293,9 @@ class Dataset:
             ),
             *filter(None, [self.view_note()]),
         ]
+
+    def is_source(self, path: Path) -> bool:
+        return any(part.origin.key == str(path.resolve()) for part in self.source.parts)
 
     def shell_words(self) -> list[str]:
         """How a command names this view."""

@@ -19,6 +19,10 @@ class Kind(StrEnum):
     SEGMENTS = "segments"
     PRE_TOKENIZED = "pre_tokenized"
 
+    @property
+    def is_templated(self) -> bool:
+        return self in (Kind.CHAT, Kind.PREFERENCE, Kind.LABELLED)
+
 
 class Role(StrEnum):
     SYSTEM = "system"
@@ -72,6 +76,8 @@ class Turn(Struct, frozen=True, gc=False):
 
     @property
     def text(self) -> str:
+        if len(self.parts) == 1 and type(only := self.parts[0]) is Text:
+            return only.text
         return "".join([part.text for part in self.parts if isinstance(part, Text)])
 
     @property

@@ -69,7 +69,7 @@ def beside(data: Dataset, tag: str) -> Path:
 
 def check_target(data: Dataset, path: Path, options: WriteOptions) -> None:
     """Refuse a bad output before any work is done."""
-    if any(part.origin.key == str(path.resolve()) for part in data.source.parts):
+    if data.is_source(path):
         raise InputError(f"{path} is the source, which is never written; name another output.")
     if not (container := containers.for_name(path.name)) or not container.write:
         suffixes = ", ".join(each.suffixes[0] for each in containers.all_containers() if each.write)

@@ -3,7 +3,10 @@
 import json
 import re
 import unicodedata
+from hashlib import blake2b
 from typing import NamedTuple
+
+from msgspec.structs import astuple
 
 from soup_tui.engine.data.example import Example, Kind, Reasoning, Role, Text, Turn, Turns, said
 
@@ -82,3 +85,14 @@ def _text(turns: Turns) -> str:
 def _outline(turn: Turn) -> tuple[str, object]:
     found = words(_text((turn,)))
     return turn.role.value, found if turn.role is Role.SYSTEM else len(found)
+
+
+def content_key(example: Example) -> int:
+    """Equal for copies: rows with the same words and media, whatever their ids, spacing or system prompt."""
+    spoken = [part for turn in example.all_turns if turn.role is not Role.SYSTEM for part in turn.parts]
+    texts = [
+        " ".join(words(part.text)) if isinstance(part, Text | Reasoning) else str(astuple(part)[:2])
+        for part in spoken
+    ]
+    content = " ".join(texts or [str(example.tokens)]).encode(errors="surrogatepass")
+    return int.from_bytes(blake2b(content, digest_size=8).digest(), signed=True)

@@ -1,8 +1,9 @@
 """What the masker gives: ids and labels for the trainer, and the same tokens for people to read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from soup_tui.engine.findings import Issue
@@ -29,44 +30,56 @@ class Token(NamedTuple):
         return self.id if self.fate is Fate.TRAINED else IGNORED
 
 
-@dataclass(frozen=True)
+@dataclass
 class Encoded:
-    """`labels` is -100 wherever a token is not trained. Both lists stop at the maximum length."""
+    """`labels` is -100 wherever a token is not trained. Both lists stop at the maximum length.
+
+    `ranges` are the tokens to train, from first to beyond the last, before any were cut off.
+    """
 
     input_ids: list[int]
-    labels: list[int]
     issues: list[Issue]
     text: str = field(repr=False)
     cut_ids: list[int] = field(repr=False)
-    _offsets: list[tuple[int, int]] = field(repr=False)
-    _added_tokens: Mapping[int, str] = field(repr=False)
+    ranges: list[tuple[int, int]] = field(repr=False)
+    _spell: Callable[[], list[str]] = field(repr=False, compare=False)
+    _special: Container[int] = field(repr=False, compare=False)
 
     @classmethod
     def cut(
         cls,
         text: str,
         ids: list[int],
-        labels: list[int],
-        offsets: list[tuple[int, int]],
+        ranges: list[tuple[int, int]],
         limit: int | None,
         issues: list[Issue],
-        added_tokens: Mapping[int, str],
+        spell: Callable[[], list[str]],
+        special: Container[int],
     ) -> "Encoded":
         limit = limit or len(ids)
-        kept, lost = labels[:limit], labels[limit:]
         # Nothing predicts the first token, so alone it teaches nothing.
-        nothing_left = kept[1:].count(IGNORED) == len(kept[1:])
-        if lost.count(IGNORED) < len(lost):
+        nothing_left = not any(max(start, 1) < min(end, limit) for start, end in ranges)
+        if ranges and ranges[-1][1] > limit:
             what = (
-                "everything to train" if nothing_left else "the end of a reply, with its end-of-turn token,"
+                "a whole reply"
+                if ranges[-1][0] >= limit
+                else "the end of a reply, with its end-of-turn token,"
             )
+            what = "everything to train" if nothing_left else what
             issues = [
                 *issues,
                 Issue("truncation_risk", f"{what} is cut off at {limit:,} tokens", nothing_left),
             ]
         elif nothing_left and not any(issue.blocking for issue in issues):
             issues = [*issues, Issue("nothing_to_train", "no token is left to train")]
-        return cls(ids[:limit], kept, issues, text, ids[limit:], offsets, added_tokens)
+        return cls(ids[:limit], issues, text, ids[limit:], ranges, spell, special)
+
+    @cached_property
+    def labels(self) -> list[int]:
+        labels = [IGNORED] * len(self.input_ids)
+        for start, end in self.ranges:
+            labels[start:end] = self.input_ids[start:end]
+        return labels
 
     @property
     def length(self) -> int:
@@ -75,17 +88,14 @@ class Encoded:
 
     @property
     def trained(self) -> int:
-        return len(self.labels) - self.labels.count(IGNORED)
+        kept = len(self.input_ids)
+        return sum([min(end, kept) - min(start, kept) for start, end in self.ranges])
 
     def tokens(self) -> list[Token]:
         fates = [Fate.MASKED if label == IGNORED else Fate.TRAINED for label in self.labels]
         fates += [Fate.CUT] * len(self.cut_ids)
-        tokens, shown = [], 0
-        for token, (_, end), fate in zip(self.input_ids + self.cut_ids, self._offsets, fates, strict=True):
-            text = self.text[shown:end] or self._added_tokens.get(token, "")
-            tokens.append(Token(token, text, fate, token in self._added_tokens))
-            shown = max(shown, end)
-        return tokens
+        tokens = zip(self.input_ids + self.cut_ids, self._spell(), fates, strict=True)
+        return [Token(token, text, fate, token in self._special) for token, text, fate in tokens]
 
 
 class Preview(NamedTuple):

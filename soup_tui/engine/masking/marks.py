@@ -31,6 +31,12 @@ class Mark(NamedTuple):
     at: int
 
 
+class Span(NamedTuple):
+    message: int
+    start: int
+    end: int
+
+
 def mark(index: int, spot: Spot) -> str:
     return f"{_STEM}{index}{spot.value}"
 

@@ -6,12 +6,13 @@ around the reply, and lining that up with the whole text at the marks they share
 """
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from soup_tui.engine.findings import Issue, RowError
-from soup_tui.engine.masking.marks import Mark, Spot, lift, mark, plant, planted_spots
+from soup_tui.engine.masking.marks import Mark, Span, Spot, lift, mark, plant, planted_spots
+from soup_tui.engine.masking.shapes import Shape, shape_key
 from soup_tui.engine.masking.template import Message, Template, Tools
 
 _CONTROL = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
@@ -32,12 +33,6 @@ _LOST_TEXT = {
     "tool": Issue("lost_text", "the template leaves out a tool result"),
     "assistant": Issue("lost_text", "the template leaves out a reply's text", blocking=False),
 }
-
-
-class Span(NamedTuple):
-    message: int
-    start: int
-    end: int
 
 
 class Rendered(NamedTuple):
@@ -65,9 +60,14 @@ class ReplyFinder:
         self.has_markers = bool(_GENERATION_TAG.search(template.source))
         self._marking = Template(_GENERATION_TAG.sub(_marking_tag, template.source), template.special_tokens)
         self._tails: dict[Hashable, _Tail] = {}
+        self._shapes: dict[Hashable, Shape | None] = {}
 
-    def render(self, messages: list[Message], tools: Tools) -> Rendered:
+    def render(self, messages: list[Message], tools: Tools, others: Sequence[int] = ()) -> Rendered:
+        """The spans are those of the replies, and then of the `others` among the messages."""
         text = self._template.render(messages, tools)
+        key, cores = (not tools and not others and shape_key(messages)) or (None, [])
+        if (shape := self._shapes.get(key)) and (spans := shape.fit(text, cores)) is not None:
+            return Rendered(text, spans, [])
         # Index 0 is for the template's own markers.
         marked = [plant(message, index) for index, message in enumerate(messages, 1)]
         lifted, marks = lift(self._marking.render(marked, tools))
@@ -78,10 +78,15 @@ class ReplyFinder:
             issue for message, found in zip(marked, own, strict=True) for issue in _losses(message, found)
         ]
         shown = [i for i, message in enumerate(messages) if message["role"] == "assistant" and own[i]]
-        if 0 in marks:
-            return Rendered(text, _marked_spans(marks[0], shown, own), issues)
+        asked = [_content_span(text, i, messages[i]["content"], own[i]) for i in others if own[i]]
         row = _Conversation(marked, tools, text, own)
-        return Rendered(text, [Span(i, self._start(row, i), self._end(row, i)) for i in shown], issues)
+        if 0 in marks:
+            spans = _marked_spans(marks[0], shown, own)
+        else:
+            spans = [Span(i, self._start(row, i), self._end(row, i)) for i in shown]
+        if key and not issues and not shape and len(self._shapes) < _MOST_CACHED:
+            self._shapes[key] = Shape.learn(text, cores, own, spans)
+        return Rendered(text, spans + asked, issues)
 
     def _start(self, row: "_Conversation", reply: int) -> int:
         limit = row.marks[reply][0].at
@@ -221,6 +226,14 @@ def _losses(message: Message, found: list[Mark]) -> list[Issue]:
     if Spot.END in planted and Spot.END not in shown:
         issues.append(_LOST_TEXT[message["role"]])
     return issues
+
+
+def _content_span(text: str, index: int, content: str, marks: list[Mark]) -> Span:
+    """The words of a message that is not a reply."""
+    start, end = marks[0].at - len(content.strip()), marks[0].at
+    if text[start:end] != content.strip():
+        raise _unsure("the template rewrites a message that is flagged to be trained")
+    return Span(index, start, end)
 
 
 def _marking_tag(tag: re.Match[str]) -> str:

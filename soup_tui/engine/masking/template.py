@@ -1,12 +1,11 @@
 """A chat template, rendered by transformers' own sandbox."""
 
-from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateSyntaxError
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from soup_tui.engine.data.example import Turn
+from soup_tui.engine.data.example import Text, Turn
 from soup_tui.engine.errors import InputError, first_line
 from soup_tui.engine.findings import RowError
 from soup_tui.engine.text import clip
@@ -15,18 +14,10 @@ Message = dict[str, Any]
 Tools = list[dict[str, Any]] | None
 
 
-def read_template(given: str) -> str:
-    """`given` is Jinja itself, or the path of a file that holds it."""
-    if "{{" in given or "{%" in given:
-        return given
-    try:
-        return Path(given).expanduser().read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError):
-        raise InputError(f"The chat template {given} is not a text file that can be read.") from None
-
-
 def as_message(turn: Turn) -> Message:
     """A turn in the form that templates expect."""
+    if len(turn.parts) == 1 and type(part := turn.parts[0]) is Text and not turn.extra:
+        return {"role": str(turn.role), "content": part.text}
     message: Message = {key: value for key, value in turn.extra.items() if value is not None}
     message |= {"role": turn.role.value, "content": turn.text}
     if reasoning := turn.reasoning:
@@ -43,7 +34,8 @@ def as_message(turn: Turn) -> Message:
 class Template:
     def __init__(self, source: str, special_tokens: dict[str, Any]) -> None:
         self.source = source
-        self.special_tokens = special_tokens
+        # Every variable is copied for every render, so only those that the template names are given.
+        self.special_tokens = {name: token for name, token in special_tokens.items() if name in source}
 
     def render(self, messages: list[Message], tools: Tools, *, prompting: bool = False) -> str:
         """With `prompting`, the text ends as it does when the model is asked for a reply."""

@@ -14,7 +14,7 @@ from soup_tui.engine.data.mapping import lookup
 from soup_tui.engine.data.output import WriteOptions, Written, at_positions, beside, check_target, write
 from soup_tui.engine.data.records import encode
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.duplicates.rule import sides_of, words
+from soup_tui.engine.duplicates.rule import content_key
 from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
@@ -54,15 +54,7 @@ def _hash(content: bytes) -> int:
 
 
 def _contents(rows: list[Row]) -> list[int]:
-    """Equal for rows with the same words, whatever their ids, spacing or system prompt."""
-
-    def content(row: Row) -> int:
-        if row.example is None:
-            return digest(row.raw)
-        texts = [words(text) for text in sides_of(row.example).texts.values()]
-        return _hash(encode([texts, [media.source for media in row.example.media]]))
-
-    return list(map(content, rows))
+    return [digest(row.raw) if row.example is None else content_key(row.example) for row in rows]
 
 
 def _values(field: str, rows: list[Row]) -> list[int]:

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+from soup_tui.engine.curation.repairs import FixOptions, apply_fixes, with_fixes
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.example import Kind
 from soup_tui.engine.data.row import Batch
@@ -12,7 +13,7 @@ from soup_tui.engine.work.progress import Progress
 
 
 @dataclass(frozen=True, kw_only=True)
-class ValidateOptions:
+class ValidateOptions(FixOptions):
     min_valid_fraction: float = option("Fail unless this share of the rows is usable.", 0.0, least=0, most=1)
 
 
@@ -44,10 +45,12 @@ def validate(data: Dataset, options: ValidateOptions, progress: Progress) -> Val
     too_few = total.usable > 0 and total.usable / total.rows < options.min_valid_fraction
     shortfall = f", below the minimum share of {options.min_valid_fraction:g}" if too_few else ""
     shortfall += "; they are prompts, with no replies to train on" if found.kind is Kind.PROMPT else ""
+    findings = with_fixes(data, total.findings())
     return ValidateResult(
         rows=total.rows,
-        summary=f"Usable: {total.usable:,} of {count(total.rows, 'row')}{shortfall}.",
-        findings=total.findings(),
+        summary=f"Usable: {total.usable:,} of {count(total.rows, 'row')}{shortfall}."
+        + apply_fixes(data, findings, options, progress),
+        findings=findings,
         passed=total.usable > 0 and not too_few,
         format=found.name,
         kind=found.kind.value,

@@ -14,7 +14,7 @@ from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.options import option
 from soup_tui.engine.query.columns import Columns, column_names
 from soup_tui.engine.query.search import compile_pattern, is_verbatim, search_pattern, search_text
-from soup_tui.engine.work.batch_map import batch_map
+from soup_tui.engine.work.batch_map import Workers
 from soup_tui.engine.work.progress import Progress
 
 _SORTED_BYTES = 48
@@ -113,11 +113,11 @@ def scan(
     )
     unseen, any_row = set(columns.fields), False
     stage = "searching" if is_light else "filtering"
-    in_threads = is_light and is_verbatim(wanted.search)
-    for found in batch_map(_run, tasks, data.source.size, stage, progress, in_threads=in_threads):
-        unseen -= found.seen
-        any_row = any_row or not wanted.search
-        yield found
+    with Workers(data.source.size, in_threads=is_light and is_verbatim(wanted.search)) as workers:
+        for found in workers.map(_run, tasks, stage, progress):
+            unseen -= found.seen
+            any_row = any_row or not wanted.search
+            yield found
     if any_row and (unknown := sorted(unseen - set(data.columns))):
         raise InputError(f"There is no column {unknown[0]}{suggestion(unknown[0], column_names(data))}")
 

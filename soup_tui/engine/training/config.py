@@ -1,7 +1,7 @@
 """soup.yaml: the keys that are honoured, and a refusal by name for the rest."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,20 +14,20 @@ from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.options import build, option, parameters, values_of
 
 _UNSET_DATA = (
-    "replay replay_ratio replay_seed interleave buffer_size shards tokenized_path image_dir audio_dir "
-    "add_new_tokens new_special_tokens prompt_strategy"
+    "replay replay_ratio replay_seed interleave buffer_size shards image_dir audio_dir prompt_strategy"
 )
 _UNSET_TRAINING = (
     "kto_beta orpo_beta bco_beta grpo_beta ipo_tau simpo_gamma num_generations reward_fn embedding_loss"
 )
+# Soup keys that we hold with their kin.
+_MOVED = {"training.train_on_eot": "data.train_on_eot"}
 # Soup keys that are not built yet. Each is accepted only with the value that says what we do anyway.
 _FIXED: dict[str, Any] = {
     "modality": "text",
     "backend": "transformers",
     "training.quantization": "none",
     "training.optimizer": "adamw_torch",
-    **dict.fromkeys(("data.streaming", "data.train_on_messages_with_train_field"), False),
-    **{f"training.{key}": False for key in ("packing", "multipack", "train_on_eot", "use_flash_attn")},
+    **{f"training.{key}": False for key in ("packing", "multipack", "use_flash_attn")},
     **{f"data.{key}": None for key in _UNSET_DATA.split()},
     **{f"training.{key}": None for key in _UNSET_TRAINING.split()},
 }
@@ -41,8 +41,13 @@ class _Split:
 
 @dataclass(frozen=True, kw_only=True)
 class DataConfig(OpenOptions, MaskOptions, _Split):
+    tokenized_path: Path | None = option("A cache made by `data preprocess`, which must match.", None)
+
     def open(self) -> Dataset:
-        return Dataset(self.train, OpenOptions(**_shared(self, OpenOptions)))
+        # With a cache, Soup's format says where the tokens come from, and not what the dataset holds.
+        is_cached = self.tokenized_path and self.format == "pre_tokenized"
+        options = OpenOptions(**_shared(self, OpenOptions))
+        return Dataset(self.train, replace(options, format="auto") if is_cached else options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +123,7 @@ def flatten(document: Mapping[str, Any]) -> dict[str, Any]:
 
     def walk(mapping: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in mapping.items():
-            name = f"{prefix}{key}"
+            name = _MOVED.get(f"{prefix}{key}", f"{prefix}{key}")
             if name in known:
                 yield name, value
             elif any(each.startswith(name + ".") for each in known):

@@ -18,7 +18,14 @@ from soup_tui.engine.training.config import Config, load_config, to_yaml
 from soup_tui.engine.training.run import Phase, Run, RunState
 from soup_tui.engine.work.child import python_command
 
-TASK_OF_KIND = {Kind.CHAT: "sft", Kind.COMPLETION: "sft", Kind.TEXT: "sft", Kind.PREFERENCE: "dpo"}
+TASK_OF_KIND = {
+    Kind.CHAT: "sft",
+    Kind.COMPLETION: "sft",
+    Kind.TEXT: "sft",
+    Kind.SEGMENTS: "sft",
+    Kind.PRE_TOKENIZED: "sft",
+    Kind.PREFERENCE: "dpo",
+}
 
 
 def train(config: Config | str | os.PathLike[str] | Mapping[str, Any], *, force: bool = False) -> Run:
@@ -68,7 +75,7 @@ def open_data(config: Config) -> Dataset:
         raise InputError(
             f"{data.name} holds {kind} rows, which need task: {TASK_OF_KIND[kind]}, not {config.task}."
         )
-    if config.task == "dpo" and not config.data.train_on_responses_only:
+    if config.task == "dpo" and config.data.trains_everything:
         raise InputError("dpo scores the replies only, so data.train_on_responses_only cannot be false.")
     return data
 

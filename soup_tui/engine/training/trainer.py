@@ -29,16 +29,18 @@ class _PairTrainer(DPOTrainer):  # type: ignore[misc]
 
 def _collate(padding: int, rows: list[dict[str, Any]]) -> dict[str, Any]:
     """Pad on the right. Of pairs, all chosen sides come first, as DPOTrainer expects."""
-    sides = len(rows[0]["input_ids"])
+    sides = ("",) if rows[0]["rejected_input_ids"] is None else ("", "rejected_")
 
     def stack(column: str, filler: int) -> Any:
-        sequences = [torch.tensor(row[column][side]) for side in range(sides) for row in rows]
+        sequences = [torch.tensor(row[side + column]) for side in sides for row in rows]
         return pad_sequence(sequences, batch_first=True, padding_value=filler)
 
     ids, labels = stack("input_ids", -1), stack("labels", IGNORED)
     # The padding token is often the end token too, so attention goes by position rather than by id.
     batch = {"input_ids": ids.masked_fill(ids < 0, padding), "attention_mask": (ids >= 0).long()}
-    return batch | ({"labels": labels} if sides == 1 else {"completion_mask": (labels != IGNORED).long()})
+    return batch | (
+        {"labels": labels} if len(sides) == 1 else {"completion_mask": (labels != IGNORED).long()}
+    )
 
 
 def _load_model(base: str, dtype: Any) -> Any:

@@ -5,9 +5,9 @@ import queue
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from functools import partial
 from itertools import islice
-from typing import Protocol, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from soup_tui.engine.work.child import Child
 from soup_tui.engine.work.progress import Progress
@@ -27,53 +27,68 @@ _BYTES_PER_PROCESS = 8 << 20
 _MOST_PROCESSES = 32
 
 
-def batch_map(
-    function: Callable[[B], R],
-    batches: Iterable[B],
-    work: float,
-    stage: str,
-    progress: Progress,
-    *,
-    in_threads: bool = False,
-) -> Iterator[R]:
-    """Yield `function(batch)` for each batch, in order. Both must be picklable.
+class Workers:
+    """Processes enough for `work`, which is how many bytes of rows could be read in the time that it takes.
 
-    `work` is how many bytes of rows could be read in the time that it all takes. `in_threads` suits
-    a function
-    that spends its time outside Python.
+    Little work is done in this process. `in_threads` suits a function that spends its time outside Python.
     """
-    workers = min(cores(), _MOST_PROCESSES, int(work // _BYTES_PER_PROCESS))
-    progress.update(stage, 0, 1)
-    with ExitStack() as stack:
-        if workers < 2:
-            results: Iterator[tuple[B, R]] = ((each, function(each)) for each in batches)
-        else:
-            threads = ThreadPoolExecutor(workers)
-            stack.callback(threads.shutdown, cancel_futures=True)
-            run = function if in_threads else _in_children(function, workers, stack)
-            results = _in_order(((each, threads.submit(run, each)) for each in batches), 2 * workers)
+
+    def __init__(self, work: float, *, in_threads: bool = False) -> None:
+        self._count = min(cores(), _MOST_PROCESSES, int(work // _BYTES_PER_PROCESS))
+        self._threads = ThreadPoolExecutor(self._count) if self._count > 1 else None
+        self._children = [
+            Child(single_threaded=True) for _ in range(self._count) if self._threads and not in_threads
+        ]
+        self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
+        for child in self._children:
+            self._idle.put(child)
+
+    def everywhere(self, function: Callable[[], R]) -> R:
+        """Call it in all the workers at once, as to load a model, and return one of the results."""
+        if not self._threads or not self._children:
+            return function()
+        calls = [self._threads.submit(child.call, function) for child in self._children]
+        return [call.result() for call in calls][-1]
+
+    def map(
+        self, function: Callable[[B], R], batches: Iterable[B], stage: str, progress: Progress
+    ) -> Iterator[R]:
+        """Yield `function(batch)` for each batch, in order. Both must be picklable."""
+        progress.update(stage, 0, 1)
+        results: Iterator[tuple[B, R]] = ((each, function(each)) for each in batches)
+        if threads := self._threads:
+            run = partial(self._in_child, function) if self._children else function
+            results = _in_order(((each, threads.submit(run, each)) for each in batches), 2 * self._count)
         for batch, result in results:
             yield result
             progress.update(stage, batch.done, 1)
 
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _in_children(function: Callable[[B], R], processes: int, stack: ExitStack) -> Callable[[B], R]:
-    idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
-    for _ in range(processes):
-        idle.put(stack.enter_context(Child(single_threaded=True)))
-
-    def run(batch: B) -> R:
-        child = idle.get()
+    def _in_child(self, function: Callable[[B], R], batch: B) -> R:
+        child = self._idle.get()
         try:
             return child.call(function, batch)
         finally:
-            idle.put(child)
+            self._idle.put(child)
 
-    return run
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for child in self._children:
+            child.close()
+        if self._threads:
+            self._threads.shutdown(cancel_futures=True)
+
+
+def batch_map(
+    function: Callable[[B], R], batches: Iterable[B], work: float, stage: str, progress: Progress
+) -> Iterator[R]:
+    with Workers(work) as workers:
+        yield from workers.map(function, batches, stage, progress)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _in_order(started: Iterator[tuple[B, Future[R]]], ahead: int) -> Iterator[tuple[B, R]]:

@@ -1,0 +1,70 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.masking.verdicts import mask_findings
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import option
+from soup_tui.engine.result import Result
+from soup_tui.engine.text import count
+from soup_tui.engine.work.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreprocessOptions:
+    input: str = option("A soup.yaml, or a dataset if a model is named.", "soup.yaml", positional=True)
+    model: str | None = option("The model, instead of the config's base.", None, short="-m")
+    max_length: int | None = option("The maximum length, instead of the config's.", None, least=1)
+    output: Path = option(
+        "The folder in which the cache gets one of its own.", Path(".soup-tokenized"), short="-o"
+    )
+    force: bool = option(
+        "Build the cache again even if it is there.", False, short="-f", aliases=("--yes", "-y")
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreprocessResult(Result):
+    usable: int
+    tokens: int
+    trained_tokens: int
+    shards: int
+    shards_reused: int
+    output: str
+
+
+@Operation
+def preprocess(options: PreprocessOptions, progress: Progress) -> PreprocessResult:
+    """Tokenize and mask the curated view once, into Arrow shards.
+
+    A stopped run resumes. Training finds the default folder by itself; name another as data.tokenized_path.
+    """
+    from soup_tui.engine.masking.cache import build_cache
+    from soup_tui.engine.training.config import load_config
+
+    overrides = {
+        name: value
+        for name, value in (("base", options.model), ("data.max_length", options.max_length))
+        if value
+    }
+    if options.input.lower().endswith((".yaml", ".yml")):
+        config = load_config(Path(options.input), overrides)
+    elif options.model:
+        config = load_config({"data": {"train": options.input}}, overrides)
+    else:
+        raise InputError(f"{options.input} is not a soup.yaml, so name the model with --model.")
+    data = config.data.open()
+    cache, made = build_cache(data, config.mask_settings, [options.output], progress, afresh=options.force)
+    rows, usable = cache.tally.rows, cache.tally.usable
+    return PreprocessResult(
+        rows=rows,
+        summary=" ".join([*data.notes(), f"{usable:,} of {count(rows, 'row')} are in {cache.folder}."]),
+        findings=mask_findings(cache.tally),
+        passed=usable > 0,
+        usable=usable,
+        tokens=cache.tokens,
+        trained_tokens=cache.trained_tokens,
+        shards=len(cache.shards),
+        shards_reused=len(cache.shards) - made,
+        output=str(cache.folder),
+    )
