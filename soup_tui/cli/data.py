@@ -1,6 +1,7 @@
 """`soup-tui data VERB`: every operation's command, derived from its declaration."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from soup_tui.cli.parser import Parser, listing, options_from
@@ -31,13 +32,26 @@ def main(arguments: list[str]) -> int:
 def _run(operation: Operation[Any], arguments: list[str]) -> int:
     parser = Parser(f"soup-tui data {operation.command}", operation.description)
     parser.add_options(operation.options)
+    if hasattr(operation.options, "from_yaml"):
+        parser.add_argument(
+            "-c", "--config", dest="yaml", metavar="FILE", help="Options in YAML, which flags override."
+        )
     parser.add_argument("--json", action="store_true", help="Print the result as one JSON object.")
     if operation.takes_data:
         parser.add_dataset()
     given = parser.parse_intermixed_args(arguments)
-    options, data = options_from(given, operation.options), None
+    stored = {}
+    if getattr(given, "yaml", None):
+        from soup_tui.engine.yaml_file import read_yaml
+
+        stored = operation.options.from_yaml(read_yaml(Path(given.yaml)))
+    listed = stored.pop("input", None) or []
+    options, data = options_from(given, operation.options, stored), None
     if operation.takes_data:
-        if not (names := [*given.paths, *given.input]):
+        if not (
+            names := [*given.paths, *given.input]
+            or list(map(str, listed if isinstance(listed, list) else [listed]))
+        ):
             parser.error("name a dataset")
         data = Dataset(names, options_from(given, OpenOptions))
         with progress_bar() as progress:

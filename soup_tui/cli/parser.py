@@ -64,11 +64,11 @@ class Parser(argparse.ArgumentParser):
         self.add_options(OpenOptions, group)
 
 
-def options_from(given: argparse.Namespace, model: type[T]) -> T:
+def options_from(given: argparse.Namespace, model: type[T], stored: dict[str, Any] | None = None) -> T:
     names = {parameter.name for parameter in parameters(model)}
     # A positional's name ends in a space, to keep it apart from its flag.
     values = {name.strip(): value for name, value in vars(given).items() if value not in (None, [])}
-    return build(model, {name: value for name, value in values.items() if name in names})
+    return build(model, (stored or {}) | {name: value for name, value in values.items() if name in names})
 
 
 def listing(title: str, entries: dict[str, str]) -> str:

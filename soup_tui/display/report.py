@@ -7,13 +7,17 @@ from soup_tui.display.conversation import show_action, show_row
 from soup_tui.display.diff import show_difference
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
+from soup_tui.display.topics import topic_line, topic_plot
+from soup_tui.engine.clusters.topics import TopicMap
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.duplicates.comparison import Comparison
+from soup_tui.engine.duplicates.contamination import Overlap
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.masking.encoded import Preview
 from soup_tui.engine.operations.history import NumberedActions
 from soup_tui.engine.query.distribution import Distribution
 from soup_tui.engine.result import Result, show_fact, show_rows
+from soup_tui.engine.text import clip
 
 _CHART_WIDTH = 66
 _SEVERITY_TONES = {Severity.OK: Tone.GOOD, Severity.MINOR: Tone.WARN, Severity.MAJOR: Tone.BAD}
@@ -84,3 +88,18 @@ def _(spread: Distribution) -> Document:
 @show_exhibit.register
 def _(history: NumberedActions) -> Document:
     return [Block(show_action(action), [(f"{number:>4}  ", Tone.BOLD)]) for number, action in history.actions]
+
+
+@show_exhibit.register
+def _(found: TopicMap) -> Document:
+    lines = [*topic_plot(found.topics, None, _CHART_WIDTH, 14), [], *map(topic_line, found.topics)]
+    return list(map(Block, lines))
+
+
+@show_exhibit.register
+def _(overlap: Overlap) -> Document:
+    title = (
+        f"row {overlap.row:,} holds {int(overlap.share * 100)}% of question "
+        f"{overlap.benchmark_row:,} of {overlap.benchmark}"
+    )
+    return [line(title, Tone.BOLD), line(clip(overlap.span, 1000), Tone.WARN)]

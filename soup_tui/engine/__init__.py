@@ -11,6 +11,7 @@ from soup_tui.engine import operations as _operations
 _PUBLIC = {
     "open": ("data.dataset", "open_dataset"),
     "Dataset": ("data.dataset", "Dataset"),
+    "DedupIndex": ("duplicates.incremental", "DedupIndex"),
     "Example": ("data.example", "Example"),
     "Finding": ("findings", "Finding"),
     "Severity": ("findings", "Severity"),

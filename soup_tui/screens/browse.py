@@ -1,13 +1,15 @@
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from soup_tui.display.conversation import show_raw, show_row
 from soup_tui.display.document import GAP, Block, Tone, highlight, line
+from soup_tui.engine import operations
 from soup_tui.engine.curation.decision import Verb
 from soup_tui.engine.curation.proposals import propose
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.errors import InputError, SoupError
-from soup_tui.engine.options import values_of
+from soup_tui.engine.options import build, values_of
 from soup_tui.engine.text import count
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.rows import RowScreen
@@ -30,6 +32,8 @@ class BrowseScreen(RowScreen):
         key("a", "act_on_all", "all matches", "Drop, restore, tag or export every row in view", show=True),
         key("c", "chart", "chart", "See how a column is spread, and filter by a bar", show=True),
         key("r", "toggle_raw", "raw", "Switch between the conversation and its JSON"),
+        key("tilde", "find_similar", "similar", "Find the rows that are most like this one"),
+        key("T", "topics", "topics", "See a map of what the rows are about"),
         key("t", "tag", "tag", "Tag the row"),
     ]
 
@@ -91,6 +95,45 @@ class BrowseScreen(RowScreen):
             )
 
         self.pick_column("chart", lambda column: chart(self.bench, column, show))
+
+    def _by_words_or_meaning(
+        self, title: str, name: str, values: dict[str, Any], done: Callable[[Any], object]
+    ) -> None:
+        from soup_tui.engine.clusters.vectors import BY_WORDS
+        from soup_tui.engine.embeddings.embedder import DEFAULT_MODEL
+
+        def start(model: str) -> None:
+            operation, given = operations.load(name), values | {"embed_model": model}
+            self.bench.jobs.start_in_child(
+                name, operation.run, (self.bench.data, build(operation.options, given)), done
+            )
+            self.remember(name, **given)
+
+        ways = {
+            "by meaning: embeds every row once": DEFAULT_MODEL,
+            "by words: quick, and needs no model": BY_WORDS,
+        }
+        self.app.push_screen(Menu(title, ways, start))
+
+    def action_find_similar(self) -> None:
+        if row := self.bench.row:
+
+            def show(result: Any) -> None:
+                self.bench.select_rows(
+                    f"rows most like row {row.number:,}", [row.number, *(each.row for each in result.matches)]
+                )
+
+            self._by_words_or_meaning("find similar rows", "similar", {"row": row.number, "top": 50}, show)
+
+    def action_topics(self) -> None:
+        from soup_tui.screens.dialogs.topics import TopicsDialog
+
+        def show(result: Any) -> None:
+            self.app.push_screen(
+                TopicsDialog(result.topics, lambda topic: self.bench.select_rows(topic.label, topic.rows))
+            )
+
+        self._by_words_or_meaning("topics", "topics", {}, show)
 
     def _decide_all(self, verb: Verb, numbers: list[int], reason: str) -> None:
         if verb is Verb.TAG and not reason.strip():

@@ -1,11 +1,8 @@
-"""Clusters by TF-IDF, which needs no model.
-
-They are found on a sample, and then every row joins the nearest.
-"""
+"""Texts as TF-IDF vectors, which need no model, and clusters of them."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from zlib import crc32
 
@@ -19,50 +16,66 @@ from soup_tui.engine.duplicates.rule import UNSPACED
 from soup_tui.engine.query.search import texts_of
 
 _TERM = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W\d_{UNSPACED}]{{2,}}")
-_SAMPLE_ROWS = 8000
-_MOST_CHARACTERS = 4000
+SAMPLE_ROWS = 8000
+_MOST_CHARACTERS = 20_000
 _DIMENSIONS = 512
 
 
-def terms_of(row: Row) -> list[str]:
-    if row.example:
-        text = " ".join(
-            turn.text[:_MOST_CHARACTERS] for turn in row.example.all_turns if turn.role != "system"
+def terms_of(text: str) -> list[str]:
+    return _TERM.findall(text[:_MOST_CHARACTERS].lower())
+
+
+def _text_of(row: Row) -> str:
+    turns = row.example.all_turns if row.example else None
+    return " ".join(
+        texts_of(row) if turns is None else (turn.text for turn in turns if turn.role != "system")
+    )
+
+
+@dataclass(frozen=True)
+class TermWeights:
+    """Each term's column and its IDF. The IDF has a sign, so that terms which share a column cancel out."""
+
+    weights: dict[str, tuple[int, float]]
+
+    @classmethod
+    def fit(cls, data: Dataset) -> "TermWeights":
+        data.load()
+        sample = [set(terms_of(_text_of(row))) for row in data.spread(SAMPLE_ROWS)]
+        holders = Counter(term for terms in sample for term in terms)
+        hashed = {term: crc32(term.encode(errors="replace")) for term, rows in holders.items() if rows > 1}
+        idf = {term: float(np.log((1 + len(sample)) / holders[term])) for term in hashed}
+        return cls(
+            {
+                term: (code % _DIMENSIONS, idf[term] * (1 if code >> 31 else -1))
+                for term, code in hashed.items()
+            }
         )
-    else:
-        text = " ".join(texts_of(row))
-    return _TERM.findall(text[: 2 * _MOST_CHARACTERS].lower())
+
+    def vectors(self, texts: Sequence[str]) -> Vectors:
+        vectors = np.zeros((len(texts), _DIMENSIONS), np.float32)
+        for vector, text in zip(vectors, texts, strict=True):
+            if known := [
+                self.weights[term] for term in dict.fromkeys(terms_of(text)) if term in self.weights
+            ]:
+                columns, values = zip(*known, strict=True)
+                vector += np.bincount(columns, values, _DIMENSIONS)
+        return normalised(vectors)
 
 
 @dataclass(frozen=True)
 class LexicalClusters:
-    """`weights` holds each term's column and its signed IDF, so that terms which share a column
-    cancel out.
-    """
+    """They are found on a sample, and then every row joins the nearest."""
 
-    weights: dict[str, tuple[int, float]]
+    terms: TermWeights
     centres: Vectors
 
     @classmethod
     def fit(cls, data: Dataset, clusters: int, seed: int) -> "LexicalClusters":
-        data.load()
-        sample = [terms_of(row) for row in data.spread(_SAMPLE_ROWS)]
-        holders = Counter(term for terms in sample for term in set(terms))
-        hashed = {term: crc32(term.encode(errors="replace")) for term, rows in holders.items() if rows > 1}
-        weights = {
-            term: (code % _DIMENSIONS, float(np.log(len(sample) / holders[term])) * (1 if code >> 31 else -1))
-            for term, code in hashed.items()
-        }
-        return cls(weights, find_centres(_vectors(weights, sample), clusters, seed))
+        terms = TermWeights.fit(data)
+        return cls(
+            terms, find_centres(terms.vectors(list(map(_text_of, data.spread(SAMPLE_ROWS)))), clusters, seed)
+        )
 
     def assign(self, rows: Iterable[Row]) -> NDArray[np.intp]:
-        return nearest(_vectors(self.weights, list(map(terms_of, rows))), self.centres)
-
-
-def _vectors(weights: dict[str, tuple[int, float]], documents: list[list[str]]) -> Vectors:
-    vectors = np.zeros((len(documents), _DIMENSIONS), np.float32)
-    for vector, terms in zip(vectors, documents, strict=True):
-        if known := [weights[term] for term in dict.fromkeys(terms) if term in weights]:
-            columns, values = zip(*known, strict=True)
-            vector += np.bincount(columns, values, _DIMENSIONS)
-    return normalised(vectors)
+        return nearest(self.terms.vectors(list(map(_text_of, rows))), self.centres)

@@ -69,12 +69,17 @@ def beside(data: Dataset, tag: str) -> Path:
 
 def check_target(data: Dataset, path: Path, options: WriteOptions) -> None:
     """Refuse a bad output before any work is done."""
-    if data.is_source(path):
-        raise InputError(f"{path} is the source, which is never written; name another output.")
+    check_report(data, path, force=options.force)
     if not (container := containers.for_name(path.name)) or not container.write:
         suffixes = ", ".join(each.suffixes[0] for each in containers.all_containers() if each.write)
         raise InputError(f"The output {path} must end in one of {suffixes}.")
-    check_output(path, force=options.force)
+
+
+def check_report(data: Dataset, path: Path | None, *, force: bool) -> None:
+    if path and data.is_source(path):
+        raise InputError(f"{path} is the source, which is never written; name another output.")
+    if path:
+        check_output(path, force=force)
 
 
 def copy_row(row: Row, tally: Tally) -> list[Line]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from soup_tui.engine.curation.decision import Change, Proposal, Verb
-from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.text import count
 
@@ -13,12 +12,16 @@ SPARED = "not a duplicate"
 
 
 class Match(NamedTuple):
-    """`similarity` is that of the least similar side. `exact` means the same words throughout."""
+    """`similarity` is that of the least similar side.
+
+    `against` means that the keeper is in the other dataset.
+    """
 
     row: int
     keeper: int
     similarity: float
     exact: bool
+    against: bool = False
 
     @property
     def percent(self) -> str:
@@ -27,17 +30,14 @@ class Match(NamedTuple):
 
     @property
     def relation(self) -> str:
-        return f"{'a copy of' if self.exact else f'{self.percent} like'} row {self.keeper:,}"
+        likeness = "a copy of" if self.exact else f"{self.percent} like"
+        return f"{likeness} row {self.keeper:,}{' of the other set' if self.against else ''}"
 
 
 class Comparison(NamedTuple):
     match: Match
     row: Row
     keeper: Row
-
-
-def compare(data: Dataset, match: Match) -> Comparison:
-    return Comparison(match, data.row(match.row), data.row(match.keeper))
 
 
 def propose_drops(matches: Sequence[Match]) -> Proposal:

@@ -1,61 +1,112 @@
-"""Matches each row against the rows kept so far, by exact Jaccard similarity."""
+"""Decides which rows match an earlier kept one, by exact Jaccard similarity, at several thresholds at once.
 
-import math
+Two sets, with their shingles in one order, first share one at some place in each. Call a place's cost
+the number of shingles before it over the number from it on. The similarity is then at most
+1 / (1 + both costs). So a kept row is indexed with what it can afford at each place, and a later row
+looks only at entries that can afford its own.
+"""
 
-from soup_tui.engine.duplicates.comparison import Match
-from soup_tui.engine.duplicates.signatures import Hashes, Signature
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+# Costs are whole numbers of this many parts, rounded so that no candidate is missed.
+COST_UNITS = 1 << 20
+_ROW_BITS = 40
+_ROW_MASK = (1 << _ROW_BITS) - 1
+_MOST_COST = 2 * COST_UNITS
+
+# One side's indexed shingles and their costs, cheapest first.
+Prefix = tuple[Sequence[int], Sequence[int]]
+
+
+class Edge(NamedTuple):
+    """`thresholds` has a bit for each one at which this is the kept row most like `row`."""
+
+    row: int
+    keeper: int
+    similarity: float
+    thresholds: int
+
+
+def budget(threshold: float) -> int:
+    return int((1 / threshold - 1) * COST_UNITS) + 2
 
 
 class Matcher:
-    """Two sets that reach the threshold share one of their first few shingles, so only those are indexed."""
+    """`thresholds` ascend from 0.5. `shingles` gives a row's sides, and `sizes` their lengths."""
 
-    def __init__(self, threshold: float) -> None:
-        self._threshold = threshold
-        self._exact: dict[bytes, int] = {}
-        self._kept: dict[int, list[Hashes]] = {}
-        self._holders: dict[int, list[int]] = {}
+    def __init__(
+        self,
+        thresholds: Sequence[float],
+        sizes: Callable[[int], list[int]],
+        shingles: Callable[[int], list[Sequence[int]]],
+    ) -> None:
+        self._thresholds, self._sizes, self._shingles = list(thresholds), sizes, shingles
+        self._budgets = list(map(budget, thresholds))
+        self.everywhere = (1 << len(thresholds)) - 1
+        self._kept_at: dict[int, int] = {}
+        # Each entry is a row under what it has left to spend, richest first.
+        self._entries: dict[int, list[int]] = {}
 
-    def match(self, signature: Signature) -> Match | None:
-        if keeper := self._exact.get(signature.exact):
-            return Match(signature.row, keeper, 1.0, exact=True)
-        if not signature.sides:
-            return None
-        # Every side must match, so the one with the fewest candidates is enough.
-        postings = min(
-            (
-                [self._holders[s] for s in self._prefix(side) if s in self._holders]
-                for side in signature.sides
-            ),
-            key=lambda lists: sum(map(len, lists)),
-        )
-        if not postings:
-            return None
-        sets = [set(side.tolist()) for side in signature.sides]
-        similarity, keeper = max(
-            ((self._similarity(sets, self._kept[row]), row) for row in set().union(*postings)),
-            key=lambda scored: (scored[0], -scored[1]),
-        )
-        return Match(signature.row, keeper, similarity, exact=False) if similarity else None
+    def match(self, row: int, prefixes: list[Prefix], earliest: int = 0) -> list[Edge]:
+        """Every side must match, so the one with the fewest candidates is enough to look at."""
+        fewest: list[tuple[list[int], int]] = []
+        least, lookup = -1, self._entries.get
+        for shingles, costs in reversed(prefixes):
+            reaches = [
+                (entries, bisect_left(entries, (_MOST_COST - cost + 1) << _ROW_BITS))
+                for entries, cost in zip(map(lookup, shingles), costs, strict=True)
+                if entries
+            ]
+            if not (total := sum([reach for _, reach in reaches])):
+                return []
+            if least < 0 or total < least:
+                fewest, least = reaches, total
+        candidates = {entry & _ROW_MASK for entries, reach in fewest for entry in entries[:reach]}
+        return self._best(row, [each for each in candidates if each >= earliest])
 
-    def keep(self, signature: Signature) -> None:
-        self._exact.setdefault(signature.exact, signature.row)
-        self._kept[signature.row] = signature.sides
-        for side in signature.sides:
-            for shingle in self._prefix(side):
-                self._holders.setdefault(shingle, []).append(signature.row)
+    def _best(self, row: int, candidates: list[int]) -> list[Edge]:
+        sizes, sets, scored = self._sizes(row), list[set[int]](), []
+        for other in candidates:
+            kept_at = self._kept_at[other]
+            needed = self._thresholds[(kept_at & -kept_at).bit_length() - 1]
+            if all(min(a, b) / max(a, b) >= needed for a, b in zip(sizes, self._sizes(other), strict=True)):
+                sets = sets or list(map(set, self._shingles(row)))
+                if similarity := lowest_similarity(sets, self._shingles(other), needed):
+                    scored.append((-similarity, other))
+        edges, open_at = [], self.everywhere
+        for negative, other in sorted(scored):
+            reached = (1 << bisect_right(self._thresholds, -negative)) - 1
+            if won := open_at & reached & self._kept_at[other]:
+                edges.append(Edge(row, other, -negative, won))
+                open_at ^= won
+        return edges
 
-    def _prefix(self, side: Hashes) -> list[int]:
-        return side[: len(side) - math.ceil(self._threshold * len(side) - 1e-9) + 1].tolist()  # type: ignore[no-any-return]
+    def keep(self, row: int, prefixes: list[Prefix], kept_at: int) -> None:
+        """A row that is kept only at high thresholds can afford little, which keeps crowds out of
+        the index.
+        """
+        if not kept_at:
+            return
+        self._kept_at[row] = kept_at
+        funds, entries = self._budgets[(kept_at & -kept_at).bit_length() - 1], self._entries
+        for shingles, costs in prefixes:
+            for shingle, cost in zip(shingles, costs, strict=True):
+                if cost > funds:
+                    break
+                entry = (_MOST_COST - funds + cost) << _ROW_BITS | row
+                if (others := entries.get(shingle)) is None:
+                    entries[shingle] = [entry]
+                else:
+                    insort(others, entry)
 
-    def _similarity(self, sets: list[set[int]], sides: list[Hashes]) -> float:
-        """The lowest Jaccard similarity of the sides, or 0 if it is under the threshold."""
-        pairs = list(zip(sets, sides, strict=True))
-        if any(min(len(a), len(b)) / max(len(a), len(b)) < self._threshold for a, b in pairs):
+
+def lowest_similarity(sets: list[set[int]], sides: Sequence[Sequence[int]], needed: float) -> float:
+    """The Jaccard similarity of the least similar side, or 0 if that is less than what is needed."""
+    lowest = 1.0
+    for mine, theirs in zip(reversed(sets), reversed(sides), strict=True):
+        shared = len(mine.intersection(theirs))
+        if (lowest := min(lowest, shared / (len(mine) + len(theirs) - shared))) < needed:
             return 0
-        lowest = 1.0
-        for mine, theirs in pairs:
-            shared = len(mine.intersection(theirs.tolist()))
-            lowest = min(lowest, shared / (len(mine) + len(theirs) - shared))
-            if lowest < self._threshold:
-                return 0
-        return lowest
+    return lowest

@@ -3,12 +3,13 @@
 import json
 import re
 import unicodedata
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
 from msgspec.structs import astuple
 
-from soup_tui.engine.data.example import Example, Kind, Reasoning, Role, Text, Turn, Turns, said
+from soup_tui.engine.data.example import Example, Kind, Reasoning, Role, Text, Turns, said
 
 # Thai, Lao, Burmese, Khmer, kana and Han are written without spaces, so each character is a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -64,15 +65,14 @@ def sides_of(example: Example) -> Sides:
         example.tokens and example.tokens.labels,
     ]
     # Where turns begin matters only when there are more than a question and its answer.
-    layout = (
-        [_outline(turn) for turn in turns]
-        if len(turns) > 2 or (turns[:1] and turns[0].role is Role.SYSTEM)
-        else ""
+    spoken = [turn for turn in turns if turn.role is not Role.SYSTEM]
+    outline = (
+        [(turn.role.value, len(words(turn.text))) for turn in spoken] if len(spoken) > len(groups) else ""
     )
     return Sides(
         {name: _text(group) for name, group in groups.items()},
         json.dumps(setting, sort_keys=True) if example.label is not None or any(setting) else "",
-        str(layout),
+        f"{layout_of(example.text_of(Role.SYSTEM))}{outline}",
     )
 
 
@@ -82,9 +82,13 @@ def _text(turns: Turns) -> str:
     )
 
 
-def _outline(turn: Turn) -> tuple[str, object]:
-    found = words(_text((turn,)))
-    return turn.role.value, found if turn.role is Role.SYSTEM else len(found)
+@lru_cache(maxsize=256)
+def layout_of(system: str) -> str:
+    return " ".join(words(system))
+
+
+def field_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def content_key(example: Example) -> int:

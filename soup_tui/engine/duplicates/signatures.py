@@ -1,90 +1,137 @@
-"""Rows as sorted arrays of shingle hashes, made a batch at a time."""
+"""Rows as hashes, a batch at a time: what makes an exact copy, and each side's shingles with the
+rarest first.
+"""
 
 from collections.abc import Iterable
-from hashlib import blake2b
-from itertools import pairwise
-from typing import NamedTuple
-from zlib import crc32
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.data.row import Row
-from soup_tui.engine.duplicates.rule import SHORT_REPLY, sides_of, words
-
-Hashes = NDArray[np.uint64]
-Rarity = NDArray[np.uint8]
+from soup_tui.engine.data.mapping import lookup
+from soup_tui.engine.data.row import Batch, Row
+from soup_tui.engine.duplicates.hashing import Counts, Hashes, Words, hash_bytes, mixed
+from soup_tui.engine.duplicates.rule import SHORT_REPLY, field_text, layout_of, sides_of
 
 # A sort key is the side's number in its batch, the shingle's commonness, and its hash.
 _HASH_BITS, _COMMONNESS_BITS = 47, 3
 _SIDE_SHIFT = np.uint64(_HASH_BITS + _COMMONNESS_BITS)
-_TABLE_SIZE = 1 << 20
-_MULTIPLIERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64)
+_TABLE_BITS = 18
 
 
-class Signature(NamedTuple):
-    """`sides` is empty when a reply is short, as then only an exact copy matches."""
+class Texts(NamedTuple):
+    """What is compared of a row. `setting` must be equal, and `layout` counts only for exact copies."""
 
-    row: int
-    exact: bytes
-    sides: list[Hashes]
+    number: int
+    sides: tuple[str, ...]
+    setting: str
+    layout: str
 
 
-class _Hashed:
-    """A batch's word hashes, side after side."""
+class Signatures(NamedTuple):
+    """`sides` is 0 for a row that only an exact copy can match.
 
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self.rows: list[tuple[int, bytes, int]] = []
-        self.words: list[int] = []
-        self.lengths: list[int] = []
-        self.salts: list[int] = []
-        for row in rows:
-            if row.example:
-                self._add(row)
+    `sizes` counts the shingles of each other side.
+    """
 
-    def _add(self, row: Row) -> None:
-        assert row.example
+    numbers: Counts
+    exact: Hashes
+    # For a row with one short reply, a hash of all the rest. Otherwise 0.
+    question: Hashes
+    sides: Counts
+    sizes: Counts
+    shingles: Hashes
+
+
+def _hashes(texts: list[str]) -> Hashes:
+    hashes = {text: hash_bytes(text.encode(errors="surrogatepass")) for text in set(texts)}
+    return np.array([hashes[text] for text in texts], np.uint64)
+
+
+@dataclass(frozen=True)
+class Signer:
+    """With a `field`, that alone is compared. With no `ngram`, only exact copies are looked for."""
+
+    field: str | None = None
+    ngram: int | None = 3
+    commonness: NDArray[np.uint8] | None = None
+
+    def texts_of(self, row: Row) -> Texts | None:
+        if self.field:
+            value = lookup(row.record, self.field)
+            return (
+                None
+                if value is None
+                else Texts(
+                    row.number,
+                    (field_text(value),),
+                    "unusable" if row.reader.format and not row.usable else "",
+                    "",
+                )
+            )
+        if row.example is None:
+            return None
         texts, setting, layout = sides_of(row.example)
-        sides = [" ".join(words(text)).encode(errors="surrogatepass") for text in texts.values()]
         # A row that will not be trained must never stand in for one that would be.
-        context = f"{row.usable}{setting}".encode()
-        exact = blake2b(b"\n".join([context, ascii(layout).encode(), *sides]), digest_size=16).digest()
-        split = [side.split(b" ") for side in sides]
-        long_enough = all(len(reply) >= SHORT_REPLY for reply in split[1:] or split)
-        self.rows.append((row.number, exact, len(sides) * long_enough))
-        for place, side in enumerate(split if long_enough else ()):
-            # A side of under three words is one shingle.
-            self.words += map(crc32, side if len(side) >= 3 else [*side, b" ", b" "][:3])
-            self.lengths.append(max(len(side), 3))
-            # Salted, shingles of another side or setting are never shared.
-            self.salts.append(int.from_bytes(blake2b(context + bytes([place]), digest_size=8).digest()))
+        return Texts(
+            row.number, tuple(texts.values()), setting if row.usable else f"unusable {setting}", layout
+        )
 
-    def shingles(self) -> tuple[Hashes, Hashes]:
-        """Each word 3-gram's hash, and the side it is from."""
-        hashed, side = np.array(self.words, np.uint64), np.repeat(np.arange(len(self.lengths)), self.lengths)
-        mixed = np.array(self.salts, np.uint64)[side[2:]]
-        for shift, multiplier in enumerate(_MULTIPLIERS):
-            mixed = (mixed ^ mixed >> np.uint64(29) ^ hashed[shift : shift + len(mixed)]) * multiplier
-        within = side[:-2] == side[2:]
-        return mixed[within] >> np.uint64(64 - _HASH_BITS), side[2:][within].astype(np.uint64)
+    def texts_in(self, batch: Batch) -> list[Texts]:
+        found = batch.reader.format
+        if self.field or not found or not found.plain:
+            return list(filter(None, map(self.texts_of, batch)))
+        (structs, others), split, texts = batch.decoded(), found.plain.split, list[Texts | None]()
+        for index, (number, struct) in enumerate(zip(batch.slice.numbers, structs, strict=True)):
+            if struct is not None and (parts := split(struct)):
+                texts.append(Texts(number, parts[1:], "", parts[0] and layout_of(parts[0])))
+            elif struct is not None or index in others:
+                texts.append(self.texts_of(others.get(index) or batch.row(index, b"", struct)))
+        return list(filter(None, texts))
+
+    def __call__(self, batch: Batch) -> Signatures:
+        return self.sign(self.texts_in(batch))
+
+    def tuned(self, sample: Iterable[Row]) -> "Signer":
+        """Any order of shingles gives the same matches. Rare ones first gives the fewest candidates."""
+        shingles = self.sign(list(filter(None, map(self.texts_of, sample)))).shingles
+        counts = np.bincount(_slots(shingles), minlength=1 << _TABLE_BITS)
+        return Signer(
+            self.field, self.ngram, np.minimum(np.log2(counts + 1), 2**_COMMONNESS_BITS - 1).astype(np.uint8)
+        )
+
+    def sign(self, rows: list[Texts]) -> Signatures:
+        sides = np.array([len(row.sides) for row in rows], np.int64)
+        first, row_of = np.cumsum(sides) - sides, np.repeat(np.arange(len(rows)), sides)
+        place = np.arange(len(row_of)) - first[row_of]
+        found = Words.of([text for row in rows for text in row.sides])
+        settings, layouts = _hashes([row.setting for row in rows]), _hashes([row.layout for row in rows])
+        # Salted, the shingles of another side or setting are never shared.
+        salts = mixed(settings[row_of], place.view(np.uint64), sides[row_of].view(np.uint64))
+        wholes, exact = mixed(salts, found.whole()), np.zeros(len(rows), np.uint64)
+        np.add.at(exact, row_of, wholes)
+        is_reply = (place > 0) | (sides[row_of] == 1)
+        is_short = np.bincount(row_of, is_reply & (found.counts < SHORT_REPLY), len(rows)) > 0
+        question = np.where(is_short & (sides == 2), mixed(wholes[first], layouts), 0).astype(np.uint64)
+        is_compared = ~is_short & bool(self.ngram)
+        wanted = is_compared[row_of]
+        sizes, shingles = self._sorted(*found.ngrams(self.ngram or 1, wanted, salts), len(wanted))
+        numbers = np.array([row.number for row in rows], np.int64)
+        return Signatures(
+            numbers, mixed(exact, layouts), question, sides * is_compared, sizes[wanted], shingles
+        )
+
+    def _sorted(self, hashes: Hashes, side: Counts, sides: int) -> tuple[Counts, Hashes]:
+        keys = hashes >> np.uint64(64 - _HASH_BITS)
+        if self.commonness is not None:
+            keys |= self.commonness[_slots(keys)].astype(np.uint64) << np.uint64(_HASH_BITS)
+        keys |= side.view(np.uint64) << _SIDE_SHIFT
+        keys.sort()
+        keys = keys[np.diff(keys, prepend=~keys[:1]) != 0]
+        bounds = np.searchsorted(keys, np.arange(sides + 1, dtype=np.uint64) << _SIDE_SHIFT)
+        return np.diff(bounds), keys & np.uint64((1 << _HASH_BITS) - 1)
 
 
-def measure_rarity(sample: Iterable[Row]) -> Rarity:
-    """How common shingles are, roughly. Any order gives the same matches; rare ones first is the quickest."""
-    hashes, _ = _Hashed(sample).shingles()
-    counts = np.bincount((hashes % np.uint64(_TABLE_SIZE)).astype(np.int64), minlength=_TABLE_SIZE)
-    return np.asarray(np.minimum(np.log2(counts + 1), 2**_COMMONNESS_BITS - 1), np.uint8)
-
-
-def sign(rarity: Rarity, rows: Iterable[Row]) -> list[Signature]:
-    hashed = _Hashed(rows)
-    hashes, side = hashed.shingles()
-    commonness = rarity[hashes % np.uint64(_TABLE_SIZE)].astype(np.uint64)
-    keys = np.sort(side << _SIDE_SHIFT | commonness << np.uint64(_HASH_BITS) | hashes)
-    keys = keys[np.diff(keys, prepend=~keys[:1]) != 0]
-    bounds = np.searchsorted(
-        keys >> _SIDE_SHIFT, np.arange(len(hashed.lengths) + 1, dtype=np.uint64)
-    ).tolist()
-    keys &= (np.uint64(1) << _SIDE_SHIFT) - np.uint64(1)
-    sides = (keys[start:end] for start, end in pairwise(bounds))
-    return [Signature(row, exact, [next(sides) for _ in range(count)]) for row, exact, count in hashed.rows]
+def _slots(shingles: Hashes) -> Any:
+    return shingles.view(np.int64) & ((1 << _TABLE_BITS) - 1)

@@ -11,9 +11,9 @@ import numpy as np
 
 from soup_tui.engine.curation.repairs import FixOptions, apply_fixes, with_fixes
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.output import check_report
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.errors import InputError
-from soup_tui.engine.files import check_output, staged
+from soup_tui.engine.files import staged
 from soup_tui.engine.findings import Finding, Severity, Tally, worst_first
 from soup_tui.engine.lengths import percentiles
 from soup_tui.engine.masking.encoded import Fate, Preview
@@ -181,10 +181,7 @@ def doctor(data: Dataset, options: DoctorOptions, progress: Progress) -> DoctorR
     The gate fails on a MAJOR finding.
     """
     data.require_format()
-    if options.output:
-        if data.is_source(options.output):
-            raise InputError(f"{options.output} is the source, which is never written; name another output.")
-        check_output(options.output, force=options.force)
+    check_report(data, options.output, force=options.force)
     result = _report(data, options, progress)
     if options.output:
         with staged(options.output) as file:

@@ -12,6 +12,7 @@ from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.options import build, option, parameters, values_of
+from soup_tui.engine.yaml_file import read_yaml
 
 _UNSET_DATA = (
     "replay replay_ratio replay_seed interleave buffer_size shards image_dir audio_dir prompt_strategy"
@@ -102,20 +103,7 @@ def _shared(options: object, base: type) -> dict[str, Any]:
 
 def read_values(path: Path) -> dict[str, Any]:
     """A YAML file's settings, under dotted names."""
-    try:
-        document = yaml.safe_load(path.read_bytes())
-    except FileNotFoundError:
-        raise InputError(f"{path} does not exist; write one, or name another with --config.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(f"{path} is not valid YAML: line {line}: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
-        raise InputError(f"{path} is not a YAML text file.") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path} holds no settings; it needs at least base and data.train.")
-    return flatten(document)
+    return flatten(read_yaml(path))
 
 
 def flatten(document: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,6 +42,12 @@ def hide_torch() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 
+def show_torch() -> None:
+    """Undo that, in a process that has not yet imported transformers."""
+    if sys.modules.get("torch", ...) is None:
+        del sys.modules["torch"]
+
+
 def collect_rarely() -> None:
     """Imports and batches make many objects and few cycles, so the usual collections find nothing."""
     gc.set_threshold(100_000, 10, 10)

@@ -22,6 +22,8 @@ class Plain:
     fields: tuple[tuple[Any, ...], ...]
     read: Callable[[Any, Extra], Example]
     is_whole: Callable[[Any], object]
+    # The system text and then each side that dedup compares, or None if there is more to the row.
+    split: Callable[[Any], tuple[str, ...] | None]
 
 
 @dataclass(frozen=True)

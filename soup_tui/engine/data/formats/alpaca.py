@@ -87,6 +87,11 @@ ALPACA = Format(
         (("instruction", str), ("output", str), ("input", str, ""), ("system", str, ""), _NO_HISTORY),
         _read_plain,
         lambda row: row.output and not row.output.isspace(),
+        lambda row: (
+            row.system,
+            f"{row.instruction}\n{row.input}" if row.input else row.instruction,
+            row.output,
+        ),
     ),
 )
 RANKED = Format("ranked", Kind.PREFERENCE, 45, _is_ranked, _read_ranked, swap=_swap_ranked)

@@ -101,7 +101,7 @@ def _plain(key: str, speaker: str, content: str, names: tuple[str, str, str]) ->
         ): role
         for name, role in zip(names, (Role.SYSTEM, Role.USER, Role.ASSISTANT), strict=True)
     }
-    *_, reply = roles
+    system, user, reply = roles
     messages: Callable[[Any], list[Any]] = attrgetter(key)
 
     def read(row: Any, extra: Extra) -> Example:
@@ -109,8 +109,12 @@ def _plain(key: str, speaker: str, content: str, names: tuple[str, str, str]) ->
             Kind.CHAT, tuple([said(roles[type(each)], each.text) for each in messages(row)]), extra=extra
         )
 
+    def split(row: Any) -> tuple[str, ...] | None:
+        kinds, texts = tuple(map(type, messages(row))), tuple([each.text for each in messages(row)])
+        return ("", *texts) if kinds == (user, reply) else texts if kinds == (system, user, reply) else None
+
     shape = Annotated[list[Union[*roles]], Meta(min_length=1)]  # type: ignore[valid-type]
-    return Plain(((key, shape),), read, lambda row: type(messages(row)[-1]) is reply)
+    return Plain(((key, shape),), read, lambda row: type(messages(row)[-1]) is reply, split)
 
 
 CHATML = Format(

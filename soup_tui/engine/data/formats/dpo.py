@@ -146,5 +146,6 @@ DPO = Format(
         (("prompt", str), ("chosen", str), ("rejected", str)),
         _read_plain,
         _is_whole,
+        lambda row: ("", row.prompt, row.chosen, row.rejected),
     ),
 )

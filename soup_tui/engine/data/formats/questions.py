@@ -62,6 +62,7 @@ QA = Format(
             Kind.CHAT, (said(Role.USER, row.question), said(Role.ASSISTANT, row.answer)), extra=extra
         ),
         lambda row: row.answer.strip() and "[" not in (row.question[:1], row.answer[0]),
+        lambda row: ("", row.question, row.answer),
     ),
 )
 PROMPTS_ONLY = Format(

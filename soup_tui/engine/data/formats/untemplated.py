@@ -85,7 +85,10 @@ PLAINTEXT = Format(
     _write_document,
     aliases=("text",),
     plain=Plain(
-        (("text", str),), lambda row, extra: _document(row.text, extra), lambda row: row.text.strip()
+        (("text", str),),
+        lambda row, extra: _document(row.text, extra),
+        lambda row: row.text.strip(),
+        lambda row: ("", row.text),
     ),
 )
 COMPLETION = Format(
@@ -100,6 +103,7 @@ COMPLETION = Format(
         (("prompt", str), ("completion", str)),
         lambda row, extra: _completion(row.prompt, row.completion, extra),
         lambda row: row.completion.strip(),
+        lambda row: ("", row.prompt, row.completion),
     ),
 )
 SEGMENTS = Format(

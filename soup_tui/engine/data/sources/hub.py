@@ -4,7 +4,6 @@
 """
 
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.data.sources.locate import remote_file
 from soup_tui.engine.data.sources.origins import LocalFile, Origin
 from soup_tui.engine.errors import InputError, first_line
-from soup_tui.engine.work.child import Child
+from soup_tui.engine.work.child import Child, show_torch
 
 
 def locate_on_hub(name: str, options: OpenOptions) -> list[Origin]:
@@ -23,8 +22,7 @@ def locate_on_hub(name: str, options: OpenOptions) -> list[Origin]:
 
 
 def _origins(name: str, options: OpenOptions) -> list[Origin]:
-    if sys.modules.get("torch", ...) is None:
-        del sys.modules["torch"]  # `datasets` takes the entry that hides torch for torch itself.
+    show_torch()  # `datasets` would take the entry that hides torch for torch itself.
     import datasets
     from huggingface_hub import HfFileSystem, hf_hub_download
 

@@ -1,0 +1,142 @@
+"""A dataset's duplicates, at one threshold or at all of them."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.duplicates.comparison import SPARED, Match
+from soup_tui.engine.duplicates.matcher import Edge, Matcher
+from soup_tui.engine.duplicates.signatures import Signer
+from soup_tui.engine.duplicates.store import Store
+from soup_tui.engine.work.progress import SILENT, Progress
+
+EVERY_THRESHOLD = [step / 100 for step in range(50, 101)]
+_SAMPLE_ROWS = 2000
+# Early results are worked out again at each such growth, which adds a seventh to the work.
+_GROWTH = 8
+_MATCH = np.dtype(
+    [
+        ("row", "i8"),
+        ("keeper", "i8"),
+        ("similarity", "f8"),
+        ("exact", "?"),
+        ("against", "?"),
+        ("thresholds", "i8"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """Each of `edges` is a match with a bit for every threshold at which it holds.
+
+    `conflicts` are row numbers.
+    """
+
+    thresholds: Sequence[float]
+    edges: Any
+    conflicts: list[int]
+
+    def edges_at(self, threshold: float) -> Any:
+        return self.edges[self.edges["thresholds"] >> self.thresholds.index(threshold) & 1 == 1]
+
+    def matches(self, threshold: float) -> list[Match]:
+        return as_matches(self.edges_at(threshold))
+
+    def counts(self) -> list[int]:
+        return [int((self.edges["thresholds"] >> bit & 1).sum()) for bit in range(len(self.thresholds))]
+
+
+def as_matches(edges: Any) -> list[Match]:
+    return list(map(Match, *(edges[name].tolist() for name in Match._fields)))
+
+
+def from_matches(threshold: float, matches: Sequence[Match], conflicts: list[int]) -> Duplicates:
+    return Duplicates([threshold], np.array([(*match, 1) for match in matches], _MATCH), conflicts)
+
+
+def find_duplicates(
+    data: Dataset,
+    signer: Signer,
+    thresholds: Sequence[float],
+    against: Dataset | None = None,
+    window: int = 0,
+    progress: Progress = SILENT,
+) -> Duplicates:
+    """The rows of `against` count as kept before any other. With a `window`, only that many kept
+    rows are compared.
+
+    Now and then, what has been found so far is handed over.
+    """
+    data.source.reach(100 * _SAMPLE_ROWS)
+    signer, spared = signer.tuned(data.spread(_SAMPLE_ROWS)), data.tagged(SPARED)
+    with Store(thresholds[0]) as store:
+        for batch in against.map(signer, "reading the other set", progress) if against is not None else ():
+            store.add(batch)
+        given, shown = len(store), 0
+        for batch in data.map(signer, "dedup", progress):
+            store.add(batch)
+            if progress.on_partial and len(store) >= _GROWTH * shown:
+                progress.partial(_decide(store, thresholds, given, spared, window, SILENT))
+                shown = len(store)
+        return _decide(store, thresholds, given, spared, window, progress)
+
+
+def _decide(
+    store: Store, thresholds: Sequence[float], given: int, spared: list[int], window: int, progress: Progress
+) -> Duplicates:
+    numbers, rows = store.column("numbers"), np.arange(len(store))
+    _, firsts, group = np.unique(store.column("exact"), return_index=True, return_inverse=True)
+    first, stays = firsts[group], (rows < given) | np.isin(numbers, spared)
+    copies = rows[(first != rows) & ~stays]
+    near = np.array(
+        list(_near(store, thresholds, first == rows, stays, window, progress)),
+        np.dtype(list(zip(Edge._fields, ["i8", "i8", "f8", "i8"], strict=True))),
+    )
+    # A copy matches its first where that is kept, and otherwise the row that the first matches.
+    dropped_at = np.zeros(len(store), np.int64)
+    np.bitwise_or.at(dropped_at, near["row"], near["thresholds"])
+    start, stop = (np.searchsorted(near["row"], first[copies], side) for side in ("left", "right"))
+    inherited = near[
+        np.repeat(stop - np.cumsum(stop - start), stop - start) + np.arange((stop - start).sum())
+    ]
+    inherited["row"] = np.repeat(copies, stop - start)
+    edges = np.zeros(len(copies) + len(near) + len(inherited), _MATCH)
+    own = (
+        copies,
+        first[copies],
+        np.ones(len(copies)),
+        ~dropped_at[first[copies]] & (1 << len(thresholds)) - 1,
+    )
+    for name, column in zip(Edge._fields, own, strict=True):
+        edges[name] = np.concatenate([column, near[name], inherited[name]])
+    edges["exact"][: len(copies)], edges["against"] = True, edges["keeper"] < given
+    edges["row"], edges["keeper"] = numbers[edges["row"]], numbers[edges["keeper"]]
+    edges = edges[edges["thresholds"] != 0]
+    asked = store.column("question") * ((first == rows) & (rows >= given))
+    questions, counts = np.unique(asked[asked != 0], return_counts=True)
+    conflicts = numbers[np.isin(asked, questions[counts > 1])].tolist()
+    return Duplicates(list(thresholds), edges[np.argsort(edges["row"], kind="stable")], conflicts)
+
+
+def _near(
+    store: Store, thresholds: Sequence[float], distinct: Any, stays: Any, window: int, progress: Progress
+) -> Iterator[Edge]:
+    matcher, fixed = Matcher(thresholds, store.sizes, store.shingles), set(stays.nonzero()[0].tolist())
+    originals, dropped = np.cumsum(distinct) - distinct, list[int]()
+
+    def kept_before(row: int) -> int:
+        return int(originals[row]) - bisect_left(dropped, row)
+
+    for done, (row, prefixes) in enumerate(store.involved(distinct)):
+        earliest = bisect_left(range(row), kept_before(row) - window, key=kept_before) if window else 0
+        edges = [] if row in fixed else matcher.match(row, prefixes, earliest)
+        matcher.keep(row, prefixes, matcher.everywhere - sum([edge.thresholds for edge in edges]))
+        dropped += [row] * bool(edges)
+        yield from edges
+        if done % 512 == 0:
+            progress.update("comparing", row, len(store))

@@ -1,0 +1,116 @@
+"""The signatures of a whole dataset.
+
+Shingles lie in a temporary file, and only their rarest stay in memory.
+"""
+
+import os
+import tempfile
+from array import array
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from soup_tui.engine.duplicates.hashing import Counts, Hashes
+from soup_tui.engine.duplicates.matcher import COST_UNITS, Prefix, budget
+from soup_tui.engine.duplicates.signatures import Signatures
+from soup_tui.engine.files import cache_folder
+
+_SHINGLE_BYTES = 8
+_FILTER_BITS = 26
+
+
+class Store:
+    """Rows are numbered here from 0, in the order that they were added."""
+
+    def __init__(self, lowest_threshold: float) -> None:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115 - closed with the store
+        self._budget = budget(lowest_threshold)
+        self._columns: dict[str, list[Any]] = {"numbers": [], "exact": [], "question": []}
+        self._first_side, self._first_shingle = array("q", [0]), array("q", [0])
+        # For each batch: its first side, and each side's number of indexed shingles with those shingles.
+        self._prefixes: list[tuple[int, Counts, Hashes]] = []
+        self.shingles = lru_cache(maxsize=2048)(self._read)
+
+    def __len__(self) -> int:
+        return len(self._first_side) - 1
+
+    def column(self, name: str) -> Any:
+        return np.concatenate(self._columns[name])
+
+    def add(self, batch: Signatures) -> None:
+        for name, pieces in self._columns.items():
+            pieces.append(getattr(batch, name))
+        starts = np.cumsum(batch.sizes) - batch.sizes
+        lengths = np.minimum(
+            batch.sizes * (self._budget + 1) // (self._budget + 1 + COST_UNITS) + 1, batch.sizes
+        )
+        self._prefixes.append(
+            (self._first_side[-1], lengths, batch.shingles[np.repeat(starts, lengths) + _places(lengths)])
+        )
+        self._first_side.frombytes((np.cumsum(batch.sides) + self._first_side[-1]).tobytes())
+        self._first_shingle.frombytes((np.cumsum(batch.sizes) + self._first_shingle[-1]).tobytes())
+        self._file.write(batch.shingles.data)
+
+    def sizes(self, row: int) -> list[int]:
+        bounds = self._first_shingle[self._first_side[row] : self._first_side[row + 1] + 1]
+        return [end - start for start, end in pairwise(bounds)]
+
+    def _read(self, row: int) -> list[Sequence[int]]:
+        sizes, start = self.sizes(row), self._first_shingle[self._first_side[row]]
+        shingles = memoryview(
+            os.pread(self._file.fileno(), _SHINGLE_BYTES * sum(sizes), _SHINGLE_BYTES * start)
+        ).cast("Q")
+        return [shingles[first:beyond] for first, beyond in pairwise([0, *accumulate(sizes)])]
+
+    def involved(self, wanted: Any) -> Iterator[tuple[int, list[Prefix]]]:
+        """The wanted rows that share an indexed shingle on every side, with only those shingles.
+
+        Most share none.
+        """
+        self._file.flush()
+        first_side = np.array(self._first_side)
+        row_of, sizes = np.repeat(np.arange(len(self)), np.diff(first_side)), np.diff(self._first_shingle)
+
+        def batches() -> Iterator[tuple[Counts, Counts, Hashes]]:
+            for first, lengths, shingles in self._prefixes:
+                side = np.repeat(np.arange(first, first + len(lengths)), lengths)
+                chosen = wanted[row_of[side]]
+                yield side[chosen], _places(lengths)[chosen], shingles[chosen]
+
+        is_shared = _repeated(np.concatenate([shingles for *_, shingles in batches()]))
+        for side, place, shingles in batches():
+            shared = is_shared[shingles.view(np.int64) & (len(is_shared) - 1)]
+            side, place, shingles = side[shared], place[shared], shingles[shared]
+            sides, starts = np.unique(side, return_index=True)
+            rows, firsts, counts = np.unique(row_of[sides], return_index=True, return_counts=True)
+            whole = counts == first_side[rows + 1] - first_side[rows]
+            values, costs = shingles.tolist(), (place * COST_UNITS // (sizes[side] - place)).tolist()
+            bounds = [*starts.tolist(), len(values)]
+            for row, first, count in zip(
+                rows[whole].tolist(), firsts[whole].tolist(), counts[whole].tolist(), strict=True
+            ):
+                yield row, [(values[a:b], costs[a:b]) for a, b in pairwise(bounds[first : first + count + 1])]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+
+def _places(lengths: Counts) -> Counts:
+    """0, 1, 2 and so on, starting again for each length."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
+def _repeated(shingles: Hashes) -> Any:
+    """A table by low bits that is true for each shingle that comes twice, and for a few others."""
+    shingles.sort()
+    repeats = shingles[1:][shingles[1:] == shingles[:-1]]
+    table = np.zeros(1 << min(max(len(repeats), 1).bit_length() + 6, _FILTER_BITS), np.bool_)
+    table[repeats.view(np.int64) & (len(table) - 1)] = True
+    return table

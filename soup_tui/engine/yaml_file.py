@@ -1,0 +1,25 @@
+"""Reads a YAML file of settings, or says in one sentence why it cannot."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from soup_tui.engine.errors import InputError
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        document = yaml.safe_load(path.read_bytes())
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist; write one, or name another with --config.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise InputError(f"{path} is not valid YAML: line {line}: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{path} is not a YAML text file.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path} holds no settings.")
+    return document
