@@ -197,3 +197,15 @@ async def test_an_edit_in_the_users_editor_is_kept_until_it_is_valid(use, monkey
         monkeypatch.setenv("VISUAL", "sed -i.bak 's/mended/\"&\"/'")
         await user.press("E")
     assert engine.open(path)[0] == chat("Q", "mended")
+
+
+async def test_similar_rows_and_topics_open_their_rows(use):
+    subjects = ["bread oven flour yeast crust", "planet orbit star moon comet", "python list sort loop index"]
+    rows = [alpaca(f"{subjects[n % 3]} {'abcdef'[n % 6] * 3}", "Noted.") for n in range(18)]
+    async with use(write(rows)) as user:
+        await user.press("tilde", "j", "enter")
+        assert list(user.bench.positions[:3]) == [0, 6, 12]
+        await user.press("T", "j", "enter")
+        await user.matches_snapshot("topics")
+        await user.press("enter")
+        assert len({position % 3 for position in user.bench.positions}) == 1

@@ -5,7 +5,8 @@ from tests.support import alpaca, write
 async def test_each_match_is_diffed_against_the_row_that_is_kept(use, chats):
     async with use(chats) as user:
         await user.press("5")
-        assert [match.row for match in user.screen.scan.matches] == [8, 15, 22, 28]
+        assert sorted(user.screen.edges["row"]) == [8, 15, 22, 28]
+        await user.press("O")
         assert "{+" in user.screen.diff.text
         await user.matches_snapshot("dedup")
 
@@ -15,7 +16,7 @@ async def test_one_key_applies_and_one_undoes(use):
         await user.press("5", "a")
         assert len(engine.open(path)) == 3
         await user.press("u")
-        assert (len(engine.open(path)), len(user.screen.scan.matches)) == (100, 97)
+        assert (len(engine.open(path)), len(user.screen.edges)) == (100, 97)
 
 
 async def test_a_spared_row_stays_in_later_scans_too(use):
@@ -34,4 +35,31 @@ async def test_dropping_the_kept_row_elsewhere_does_not_lose_every_copy(use):
 async def test_matches_show_while_the_scan_runs(use):
     async with use(write([alpaca(f"question {n // 2}", "word " * 40) for n in range(60_000)])) as user:
         await user.pilot.press("5")
-        await user.until(lambda: "duplicates so far" in user.text and "is a copy of row 1" in user.text)
+        await user.until(lambda: "duplicates so far" in user.text and "is a copy of row" in user.text)
+
+
+def worded(*changes):
+    """A row whose prompt has these words changed. Each costs about an eighth of the similarity."""
+    return alpaca(
+        " ".join(f"x{n}" if n in changes else f"w{n}" for n in range(50)), "the same long answer " * 3
+    )
+
+
+async def test_the_slider_recounts_without_a_scan_and_lists_what_changed(use):
+    async with use(path := write([worded(), worded(10), worded(20, 30)])) as user:
+        await user.press("5")
+        scan = user.screen.scan
+        await user.press("left", "left", "left")
+        assert ("1 row changed from 0.78 to 0.77" in user.text, user.screen.edges["row"].tolist()) == (
+            True,
+            [3],
+        )
+        await user.matches_snapshot("dedup-slider")
+        await user.press("a")
+        assert (user.screen.scan, len(engine.open(path))) == (scan, 1)
+
+
+async def test_another_keeper_drops_only_the_rows_that_match_it(use):
+    async with use(path := write([worded(), worded(10), worded(20), worded(10)])) as user:
+        await user.press("5", "p", "a")
+    assert [row.number for row in engine.open(path).rows()] == [2, 3]

@@ -125,6 +125,11 @@ class Dataset:
         self.source.reach(rows)
         return map(self.row_at, range(0, len(self.source), max(len(self.source) // rows, 1)))
 
+    def spread_batches(self, rows: int, run: int = 25) -> Iterator[Batch]:
+        """The same in short runs, which are far quicker to read."""
+        starts = range(0, len(self.source), max(len(self.source) * run // rows, run))
+        return (self._batch(next(self.source.slices(start, start + run))) for start in starts)
+
     def require_format(self) -> Format:
         if self.format is None:
             names, [first, *others] = self.columns, self.sample()
@@ -220,9 +225,8 @@ class Dataset:
         *,
         cost: float = 1,
     ) -> Iterator[R]:
-        """`cost` compares the work on a row with that of reading it. Cheap work comes in larger batches."""
-        batches = self.batches(progress, SLICE_ROWS * (4 if cost < 1 else 1))
-        return batch_map(function, batches, cost * self.source.size, stage, progress)
+        """`cost` compares the work on a row with that of reading it."""
+        return batch_map(function, self.batches(progress), cost * self.source.size, stage, progress)
 
     def apply(self, proposal: Proposal, progress: Progress = SILENT) -> None:
         """Save the proposal's changes as one undo step."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.duplicates.rule import words
+from soup_tui.engine.duplicates.rule import spaced
 
 Hashes = NDArray[np.uint64]
 Counts = NDArray[np.int64]
@@ -41,10 +41,7 @@ class Words(NamedTuple):
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Words":
-        pieces = [
-            (text if text.isascii() else " ".join(words(text))).encode(errors="surrogatepass")
-            for text in texts
-        ]
+        pieces = [(text if text.isascii() else spaced(text)).encode(errors="surrogatepass") for text in texts]
         blob = b" ".join([b"", *pieces, b" " * 8]).translate(_FOLDED)
         in_word = np.frombuffer(blob, np.uint8) != _SPACE
         edges = (in_word[1:] != in_word[:-1]).nonzero()[0] + 1
@@ -68,7 +65,7 @@ class Words(NamedTuple):
         terms = (self.hashes + places.view(np.uint64) * _ODD[2]) * _ODD[0]
         terms ^= terms >> np.uint64(31)
         sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms * _ODD[1])])
-        return np.subtract(sums[ends], sums[ends - self.counts], dtype=np.uint64)
+        return np.asarray(sums[ends] - sums[ends - self.counts], np.uint64)
 
     def ngrams(self, size: int, wanted: NDArray[np.bool_], salts: Hashes) -> tuple[Hashes, Counts]:
         """The hash of each n-gram in the wanted texts, and which text it is from.

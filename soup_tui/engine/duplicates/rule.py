@@ -14,6 +14,8 @@ from soup_tui.engine.data.example import Example, Kind, Reasoning, Role, Text, T
 # Thai, Lao, Burmese, Khmer, kana and Han are written without spaces, so each character is a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _UNSPACED = re.compile(f"([{UNSPACED}])")
+# The others are the only white space beyond ASCII that NFKC leaves.
+_NEEDS_SPACING = re.compile(f"[{UNSPACED}\x85\u1680\u2028\u2029]")
 
 # A reply of fewer words says too little for its similarity to mean anything.
 SHORT_REPLY = 8
@@ -27,10 +29,14 @@ class Sides(NamedTuple):
     layout: str
 
 
+def spaced(text: str) -> str:
+    """Normalised and case-folded, with ASCII white space between all its words."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(_UNSPACED.sub(r" \1 ", text).split()) if _NEEDS_SPACING.search(text) else text
+
+
 def words(text: str) -> list[str]:
-    if text.isascii():
-        return text.lower().split()
-    return _UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", text).casefold()).split()
+    return (text.lower() if text.isascii() else spaced(text)).split()
 
 
 def sides_of(example: Example) -> Sides:

@@ -16,6 +16,8 @@ from soup_tui.engine.work.progress import SILENT, Progress
 
 EVERY_THRESHOLD = [step / 100 for step in range(50, 101)]
 _SAMPLE_ROWS = 2000
+# Signing is quick and its results are large, so other processes pay only on large data.
+_COST = 0.2
 # Early results are worked out again at each such growth, which adds a seventh to the work.
 _GROWTH = 8
 _MATCH = np.dtype(
@@ -72,13 +74,13 @@ def find_duplicates(
 
     Now and then, what has been found so far is handed over.
     """
-    data.source.reach(100 * _SAMPLE_ROWS)
-    signer, spared = signer.tuned(data.spread(_SAMPLE_ROWS)), data.tagged(SPARED)
+    data.source.reach(500 * _SAMPLE_ROWS)
+    signer, spared = signer.tuned(data.spread_batches(_SAMPLE_ROWS)), data.tagged(SPARED)
     with Store(thresholds[0]) as store:
         for batch in against.map(signer, "reading the other set", progress) if against is not None else ():
             store.add(batch)
         given, shown = len(store), 0
-        for batch in data.map(signer, "dedup", progress):
+        for batch in data.map(signer, "dedup", progress, cost=_COST):
             store.add(batch)
             if progress.on_partial and len(store) >= _GROWTH * shown:
                 progress.partial(_decide(store, thresholds, given, spared, window, SILENT))

@@ -13,6 +13,7 @@ from soup_tui.engine.data.mapping import lookup
 from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.duplicates.hashing import Counts, Hashes, Words, hash_bytes, mixed
 from soup_tui.engine.duplicates.rule import SHORT_REPLY, field_text, layout_of, sides_of
+from soup_tui.engine.duplicates.sieve import sketch
 
 # A sort key is the side's number in its batch, the shingle's commonness, and its hash.
 _HASH_BITS, _COMMONNESS_BITS = 47, 3
@@ -42,6 +43,7 @@ class Signatures(NamedTuple):
     sides: Counts
     sizes: Counts
     shingles: Hashes
+    sketches: Hashes
 
 
 def _hashes(texts: list[str]) -> Hashes:
@@ -93,9 +95,9 @@ class Signer:
     def __call__(self, batch: Batch) -> Signatures:
         return self.sign(self.texts_in(batch))
 
-    def tuned(self, sample: Iterable[Row]) -> "Signer":
+    def tuned(self, sample: Iterable[Batch]) -> "Signer":
         """Any order of shingles gives the same matches. Rare ones first gives the fewest candidates."""
-        shingles = self.sign(list(filter(None, map(self.texts_of, sample)))).shingles
+        shingles = self.sign([row for batch in sample for row in self.texts_in(batch)]).shingles
         counts = np.bincount(_slots(shingles), minlength=1 << _TABLE_BITS)
         return Signer(
             self.field, self.ngram, np.minimum(np.log2(counts + 1), 2**_COMMONNESS_BITS - 1).astype(np.uint8)
@@ -119,7 +121,13 @@ class Signer:
         sizes, shingles = self._sorted(*found.ngrams(self.ngram or 1, wanted, salts), len(wanted))
         numbers = np.array([row.number for row in rows], np.int64)
         return Signatures(
-            numbers, mixed(exact, layouts), question, sides * is_compared, sizes[wanted], shingles
+            numbers,
+            mixed(exact, layouts),
+            question,
+            sides * is_compared,
+            sizes[wanted],
+            shingles,
+            sketch(sizes[wanted], shingles),
         )
 
     def _sorted(self, hashes: Hashes, side: Counts, sides: int) -> tuple[Counts, Hashes]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from soup_tui.engine.duplicates.hashing import Counts, Hashes
 from soup_tui.engine.duplicates.matcher import COST_UNITS, Prefix, budget
+from soup_tui.engine.duplicates.sieve import may_match
 from soup_tui.engine.duplicates.signatures import Signatures
 from soup_tui.engine.files import cache_folder
 
@@ -28,8 +29,8 @@ class Store:
     def __init__(self, lowest_threshold: float) -> None:
         cache_folder().mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115 - closed with the store
-        self._budget = budget(lowest_threshold)
-        self._columns: dict[str, list[Any]] = {"numbers": [], "exact": [], "question": []}
+        self._threshold, self._budget = lowest_threshold, budget(lowest_threshold)
+        self._columns: dict[str, list[Any]] = {"numbers": [], "exact": [], "question": [], "sketches": []}
         self._first_side, self._first_shingle = array("q", [0]), array("q", [0])
         # For each batch: its first side, and each side's number of indexed shingles with those shingles.
         self._prefixes: list[tuple[int, Counts, Hashes]] = []
@@ -67,10 +68,7 @@ class Store:
         return [shingles[first:beyond] for first, beyond in pairwise([0, *accumulate(sizes)])]
 
     def involved(self, wanted: Any) -> Iterator[tuple[int, list[Prefix]]]:
-        """The wanted rows that share an indexed shingle on every side, with only those shingles.
-
-        Most share none.
-        """
+        """The wanted rows that may match another, with only the shingles that they share."""
         self._file.flush()
         first_side = np.array(self._first_side)
         row_of, sizes = np.repeat(np.arange(len(self)), np.diff(first_side)), np.diff(self._first_shingle)
@@ -81,6 +79,13 @@ class Store:
                 chosen = wanted[row_of[side]]
                 yield side[chosen], _places(lengths)[chosen], shingles[chosen]
 
+        row_bits, entries = len(self).bit_length(), []
+        for side, _, shingles in batches():
+            is_last = side + 1 == first_side[row_of[side] + 1]
+            entries.append(shingles[is_last] << np.uint64(row_bits) | row_of[side[is_last]].view(np.uint64))
+        wanted = may_match(
+            np.concatenate(entries), row_bits, first_side, sizes, self.column("sketches"), self._threshold
+        )
         is_shared = _repeated(np.concatenate([shingles for *_, shingles in batches()]))
         for side, place, shingles in batches():
             shared = is_shared[shingles.view(np.int64) & (len(is_shared) - 1)]

@@ -64,6 +64,7 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             start_new_session=True,
+            pipesize=1 << 20,
             env=os.environ | _ONE_THREAD if single_threaded else None,
         )
         assert self._process.stdin and self._process.stdout
