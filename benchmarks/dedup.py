@@ -4,7 +4,6 @@ quadratic.
 
 import json
 import random
-import re
 import sys
 from pathlib import Path
 
@@ -24,8 +23,9 @@ from benchmarks.measure import (
 def remapped(text, copy):
     """The rows with every word changed, so that copies of the corpus share nothing."""
     for row in map(json.loads, text.splitlines()):
+        mark = "abcdefghij"[copy]
         changed = {
-            key: re.sub(r"(?<=\S)(?=\s|$)", "abcdefghij"[copy], row[key])
+            key: "".join([f"{word}{mark} " for word in row[key].split()])
             for key in ("instruction", "input", "output")
         }
         yield json.dumps(row | changed, ensure_ascii=False) + "\n"

@@ -6,7 +6,7 @@ import lzma
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -104,18 +104,16 @@ def as_piece(write_row: RowWriter, rows: Iterable[Row]) -> Piece:
 
 def copy_batch(batch: Batch, without: Collection[int] = ()) -> Piece:
     """The curated rows, less those with these numbers. Plain rows need no decoding to be known as JSON."""
-    raws, dropped, lines, tally = batch.raws(), batch.dropped(), list[Line](), Tally()
-    for index, (number, raw, plain) in enumerate(
-        zip(batch.slice.numbers, raws, batch.plain(raws), strict=True)
-    ):
-        if number in without or index in dropped:
-            continue
-        if plain is None:
-            lines += copy_row(batch.row(index, raw), tally)
-        else:
-            lines.append((number, raw if batch.slice.extent.one_per_line else one_line(raw)))
-            tally.rows += 1
-    return lines, tally
+    (plain, others), raws, tally = batch.decoded(), batch.raws(), Tally()
+    raws = raws if batch.slice.extent.one_per_line else list(map(one_line, raws))
+    rows = zip(batch.slice.numbers, raws, plain, strict=True)
+    lines = [(number, raw) for number, raw, struct in rows if struct is not None and number not in without]
+    tally.rows = len(lines)
+    # A row that is parsed from a block has lost its padding, and a copy keeps that.
+    odd = (batch.row(index, raws[index]) for index, row in others.items() if row.number not in without)
+    return sorted(
+        [*lines, *(line for row in odd for line in copy_row(row, tally))]
+    ) if others else lines, tally
 
 
 def in_order(data: Dataset, progress: Progress, without: Collection[int] = ()) -> Iterator[Piece]:
@@ -143,11 +141,11 @@ def write(data: Dataset, outputs: Mapping[Path, Iterable[Piece]], options: Write
         check_target(data, path, options)
     total, losses, written = Tally(), Tally(), dict.fromkeys(outputs, 0)
 
-    def lines(path: Path) -> Iterator[Line]:
+    def pieces(path: Path) -> Iterator[list[Line]]:
         for piece, tally in outputs[path]:
             total.merge(tally)
             written[path] += len(piece)
-            yield from piece
+            yield piece
 
     def findings() -> list[Finding]:
         return worst_first(replace(each, fix=None) for each in (*total.findings(), *losses.findings()))
@@ -159,7 +157,7 @@ def write(data: Dataset, outputs: Mapping[Path, Iterable[Piece]], options: Write
                 assert container and container.write
                 schema = data.source.parts[0].schema() if container.schema else None
                 with _packed(stack.enter_context(staged(path)), path) as file:
-                    container.write(lines(path), Target(file, losses, schema))
+                    container.write(chain.from_iterable(pieces(path)), Target(file, losses, schema))
             if not options.allow_loss and (
                 lossy := {row for f in findings() if f.check == LOSS for row in f.rows}
             ):

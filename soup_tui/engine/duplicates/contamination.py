@@ -1,12 +1,9 @@
 """Finds rows that hold a benchmark's question, whatever answer they give."""
 
-import pickle
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 from soup_tui.engine.data.dataset import Dataset, open_dataset
@@ -104,7 +101,7 @@ def questions_of(data: Dataset, name: str, field: str | None) -> Iterator[Questi
 class Index:
     def __init__(self, questions: list[Question], size: int, threshold: float) -> None:
         self._questions, self._size, self._threshold = questions, size, threshold
-        self._holders: defaultdict[int, list[int]] = defaultdict(list)
+        self._holders: defaultdict[Words, list[int]] = defaultdict(list)
         self._totals: list[int] = []
         for place, question in enumerate(questions):
             grams = set(_grams(question.words, min(size, len(question.words))))
@@ -115,16 +112,17 @@ class Index:
             {len(each.words) for each in questions if len(each.words) < size and each.choices}
         )
 
-    def find(self, row: Row) -> Overlap | None:
+    def overlaps_in(self, batch: Batch) -> list[Overlap]:
+        return list(filter(None, map(self._find, batch)))
+
+    def _find(self, row: Row) -> Overlap | None:
         turns = row.example.all_turns if row.example else None
         parts = list(texts_of(row)) if turns is None else [turn.reasoning + turn.text for turn in turns]
         words = _words(text := "\n".join(parts))
         grams = {gram for size in (self._size, *self._short) for gram in _grams(words, size)}
         # A question too short for one n-gram counts only as a whole message, or along with its choices.
         wholes = {
-            hash(own)
-            for part in parts
-            if len(part) < 50 * self._size and len(own := _words(part)) < self._size
+            own for part in parts if len(part) < 50 * self._size and len(own := _words(part)) < self._size
         }
         hits = Counter(
             place for gram in self._holders.keys() & (grams | wholes) for place in self._holders[gram]
@@ -133,7 +131,7 @@ class Index:
             if (share := hits[place] / self._totals[place]) < self._threshold:
                 break
             question = self._questions[place]
-            is_there = len(question.words) >= self._size or question.choices or hash(question.words) in wholes
+            is_there = len(question.words) >= self._size or question.choices or question.words in wholes
             if (
                 is_there
                 and sum(f" {' '.join(each)} " not in f" {' '.join(words)} " for each in question.choices)
@@ -155,15 +153,5 @@ class Index:
         return text[found[places[0]].start() : found[places[-1] + size - 1].end()] if places else text
 
 
-def _grams(words: Words, size: int) -> Iterator[int]:
-    return map(hash, zip(*(words[shift:] for shift in range(size)), strict=False))
-
-
-@lru_cache(maxsize=1)
-def _index(path: Path) -> Index:
-    return Index(*pickle.loads(path.read_bytes()))
-
-
-def overlaps_in(questions_file: Path, batch: Batch) -> list[Overlap]:
-    """The file holds Index's arguments, which are too large to travel with each batch."""
-    return list(filter(None, map(_index(questions_file).find, batch)))
+def _grams(words: Words, size: int) -> Iterator[Words]:
+    return zip(*(words[shift:] for shift in range(size)), strict=False)

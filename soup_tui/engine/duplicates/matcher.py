@@ -34,18 +34,23 @@ def budget(threshold: float) -> int:
 
 
 class Matcher:
-    """`thresholds` ascend from 0.5. `shingles` gives a row's sides, and `sizes` their lengths."""
+    """`thresholds` ascend from 0.5.
+
+    `shingles` gives a row's sides, and `outline` their sizes and sketches.
+    """
 
     def __init__(
         self,
         thresholds: Sequence[float],
-        sizes: Callable[[int], list[int]],
+        outline: Callable[[int], list[tuple[int, int]]],
         shingles: Callable[[int], list[Sequence[int]]],
     ) -> None:
-        self._thresholds, self._sizes, self._shingles = list(thresholds), sizes, shingles
+        self._thresholds, self._outline, self._shingles = list(thresholds), outline, shingles
         self._budgets = list(map(budget, thresholds))
         self.everywhere = (1 << len(thresholds)) - 1
         self._kept_at: dict[int, int] = {}
+        # Of each kept row, its outline and the lowest threshold at which it is kept.
+        self._kept: dict[int, tuple[list[tuple[int, int]], float]] = {}
         # Each entry is a row under what it has left to spend, richest first.
         self._entries: dict[int, list[int]] = {}
 
@@ -67,11 +72,17 @@ class Matcher:
         return self._best(row, [each for each in candidates if each >= earliest])
 
     def _best(self, row: int, candidates: list[int]) -> list[Edge]:
-        sizes, sets, scored = self._sizes(row), list[set[int]](), []
+        outline, sets, scored = self._outline(row), list[set[int]](), []
         for other in candidates:
-            kept_at = self._kept_at[other]
-            needed = self._thresholds[(kept_at & -kept_at).bit_length() - 1]
-            if all(min(a, b) / max(a, b) >= needed for a, b in zip(sizes, self._sizes(other), strict=True)):
+            theirs, needed = self._kept[other]
+            for (size, sketch), (other_size, other_sketch) in zip(outline, theirs, strict=True):
+                total, apart = (
+                    size + other_size,
+                    max((sketch ^ other_sketch).bit_count(), abs(size - other_size)),
+                )
+                if (total - apart) / (total + apart) < needed:
+                    break
+            else:
                 sets = sets or list(map(set, self._shingles(row)))
                 if similarity := lowest_similarity(sets, self._shingles(other), needed):
                     scored.append((-similarity, other))
@@ -89,8 +100,9 @@ class Matcher:
         """
         if not kept_at:
             return
-        self._kept_at[row] = kept_at
-        funds, entries = self._budgets[(kept_at & -kept_at).bit_length() - 1], self._entries
+        lowest = (kept_at & -kept_at).bit_length() - 1
+        self._kept_at[row], self._kept[row] = kept_at, (self._outline(row), self._thresholds[lowest])
+        funds, entries = self._budgets[lowest], self._entries
         for shingles, costs in prefixes:
             for shingle, cost in zip(shingles, costs, strict=True):
                 if cost > funds:

@@ -75,7 +75,10 @@ def find_duplicates(
     Now and then, what has been found so far is handed over.
     """
     data.source.reach(500 * _SAMPLE_ROWS)
-    signer, spared = signer.tuned(data.spread_batches(_SAMPLE_ROWS)), data.tagged(SPARED)
+    signer, spared = (
+        signer.tuned(data.spread_batches(max(len(data.source) // 32, _SAMPLE_ROWS))),
+        data.tagged(SPARED),
+    )
     with Store(thresholds[0]) as store:
         for batch in against.map(signer, "reading the other set", progress) if against is not None else ():
             store.add(batch)
@@ -128,7 +131,7 @@ def _decide(
 def _near(
     store: Store, thresholds: Sequence[float], distinct: Any, stays: Any, window: int, progress: Progress
 ) -> Iterator[Edge]:
-    matcher, fixed = Matcher(thresholds, store.sizes, store.shingles), set(stays.nonzero()[0].tolist())
+    matcher, fixed = Matcher(thresholds, store.outline, store.shingles), set(stays.nonzero()[0].tolist())
     originals, dropped = np.cumsum(distinct) - distinct, list[int]()
 
     def kept_before(row: int) -> int:

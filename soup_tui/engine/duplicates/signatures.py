@@ -4,6 +4,7 @@ rarest first.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from soup_tui.engine.duplicates.sieve import sketch
 # A sort key is the side's number in its batch, the shingle's commonness, and its hash.
 _HASH_BITS, _COMMONNESS_BITS = 47, 3
 _SIDE_SHIFT = np.uint64(_HASH_BITS + _COMMONNESS_BITS)
-_TABLE_BITS = 18
+_TABLE_BITS = 21
+_ROWS_AT_ONCE = 2048
 
 
 class Texts(NamedTuple):
@@ -97,11 +99,14 @@ class Signer:
 
     def tuned(self, sample: Iterable[Batch]) -> "Signer":
         """Any order of shingles gives the same matches. Rare ones first gives the fewest candidates."""
-        shingles = self.sign([row for batch in sample for row in self.texts_in(batch)]).shingles
-        counts = np.bincount(_slots(shingles), minlength=1 << _TABLE_BITS)
-        return Signer(
-            self.field, self.ngram, np.minimum(np.log2(counts + 1), 2**_COMMONNESS_BITS - 1).astype(np.uint8)
+        texts = (row for batch in sample for row in self.texts_in(batch))
+        shingles = [self.sign(rows).shingles for rows in iter(lambda: list(islice(texts, _ROWS_AT_ONCE)), [])]
+        slots, counts = np.unique(
+            _slots(np.concatenate([np.empty(0, np.uint64), *shingles])), return_counts=True
         )
+        commonness = np.zeros(1 << _TABLE_BITS, np.uint8)
+        commonness[slots] = np.minimum(np.log2(counts + 1), 2**_COMMONNESS_BITS - 1)
+        return Signer(self.field, self.ngram, commonness)
 
     def sign(self, rows: list[Texts]) -> Signatures:
         sides = np.array([len(row.sides) for row in rows], np.int64)

@@ -15,7 +15,7 @@ import numpy as np
 
 from soup_tui.engine.duplicates.hashing import Counts, Hashes
 from soup_tui.engine.duplicates.matcher import COST_UNITS, Prefix, budget
-from soup_tui.engine.duplicates.sieve import may_match
+from soup_tui.engine.duplicates.sieve import SKETCH_BITS, may_match
 from soup_tui.engine.duplicates.signatures import Signatures
 from soup_tui.engine.files import cache_folder
 
@@ -30,7 +30,8 @@ class Store:
         cache_folder().mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115 - closed with the store
         self._threshold, self._budget = lowest_threshold, budget(lowest_threshold)
-        self._columns: dict[str, list[Any]] = {"numbers": [], "exact": [], "question": [], "sketches": []}
+        self._columns: dict[str, list[Any]] = {"numbers": [], "exact": [], "question": []}
+        self._sketches = bytearray()
         self._first_side, self._first_shingle = array("q", [0]), array("q", [0])
         # For each batch: its first side, and each side's number of indexed shingles with those shingles.
         self._prefixes: list[tuple[int, Counts, Hashes]] = []
@@ -54,14 +55,22 @@ class Store:
         )
         self._first_side.frombytes((np.cumsum(batch.sides) + self._first_side[-1]).tobytes())
         self._first_shingle.frombytes((np.cumsum(batch.sizes) + self._first_shingle[-1]).tobytes())
+        self._sketches += batch.sketches.tobytes()
         self._file.write(batch.shingles.data)
 
-    def sizes(self, row: int) -> list[int]:
+    def _sizes(self, row: int) -> list[int]:
         bounds = self._first_shingle[self._first_side[row] : self._first_side[row + 1] + 1]
         return [end - start for start, end in pairwise(bounds)]
 
+    def outline(self, row: int) -> list[tuple[int, int]]:
+        start, size = self._first_side[row], SKETCH_BITS // 8
+        sides = enumerate(self._sizes(row), start)
+        return [
+            (count, int.from_bytes(self._sketches[side * size : (side + 1) * size])) for side, count in sides
+        ]
+
     def _read(self, row: int) -> list[Sequence[int]]:
-        sizes, start = self.sizes(row), self._first_shingle[self._first_side[row]]
+        sizes, start = self._sizes(row), self._first_shingle[self._first_side[row]]
         shingles = memoryview(
             os.pread(self._file.fileno(), _SHINGLE_BYTES * sum(sizes), _SHINGLE_BYTES * start)
         ).cast("Q")
@@ -84,7 +93,12 @@ class Store:
             is_last = side + 1 == first_side[row_of[side] + 1]
             entries.append(shingles[is_last] << np.uint64(row_bits) | row_of[side[is_last]].view(np.uint64))
         wanted = may_match(
-            np.concatenate(entries), row_bits, first_side, sizes, self.column("sketches"), self._threshold
+            np.concatenate(entries),
+            row_bits,
+            first_side,
+            sizes,
+            np.array(self._sketches, np.uint8).view(np.uint64).reshape(-1, SKETCH_BITS // 64),
+            self._threshold,
         )
         is_shared = _repeated(np.concatenate([shingles for *_, shingles in batches()]))
         for side, place, shingles in batches():

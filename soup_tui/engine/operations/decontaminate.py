@@ -1,15 +1,12 @@
-import pickle
-import tempfile
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from soup_tui.engine.curation.decision import Change, Proposal, Verb
 from soup_tui.engine.data.dataset import Dataset, open_dataset
 from soup_tui.engine.data.removal import RemovalOptions, check_removal, remove
-from soup_tui.engine.duplicates.contamination import Overlap, open_benchmark, overlaps_in, questions_of
+from soup_tui.engine.duplicates.contamination import Index, Overlap, open_benchmark, questions_of
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
@@ -80,14 +77,8 @@ def decontaminate(data: Dataset, options: DecontaminateOptions, progress: Progre
     sizes = Counter(question.benchmark for question in questions)
     if empty := [name for name, *_ in (*sets, *own) if not sizes[Path(name).name]]:
         raise InputError(f"The benchmark {empty[0]} has no questions, so nothing was checked.")
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(pickle.dumps((questions, options.n, options.threshold)))
-        file.flush()
-        overlaps = [
-            each
-            for found in data.map(partial(overlaps_in, Path(file.name)), "checking", progress, cost=3)
-            for each in found
-        ]
+    index = Index(questions, options.n, options.threshold)
+    overlaps = [each for found in data.map(index.overlaps_in, "checking", progress, cost=3) for each in found]
     by_benchmark = {name: [each for each in overlaps if each.benchmark == name] for name in sizes}
     findings = [
         Finding(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from soup_tui.engine.work.child import Child
 from soup_tui.engine.work.progress import Progress
@@ -57,16 +57,18 @@ class Workers:
         progress.update(stage, 0, 1)
         results: Iterator[tuple[B, R]] = ((each, function(each)) for each in batches)
         if threads := self._threads:
-            run = partial(self._in_child, function) if self._children else function
+            run = self._in_child if self._children else function
+            if self._children:  # A function may carry a large table, so it travels once.
+                self.everywhere(partial(_hold, function))
             results = _in_order(((each, threads.submit(run, each)) for each in batches), 2 * self._count)
         for batch, result in results:
             yield result
             progress.update(stage, batch.done, 1)
 
-    def _in_child(self, function: Callable[[B], R], batch: B) -> R:
+    def _in_child(self, batch: object) -> Any:
         child = self._idle.get()
         try:
-            return child.call(function, batch)
+            return child.call(_call_held, batch)
         finally:
             self._idle.put(child)
 
@@ -78,6 +80,17 @@ class Workers:
             child.close()
         if self._threads:
             self._threads.shutdown(cancel_futures=True)
+
+
+_held: list[Callable[[Any], Any]] = []
+
+
+def _hold(function: Callable[[Any], Any]) -> None:
+    _held[:] = [function]
+
+
+def _call_held(batch: object) -> Any:
+    return _held[0](batch)
 
 
 def batch_map(

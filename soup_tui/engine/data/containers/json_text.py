@@ -1,6 +1,7 @@
 """JSONL and JSON arrays, whose bytes pass through as they are."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from soup_tui.engine.data.containers import Container, Line, Target
@@ -15,7 +16,9 @@ def _read(stream: Any, name: str, options: OpenOptions) -> Iterator[bytes]:
 
 
 def _write_lines(lines: Iterable[Line], target: Target) -> None:
-    target.file.writelines(line + b"\n" for _, line in lines)
+    lines = iter(lines)
+    while some := [line for _, line in islice(lines, 256)]:
+        target.file.write(b"\n".join([*some, b""]))
 
 
 def _write_array(lines: Iterable[Line], target: Target) -> None:

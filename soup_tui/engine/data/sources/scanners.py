@@ -11,12 +11,6 @@ from soup_tui.engine.errors import InputError
 _NEWLINE, _QUOTE, _COMMA, _BRACE = b'\n",{'
 
 
-# glibc gives freed memory back at once until it has seen a larger block freed, and then each block
-# that is read
-# costs more in page faults than in work. This one is never touched.
-np.empty(24 << 20, np.uint8)
-
-
 class Layout(StrEnum):
     LINES = "jsonl"
     ARRAY = "json"
