@@ -113,7 +113,7 @@ class Terminal:
         """The seconds from the last key, or from the start, until this is drawn."""
         drawn = b""
         while not re.search(pattern.encode(), _ESCAPES.sub(b"", drawn)):
-            assert select.select([self._ours], [], [], 120)[0], (pattern, _ESCAPES.sub(b"", drawn)[-2000:])
+            assert select.select([self._ours], [], [], 60)[0], f"{pattern} was never drawn"
             drawn = drawn[-20_000:] + os.read(self._ours, 1 << 16)
         return time.perf_counter() - self._since
 

@@ -41,14 +41,19 @@ class SoupApp(App[None]):
         *,
         open_options: OpenOptions | None = None,
         companions: Sequence[str] = (),
+        tab: str = "browse",
     ) -> None:
         super().__init__()
         self.bench: Workbench | None = None
         self._first, self._settings = data, settings or {}
         # The other options say how to read one dataset, so they are not carried to the next.
         given = open_options or OpenOptions()
-        self._open_options = given if data is None else OpenOptions(raw=given.raw, workspace=given.workspace)
-        self._companions = companions
+        self._open_options = (
+            given
+            if data is None
+            else OpenOptions(raw=given.raw, workspace=given.workspace, author=given.author)
+        )
+        self._companions, self._first_tab = companions, tab
         self._tabs: dict[str, BenchScreen] = {}
         self.register_theme(THEME)
         self.theme = THEME.name
@@ -74,7 +79,7 @@ class SoupApp(App[None]):
         self._tabs = {}
         self.bench = Workbench(self, data, self._settings, self._redraw)
         self.bench.load()
-        await self.action_show("browse")
+        await self.action_show(self._first_tab)
         self.bench.jobs.start("recent", lambda _: remember_dataset(data))
 
     def _redraw(self) -> None:

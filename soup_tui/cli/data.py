@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from soup_tui.cli.parser import Parser, listing, options_from
-from soup_tui.cli.terminal import note, progress_bar, show
+from soup_tui.cli.terminal import is_interactive, note, progress_bar, show
 from soup_tui.engine import operations
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.open_options import OpenOptions
@@ -54,6 +54,11 @@ def _run(operation: Operation[Any], arguments: list[str]) -> int:
         ):
             parser.error("name a dataset")
         data = Dataset(names, options_from(given, OpenOptions))
+        if operation.name == "review" and options.sample is None and not given.json and is_interactive():
+            from soup_tui.app import SoupApp
+
+            (app := SoupApp(data, open_options=data.options, tab="review")).run()
+            return app.return_code or 0
         with progress_bar() as progress:
             data.curation.refresh(progress)
         for text in data.notes():

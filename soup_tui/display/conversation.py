@@ -30,12 +30,16 @@ _ROLE_NAMES = {
     Kind.PRM: {Role.USER: "prompt", Role.ASSISTANT: "step"},
     Kind.SEGMENTS: {Role.USER: "masked", Role.ASSISTANT: "trained"},
 }
+_SIDE_NAMES = {Kind.EMBEDDING: ("positive", "negative"), Kind.CANDIDATES: ("candidate", "")}
 _DECIDED: dict[Verb, tuple[Span, str]] = {
     Verb.DROP: (("✗", Tone.BAD), "dropped"),
     Verb.KEEP: (("✓", Tone.GOOD), "kept"),
     Verb.EDIT: (("✎", Tone.ACCENT), "edited"),
     Verb.SWAP: (("⇄", Tone.ACCENT), "swapped"),
     Verb.TAG: (("#", Tone.ACCENT), "tagged"),
+    Verb.NOTE: (("¶", Tone.ACCENT), "note"),
+    Verb.JUDGE: (("◆", Tone.ACCENT), "verdict"),
+    Verb.RULE: (("◆", Tone.GOOD), "settled"),
 }
 _STATE_VERBS = {
     State.EDITED: Verb.EDIT,
@@ -110,7 +114,7 @@ def show_example(example: Example) -> Document:
             body=[("✓ ", Tone.GOOD) if is_right else ("✗ ", Tone.BAD), *turns[place].body]
         )
     blocks = [*show_tools(example), *turns]
-    names = ("positive", "negative") if example.kind is Kind.EMBEDDING else ("chosen", "rejected")
+    names = _SIDE_NAMES.get(example.kind, ("chosen", "rejected"))
     for name, side in zip(names, (example.chosen, example.rejected), strict=True):
         blocks += show_turns(side, {Role.ASSISTANT: name})
     if example.label is not None:
@@ -170,6 +174,8 @@ def _show_part(part: Part, role: Role) -> Span:
 
 def badge(row: Row) -> Span:
     """One character for what is most worth knowing about a row."""
+    if State.DISPUTED in row.state:
+        return "≠", Tone.WARN
     if row.dropped:
         return _DECIDED[Verb.DROP][0]
     if _own_issues(row):

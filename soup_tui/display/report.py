@@ -7,6 +7,7 @@ from soup_tui.display.conversation import show_action, show_row
 from soup_tui.display.diff import show_difference
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
+from soup_tui.display.review import show_agreement, show_length_bias
 from soup_tui.display.topics import topic_line, topic_plot
 from soup_tui.engine.clusters.topics import TopicMap
 from soup_tui.engine.data.row import Row
@@ -17,6 +18,8 @@ from soup_tui.engine.masking.encoded import Preview
 from soup_tui.engine.operations.history import NumberedActions
 from soup_tui.engine.query.distribution import Distribution
 from soup_tui.engine.result import Result, show_fact, show_rows
+from soup_tui.engine.reviewing.lint import LengthBias
+from soup_tui.engine.reviewing.verdicts import Agreement
 from soup_tui.engine.text import clip
 
 _CHART_WIDTH = 66
@@ -103,3 +106,13 @@ def _(overlap: Overlap) -> Document:
         f"{overlap.benchmark_row:,} of {overlap.benchmark}"
     )
     return [line(title, Tone.BOLD), line(clip(overlap.span, 1000), Tone.WARN)]
+
+
+@show_exhibit.register
+def _(bias: LengthBias) -> Document:
+    return show_length_bias(bias)
+
+
+@show_exhibit.register
+def _(agreed: Agreement) -> Document:
+    return [show_agreement(agreed)]

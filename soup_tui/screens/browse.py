@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class BrowseScreen(RowScreen):
     """Read, search, drop and edit rows. The file itself is never written: decisions go to a journal.
 
-    Beside a row's number, ! is a problem, ✗ dropped, ✓ kept, ✎ edited, ⇄ swapped and # tagged.
+    Beside a row's number, ! is a problem, ✗ dropped, ✓ kept, ✎ edited, ⇄ swapped, # tagged and ≠ disputed.
     """
 
     TAB = "browse"

@@ -8,6 +8,7 @@ from soup_tui.display.conversation import show_row
 from soup_tui.display.document import GAP, Document, Styled, Tone, line
 from soup_tui.display.report import severity_label
 from soup_tui.engine import operations
+from soup_tui.engine.data.example import Kind
 from soup_tui.engine.errors import InputError, explain
 from soup_tui.engine.findings import Finding, Severity, worst_first
 from soup_tui.engine.options import build, values_of
@@ -27,7 +28,8 @@ class HealthScreen(BenchScreen):
 
     TAB = "health"
     BINDINGS = [
-        key("enter", "open_rows", "rows", "Show the finding's rows in Browse", show=True),
+        key("enter", "open_rows('browse')", "rows", "Show the finding's rows in Browse", show=True),
+        key("r", "open_rows('review')", "review", "Review the finding's rows, one by one", show=True),
         key("a", "fix", "fix", "Apply the finding's fix, as one undo step", show=True),
         key("J,space", "read(1)", "read on", "Scroll down the evidence"),
         key("K", "read(-1)", "read back", "Scroll up the evidence"),
@@ -49,7 +51,9 @@ class HealthScreen(BenchScreen):
             settings = self.bench.mask_settings
         except InputError:
             settings = None
-        return {"validate": {}, "dedup": {}} | ({"doctor": values_of(settings)} if settings else {})
+        kind = self.bench.data.format.kind if self.bench.data.format else None
+        pairs: dict[str, dict[str, Any]] = {"lint": {}} if kind in (Kind.PREFERENCE, Kind.LABELLED) else {}
+        return {"validate": {}, "dedup": {}} | pairs | ({"doctor": values_of(settings)} if settings else {})
 
     def _start(self, checks: dict[str, dict[str, Any]]) -> None:
         self.findings, self._waiting = [], set(checks)
@@ -109,10 +113,10 @@ class HealthScreen(BenchScreen):
             document += [GAP, line(f"row {number:,}", Tone.BOLD), *show_row(row)]
         return document
 
-    async def action_open_rows(self) -> None:
+    async def action_open_rows(self, tab: str) -> None:
         if (finding := self._finding) and finding.rows:
             self.bench.select_rows(finding.check, finding.rows)
-            await self.app.run_action("show('browse')")
+            await self.app.run_action(f"show({tab!r})")
 
     def action_fix(self) -> None:
         if (finding := self._finding) and (fix := finding.fix):

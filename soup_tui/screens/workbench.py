@@ -195,7 +195,7 @@ class Workbench:
         if len(proposal.changes) > _ROWS_IN_A_KEYSTROKE:
             self.jobs.start("journal", lambda progress: self.data.apply(proposal, progress), saved)
         else:
-            self.data.curation.decide(proposal, quickly=True)
+            self.data.apply(proposal, quickly=True)
             saved()
 
     def undo(self, *, redo: bool) -> Action | None:

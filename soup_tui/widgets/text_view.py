@@ -33,15 +33,16 @@ class TextView(ScrollView, can_focus=True):
         self.document = document or []
         self._lines: list[Styled] = []
         self._unwrapped: Iterator[Styled] = iter(())
-        self._width = 0
+        self._width = self._start = 0
 
     @property
     def text(self) -> str:
         return "\n".join("".join(text for text, _ in spans) for spans in wrap(self.document, 1 << 20))
 
-    def show(self, document: Document, *, keep_place: bool = False) -> None:
+    def show(self, document: Document, *, keep_place: bool = False, start: int = 0) -> None:
+        """`start` is the block to scroll to."""
         if document != self.document:
-            self.document = document
+            self.document, self._start = document, start
             self._rewrap(self.scroll_offset.y if keep_place else 0)
 
     def reveal(self, tone: Tone) -> None:
@@ -57,6 +58,10 @@ class TextView(ScrollView, can_focus=True):
         self._fill(line + self.size.height)
         self.scroll_to(y=max(line, 0), animate=False, force=True)
 
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        """Never 0, since a view with no height is never told its width."""
+        return max(len(self._lines), 1)
+
     def on_resize(self) -> None:
         if self._width != self.scrollable_content_region.width:
             self._rewrap(self.scroll_offset.y)
@@ -64,7 +69,9 @@ class TextView(ScrollView, can_focus=True):
     def _rewrap(self, top: int) -> None:
         self._width = self.scrollable_content_region.width
         self._lines, self._unwrapped = [], wrap(self.document if self._width else [], self._width)
-        self.go_to(top)
+        self.go_to(
+            top or sum(1 for _ in wrap(self.document[: self._start if self._width else 0], self._width))
+        )
         self.refresh()
 
     def _fill(self, lines: int) -> None:

@@ -227,3 +227,8 @@ def test_one_scan_and_the_incremental_index_agree_with_brute_force_at_every_thre
         assert [match.row for match in found.matches(threshold)] == gone
         assert not {match.keeper for match in found.matches(threshold)} & set(gone)
         assert [match.row for match in map(index.add, records) if match] == gone
+
+
+def test_sides_that_change_places_are_no_copy():
+    assert dropped([pair("q", "a", "b"), pair("q", "b", "a"), pair("a", "q", "b")]) == {}
+    assert dropped([alpaca("cat", "chat"), alpaca("chat", "cat")]) == {}

@@ -3,9 +3,10 @@ import pty
 import select
 import subprocess
 import sys
+from pathlib import Path
 
 from soup_tui import engine
-from tests.support import pair, sums, write
+from tests.support import pair, read, sums, write
 
 PAIRS = [pair(f"question {n}", f"good {n}", f"bad {n}") for n in range(1, 7)]
 
@@ -27,10 +28,10 @@ async def test_one_key_decides_and_moves_on(use):
         await user.press("4", "a", "s", "t", "b", "right")
         assert "row 6 · 4 of 6 reviewed" in user.text
     assert verdicts(path, 5) == [
-        [("keep", "agree")],
-        [("swap", "")],
-        [("drop", "tie")],
-        [("drop", "both bad")],
+        [("judge", "agree")],
+        [("judge", "swap")],
+        [("judge", "tie")],
+        [("judge", "both bad")],
         [],
     ]
     assert engine.open(path)[1] == pair("question 2", "bad 2", "good 2")
@@ -46,8 +47,8 @@ async def test_undo_goes_back_to_the_pair(use):
 async def test_single_replies_are_good_or_bad(use):
     async with use(path := write(sums(2))) as user:
         await user.press("4", "s", "a", "b")
-        assert "every row is reviewed" in user.text
-    assert verdicts(path, 2) == [[("keep", "good")], [("drop", "bad")]]
+        assert "this queue is done" in user.text
+    assert verdicts(path, 2) == [[("judge", "good")], [("judge", "bad")]]
 
 
 async def test_decisions_survive_sigkill_and_the_review_resumes(use):
@@ -72,7 +73,67 @@ async def test_decisions_survive_sigkill_and_the_review_resumes(use):
         app.wait()
         os.close(terminal)
         os.close(its_end)
-    assert verdicts(path, 4) == [[("keep", "agree")], [("swap", "")], [("drop", "tie")], []]
+    assert verdicts(path, 4) == [[("judge", "agree")], [("judge", "swap")], [("judge", "tie")], []]
     async with use(path) as user:
         await user.press("4")
         assert "row 4 · 3 of 6 reviewed" in user.text
+
+
+async def test_blind_mode_shuffles_the_sides_and_still_records_the_right_one(use):
+    rows = [pair(f"question {n}", "good", "bad") for n in range(12)]
+    async with use(path := write(rows)) as user:
+        await user.press("4", "B")
+        lefts = []
+        for _ in rows:
+            assert "chosen" not in user.text
+            lefts.append(user.screen.chosen.text)
+            await user.press("s" if lefts[-1] == "good" else "a")
+    assert (set(lefts), {record["chosen"] for record in engine.open(path)}) == ({"good", "bad"}, {"bad"})
+
+
+async def test_a_disagreement_is_hidden_then_queued_and_settled_on_purpose(use):
+    engine.open(path := write(PAIRS), author="first").judge(1, "swap")
+    async with use(path) as user:
+        await user.press("4")
+        assert (user.screen.chosen.text, "verdict" in user.text) == ("good 1", False)
+        await user.press("a", "A")
+        assert "first and tester agree on 0% of 1 row" in user.text
+        await user.press("escape", "Q", "j", "enter")
+        await user.matches_snapshot("review-disagreement")
+        assert len(engine.open(path)) == 5
+        await user.press("s")
+    assert engine.open(path)[0]["chosen"] == "bad 1"
+
+
+async def test_an_edited_reply_and_a_ranking_both_become_pairs(use):
+    async with use(write(sums(2))) as user:
+        await user.press("4", "e", "end", "!", "ctrl+s", "n")
+        await user.enter("odd")
+    engine.review_export("data.jsonl", to="dpo", output="edits.jsonl")
+    async with use(write([{"prompt": "Q", "candidates": ["one", "two", "three"]}] * 2, "many.jsonl")) as user:
+        await user.press("4", "k", "r", "j")
+        await user.matches_snapshot("review-candidates")
+        await user.press("a")
+    engine.review_export("many.jsonl", to="dpo", output="ranks.jsonl")
+    made = [
+        [row[side][0]["content"] for side in ("chosen", "rejected")]
+        for row in read("edits.jsonl") + read("ranks.jsonl")
+    ]
+    assert made == [["It is 0.!", "It is 0."], ["three", "one"], ["three", "two"]]
+
+
+async def test_the_most_uncertain_rows_are_a_queue_and_narrow_screens_stack(use):
+    Path("GUIDELINES.md").write_text("# Prefer the true one\n")
+    async with use(write([row | {"rm_score": n / 6} for n, row in enumerate(PAIRS)]), size=(60, 24)) as user:
+        await user.press("4", "Q", "G", "enter", "enter")
+        assert (user.bench.row.number, "Prefer the true one" in user.text) == (4, True)
+        assert user.screen.chosen.region.y < user.screen.rejected.region.y
+
+
+async def test_the_latest_turn_of_a_long_prompt_is_in_sight_from_the_first_row(use):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": f"turn {n}."} for n in range(21)]
+    async with use(write([pair(turns, "yes", "no"), pair(turns[:19], "yes", "no")])) as user:
+        await user.press("4")
+        await user.until(lambda: "turn 20." in user.text, 5)
+        await user.press("a")
+        await user.until(lambda: "turn 18." in user.text and "turn 20." not in user.text, 5)

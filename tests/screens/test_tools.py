@@ -8,7 +8,7 @@ async def test_a_tool_runs_from_its_generated_form(use):
     async with use(write([*sums(3), chat("Q")])) as user:
         await user.press("7", "G")
         await user.matches_snapshot("tools")
-        await user.press("enter")
+        await user.press("enter", "down")
         await user.enter("2")
         assert "must be a number from 0 to 1" in user.text
         await user.press("backspace", "enter")

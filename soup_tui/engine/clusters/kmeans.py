@@ -37,3 +37,10 @@ def find_centres(vectors: Vectors, clusters: int, seed: int) -> Vectors:
         sums = (np.arange(len(centres))[:, None] == members).astype(np.float32) @ vectors
         centres, before = np.where(sums.any(1, keepdims=True), normalised(sums), centres), members
     return centres
+
+
+def rank_within(groups: NDArray[np.integer]) -> NDArray[np.int64]:
+    """For each item, how many of its group come before it."""
+    order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks

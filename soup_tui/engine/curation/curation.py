@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from soup_tui.engine.curation.book import Book
-from soup_tui.engine.curation.decision import Change, Decision, Proposal, Step
+from soup_tui.engine.curation.decision import Change, Decision, Proposal, Step, Verb
 from soup_tui.engine.curation.identity import Numbers, digest
 from soup_tui.engine.curation.journal import Entry, Journal
-from soup_tui.engine.curation.ledger import DECISION, Ledger
+from soup_tui.engine.curation.ledger import DECISION, VERB_CODES, Ledger, code_of
 from soup_tui.engine.data.records import encode
 from soup_tui.engine.data.sources.source import Source
 from soup_tui.engine.errors import InputError
+from soup_tui.engine.text import safe
 from soup_tui.engine.work.progress import SILENT, Progress
 
 # As many rows as can be digested within a keystroke.
@@ -47,13 +48,12 @@ class Action(NamedTuple):
 class Curation:
     """With no journals, this is the raw view: nothing is decided and nothing can be."""
 
-    def __init__(self, source: Source, journals: Sequence[Journal]) -> None:
-        self.author = default_author()
+    def __init__(self, source: Source, journals: Sequence[Journal], author: str | None = None) -> None:
+        self.author = safe(author or default_author())
         self._source = source
-        self._books = [Book(source, part, journal) for part, journal in enumerate(journals)]
+        self.books = [Book(source, part, journal) for part, journal in enumerate(journals)]
         self._lock = threading.RLock()
-        self._is_stale = False
-        self.ledger = Ledger(np.empty(0, DECISION))
+        self.ledger = Ledger.of(np.empty(0, DECISION))
         # Equal whenever the same steps are in force, as before a step and after its undo.
         self.version: tuple[int, ...] = (0,) * len(journals)
         # Whether this process has made quick decisions that `settle` has yet to finish.
@@ -62,34 +62,63 @@ class Curation:
     def refresh(self, progress: Progress = SILENT) -> bool:
         """Take in what any process has decided since, and say whether there was anything."""
         with self._lock:
-            for book in self._books:
-                self._is_stale |= book.refresh(progress)
-            if not self._is_stale:
+            for book in self.books:
+                book.refresh(progress)
+            if not any(book.news for book in self.books):
                 return False
-            in_force = [np.empty(0, DECISION)]
-            for part, book in enumerate(self._books):
-                if len(decisions := book.in_force()):
+            touched = [
+                book.decisions["position"][np.isin(book.decisions["step"], book.news)] for book in self.books
+            ]
+            is_little = sum(map(len, touched)) <= _QUICK_ROWS and all((each >= 0).all() for each in touched)
+            rows, in_force = [np.empty(0, np.int64)], [np.empty(0, DECISION)]
+            for part, (book, own) in enumerate(zip(self.books, touched, strict=True)):
+                if len(book.decisions):
                     self._source.scan(progress, up_to_part=part)
-                    decisions["position"] += self._source.starts[part] * (decisions["position"] >= 0)
-                    decisions["id"] = decisions["id"] * len(self._books) + part
+                    decisions, start = book.in_force(own if is_little else None), self._source.starts[part]
+                    decisions["position"] += start * (decisions["position"] >= 0)
+                    decisions["id"] = decisions["id"] * len(self.books) + part
                     in_force.append(decisions)
-            self.ledger, self._is_stale = Ledger(np.concatenate(in_force)), False
-            self.version = tuple(book.history.version for book in self._books)
+                    rows.append(own + start)
+            joined = np.concatenate(in_force)
+            self.ledger = (
+                self.ledger.with_rows(np.unique(np.concatenate(rows)), joined)
+                if is_little
+                else Ledger.of(joined)
+            )
+            self.version = tuple(book.history.version for book in self.books)
+            for book in self.books:
+                book.news = []
             return True
+
+    def latest_position(self, verb: Verb) -> int | None:
+        """Where the author last made a decision of this kind."""
+        found = []
+        for part, book in enumerate(self.books):
+            made = book.in_force()
+            own = made[
+                (made["verb"] == VERB_CODES[verb])
+                & (made["author"] == code_of(self.author))
+                & (made["position"] >= 0)
+            ]
+            found += [
+                (book.history.steps[step].time, at + self._source.starts[part])
+                for step, at in own[-1:][["step", "position"]].tolist()
+            ]
+        return int(max(found)[1]) if found else None
 
     def decide(self, proposal: Proposal, progress: Progress = SILENT, *, quickly: bool = False) -> None:
         """Save a proposal as one step.
 
         A row's copy number takes a scan of the rows above it. `quickly` leaves a long one to `settle`.
         """
-        self._check_writable()
+        self.check_writable()
         by_part: defaultdict[int, list[tuple[int, Change]]] = defaultdict(list)
         for change in proposal.changes:
             position = self._source.position(change.row)
             by_part[self._source.part_of(position)].append((position, change))
         entries = {part: self._entries(part, changes, progress, quickly) for part, changes in by_part.items()}
         now = time.time()
-        for part, book in ((part, self._books[part]) for part in entries):
+        for part, book in ((part, self.books[part]) for part in entries):
             book.journal.append(
                 Step(0, "decide", None, proposal.label, self.author, now, book.stamp), entries[part]
             )
@@ -98,7 +127,7 @@ class Curation:
     def _entries(
         self, part: int, changes: list[tuple[int, Change]], progress: Progress, quickly: bool
     ) -> list[Entry]:
-        identities = self._books[part].identities
+        identities = self.books[part].identities
         positions = np.array([position for position, _ in changes], np.int64) - self._source.starts[part]
         copies: Sequence[int | None]
         if quickly and (positions.max() > _QUICK_ROWS or identities.busy):
@@ -117,14 +146,14 @@ class Curation:
     def settle(self, progress: Progress = SILENT) -> None:
         """Fill in the copy numbers that quick decisions left out."""
         self.is_unsettled = False
-        for book in self._books:
+        for book in self.books:
             book.settle(progress)
 
     def actions(self) -> list[Action]:
         """Everything that was done, oldest first."""
         self.refresh()
         actions: dict[tuple[float, str, str], Action] = {}
-        for part, book in enumerate(self._books):
+        for part, book in enumerate(self.books):
             for step in book.history.steps.values():
                 fresh = Action(step.label, step.author, step.time, step.id in book.history.undone, {})
                 actions.setdefault((step.time, step.author, step.label), fresh).steps[part] = step
@@ -139,7 +168,7 @@ class Curation:
 
     def _reverse_next(self, *, undone: bool) -> Action | None:
         self.refresh()
-        next_steps = (book.history.to_redo if undone else book.history.to_undo for book in self._books)
+        next_steps = (book.history.to_redo if undone else book.history.to_undo for book in self.books)
         steps = {part: step for part, find in enumerate(next_steps) if (step := find(self.author))}
         if not steps:
             return None
@@ -154,7 +183,7 @@ class Curation:
             raise InputError(f"That was done by {action.author}, who alone can take it back.")
         verb, now = "redo" if action.undone else "undo", time.time()
         for part, step in action.steps.items():
-            book = self._books[part]
+            book = self.books[part]
             book.journal.append(Step(0, verb, step.id, step.label, self.author, now, book.stamp), ())
         self.refresh()
 
@@ -162,14 +191,14 @@ class Curation:
         found = []
         for part, step in action.steps.items():
             self._source.scan(up_to_part=part)
-            decisions = self._books[part].decisions
+            decisions = self.books[part].decisions
             positions = decisions["position"][decisions["step"] == step.id]
             found.append(positions[positions >= 0] + self._source.starts[part])
         return np.unique(np.concatenate(found))
 
     def _stored(self, identifier: int) -> tuple[Journal, int]:
-        own, part = divmod(identifier, len(self._books))
-        return self._books[part].journal, own
+        own, part = divmod(identifier, len(self.books))
+        return self.books[part].journal, own
 
     def decisions(self, position: int) -> list[Decision]:
         """The decisions in force on a row, oldest first."""
@@ -183,6 +212,6 @@ class Curation:
         }
         return {position: journal.record(own) for position, (journal, own) in stored.items()}
 
-    def _check_writable(self) -> None:
-        if not self._books:
+    def check_writable(self) -> None:
+        if not self.books:
             raise InputError("The dataset was opened raw, without its journal, so decisions cannot be saved.")

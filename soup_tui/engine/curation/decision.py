@@ -1,5 +1,6 @@
 """The vocabulary of curation."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
@@ -12,6 +13,38 @@ class Verb(StrEnum):
     EDIT = "edit"
     SWAP = "swap"
     TAG = "tag"
+    NOTE = "note"
+    # One reviewer's verdict, and a verdict that settles a disagreement.
+    JUDGE = "judge"
+    RULE = "rule"
+
+
+class Verdict(StrEnum):
+    """Agree and swap refer to the order, or the label, that the file has. A ranking is a verdict too."""
+
+    AGREE = "agree"
+    SWAP = "swap"
+    TIE = "tie"
+    BOTH_BAD = "both bad"
+    GOOD = "good"
+    BAD = "bad"
+
+
+def as_ranking(best_first: Sequence[int]) -> str:
+    return "rank " + ">".join(str(place + 1) for place in best_first)
+
+
+def ranking_of(verdict: str) -> list[int]:
+    return (
+        [int(place) - 1 for place in verdict[5:].split(">")]
+        if re.fullmatch(r"rank [1-9]\d*(>[1-9]\d*)*", verdict)
+        else []
+    )
+
+
+def gist_of(verdict: str) -> str:
+    """Rankings agree when they have the same winner."""
+    return verdict.partition(">")[0]
 
 
 class State(IntFlag):
@@ -23,10 +56,11 @@ class State(IntFlag):
     EDITED = 4
     SWAPPED = 8
     TAGGED = 16
+    DISPUTED = 32
 
 
 class Change(NamedTuple):
-    """A decision not yet made. An edit or swap carries the new record; a tag's reason is the tag."""
+    """A decision not yet made. An edit carries the new record. The reason of a tag or verdict is itself."""
 
     row: int
     verb: Verb

@@ -69,21 +69,37 @@ class Journal:
 
     def append(self, step: Step, entries: Iterable[Entry]) -> None:
         """Add one step, under a new id. It is on disk when this returns."""
+        self.append_all([(step, entries)])
+
+    def append_all(self, steps: Iterable[tuple[Step, Iterable[Entry]]]) -> None:
         with self._transaction() as database:
-            values = step._replace(label=safe(step.label), author=safe(step.author))[1:]
-            added = database.execute("INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid
-            database.executemany(
-                "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                ((added, e.digest, e.copy, e.position, e.verb, safe(e.reason), e.record) for e in entries),
-            )
+            for step, entries in steps:
+                values = step._replace(label=safe(step.label), author=safe(step.author))[1:]
+                added = database.execute(
+                    "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?)", values
+                ).lastrowid
+                database.executemany(
+                    "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                    (
+                        (added, e.digest, e.copy, e.position, e.verb, safe(e.reason), e.record)
+                        for e in entries
+                    ),
+                )
+
+    def entry(self, identifier: int) -> Entry:
+        [row] = self._query(
+            "SELECT digest, copy, position, verb, reason, record FROM decisions WHERE id = ?", identifier
+        )
+        return Entry(*row)._replace(verb=Verb(row[3]))
 
     def steps(self, after: int) -> list[Step]:
         return [Step(*row) for row in self._query("SELECT * FROM steps WHERE id > ? ORDER BY id", after)]
 
-    def anchors(self, after: int, last_step: int) -> list[tuple[int, int, int, int, int, str]]:
-        """Each later decision's id, step, digest, copy (-1 if unsettled), position and verb."""
+    def anchors(self, after: int, last_step: int) -> list[tuple[int, int, int, int, int, str, str]]:
+        """Each later decision's id, step, digest, copy (-1 if unsettled), position, verb and verdict."""
         return self._query(
-            "SELECT id, step, digest, coalesce(copy, -1), position, verb FROM decisions "
+            "SELECT id, step, digest, coalesce(copy, -1), position, verb, "
+            "CASE WHEN verb IN ('judge', 'rule') THEN reason ELSE '' END FROM decisions "
             "WHERE id > ? AND step <= ? ORDER BY id",
             after,
             last_step,

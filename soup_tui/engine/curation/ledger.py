@@ -1,106 +1,145 @@
-"""Replays a journal's steps: which decisions are in force, and what they make of each row."""
+"""What the decisions in force make of each row."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.curation.decision import State, Step, Verb
+from soup_tui.engine.curation.decision import State, Verb, Verdict, gist_of
 from soup_tui.engine.curation.identity import Numbers
 
 VERB_CODES = {verb.value: code for code, verb in enumerate(Verb)}
-DECISION = np.dtype([("id", "i8"), ("step", "i8"), ("position", "i8"), ("verb", "u1")])
+# Authors and verdicts go by `code_of` their text.
+DECISION = np.dtype(
+    [("id", "i8"), ("step", "i8"), ("position", "i8"), ("verb", "i8"), ("author", "i8"), ("verdict", "i8")]
+)
+Decisions = NDArray[np.void]
 
 
-class History:
-    """Each author undoes and redoes only their own steps."""
+@lru_cache(maxsize=4096)
+def code_of(text: str) -> int:
+    return crc32(text.encode(errors="replace"))
 
-    def __init__(self) -> None:
-        self.steps: dict[int, Step] = {}
-        self.undone: set[int] = set()
-        self._undoable: defaultdict[str, list[int]] = defaultdict(list)
-        self._redoable: defaultdict[str, list[int]] = defaultdict(list)
-        self.last_id = 0
-        # A hash of the set of steps in force.
-        self.version = 0
 
-    def replay(self, steps: Iterable[Step]) -> None:
-        for step in steps:
-            self.last_id = step.id
-            undoable, redoable = self._undoable[step.author], self._redoable[step.author]
-            if step.target is None:
-                self.steps[step.id] = step
-                undoable.append(step.id)
-                redoable.clear()
-            elif (step.action == "undo") == (step.target in self.undone):
-                continue  # Two processes of one author did the same.
-            elif step.action == "undo":
-                self.undone.add(step.target)
-                redoable.append(step.target)
-            else:
-                self.undone.remove(step.target)
-                if step.target in redoable:
-                    redoable.remove(step.target)
-            self.version ^= hash((step.target or step.id, "in force"))
+def verdict_code(verdict: str) -> int:
+    return code_of(gist_of(verdict))
 
-    def to_undo(self, author: str) -> Step | None:
-        return next((self.steps[i] for i in reversed(self._undoable[author]) if i not in self.undone), None)
 
-    def to_redo(self, author: str) -> Step | None:
-        return self.steps[self._redoable[author][-1]] if self._redoable[author] else None
+_VERBS = list(Verb)
+_MARKS = {Verb.EDIT: State.EDITED, Verb.TAG: State.TAGGED, Verb.NOTE: State.UNTOUCHED}
+_OUTCOMES = {
+    code_of(Verdict.SWAP): State.KEPT | State.SWAPPED,
+    **dict.fromkeys(map(code_of, (Verdict.TIE, Verdict.BOTH_BAD, Verdict.BAD)), State.DROPPED),
+}
+
+
+@lru_cache(maxsize=4096)
+def _fold(decisions: tuple[tuple[int, int, int], ...]) -> int:
+    """A row's state after these verbs, authors and verdicts. While reviewers differ it is held out."""
+    marks, outcome, verdicts = State.UNTOUCHED, State.UNTOUCHED, dict[int, int]()
+    for code, author, verdict in decisions:
+        if (verb := _VERBS[code]) in _MARKS:
+            marks |= _MARKS[verb]
+        elif verb in (Verb.JUDGE, Verb.RULE):
+            verdicts = (verdicts if verb is Verb.JUDGE else {}) | {author: verdict}
+            is_agreed = len(set(verdicts.values())) == 1
+            outcome = _OUTCOMES.get(verdict, State.KEPT) if is_agreed else State.DROPPED | State.DISPUTED
+        else:
+            order = outcome & State.SWAPPED ^ (State.SWAPPED if verb is Verb.SWAP else State.UNTOUCHED)
+            outcome = order | (State.DROPPED if verb is Verb.DROP else State.KEPT)
+    return (marks | outcome).value
+
+
+def _summarise(decisions: Decisions) -> tuple[Numbers, NDArray[np.uint8]]:
+    positions, starts, counts = np.unique(decisions["position"], return_index=True, return_counts=True)
+    # Most rows have one decision, and those are of only a few kinds.
+    kinds, kind_of = np.unique(
+        decisions["verb"][starts] << 32 | decisions["verdict"][starts], return_inverse=True
+    )
+    states = np.array([_fold(((kind >> 32, 0, kind & 0xFFFFFFFF),)) for kind in kinds.tolist()], np.uint8)[
+        kind_of
+    ]
+    several, facts = np.flatnonzero(counts > 1), decisions[["verb", "author", "verdict"]]
+    spans = zip(starts[several].tolist(), counts[several].tolist(), strict=True)
+    states[several] = [_fold(tuple(facts[start : start + count].tolist())) for start, count in spans]
+    return positions, states
+
+
+def _by_position(decisions: Decisions) -> Decisions:
+    return decisions[np.argsort(decisions["position"], kind="stable")]
 
 
 class Ledger:
     """The state of every decided row, as sorted arrays. It never changes, so threads can share it."""
 
-    def __init__(self, in_force: NDArray[np.void]) -> None:
-        self.orphans = int(np.count_nonzero(in_force["position"] < 0))
-        located = in_force[in_force["position"] >= 0]
-        self._decisions = located[np.argsort(located["position"], kind="stable")]
-        self._decided: Numbers = np.ascontiguousarray(self._decisions["position"])
-        self.positions: Numbers = self._decided[np.diff(self._decided, append=-1) != 0]
-        self.states: NDArray[np.uint8] = np.zeros(len(self.positions), np.uint8)
+    def __init__(
+        self, decisions: Decisions, positions: Numbers, states: NDArray[np.uint8], orphans: int
+    ) -> None:
+        self._decisions, self.positions, self.states, self.orphans = decisions, positions, states, orphans
+        self._decided: Numbers = np.ascontiguousarray(decisions["position"])
+        self.dropped = self.where(State.DROPPED)
 
-        verdicts = self._latest(Verb.KEEP, Verb.DROP, Verb.SWAP)
-        is_drop = verdicts["verb"] == VERB_CODES[Verb.DROP]
-        swapped, swaps = np.unique(self._with_verb(Verb.SWAP)["position"], return_counts=True)
-        self.dropped: Numbers = verdicts["position"][is_drop]
-        for state, positions in (
-            (State.DROPPED, self.dropped),
-            (State.KEPT, verdicts["position"][~is_drop]),
-            (State.EDITED, self._with_verb(Verb.EDIT)["position"]),
-            (State.SWAPPED, swapped[swaps % 2 == 1]),
-            (State.TAGGED, self._with_verb(Verb.TAG)["position"]),
-        ):
-            self.states[np.searchsorted(self.positions, positions)] |= np.uint8(state)
-        rewrites = self._latest(Verb.EDIT, Verb.SWAP)
-        self._rewritten, self._rewrite_ids = rewrites["position"].copy(), rewrites["id"]
-        self._kept_before_drop = self.dropped - np.arange(len(self.dropped))
+    @classmethod
+    def of(cls, in_force: Decisions) -> "Ledger":
+        located = _by_position(in_force[in_force["position"] >= 0])
+        return cls(located, *_summarise(located), orphans=len(in_force) - len(located))
 
-    def _with_verb(self, *verbs: Verb) -> NDArray[np.void]:
-        wanted = np.array([verb in verbs for verb in Verb])
-        return self._decisions[wanted[self._decisions["verb"]]]  # type: ignore[no-any-return]
-
-    def _latest(self, *verbs: Verb) -> NDArray[np.void]:
-        decisions = self._with_verb(*verbs)
-        return decisions[np.diff(decisions["position"], append=-1) != 0]  # type: ignore[no-any-return]
+    def with_rows(self, rows: Numbers, in_force: Decisions) -> "Ledger":
+        """With these as all the decisions on a few rows, which takes far less than starting again."""
+        positions, states = _summarise(added := _by_position(in_force))
+        # As plain numbers, which numpy copies far faster than records.
+        stale = [
+            place for row in rows.tolist() for place in range(*self._decided.searchsorted((row, row + 1)))
+        ]
+        places = np.delete(self._decided, stale).searchsorted(added["position"])
+        table, fresh = (
+            each.view(np.int64).reshape(-1, DECISION.itemsize // 8) for each in (self._decisions, added)
+        )
+        table = np.insert(np.delete(table, stale, 0) if stale else table, places, fresh, 0)
+        others = ~np.isin(self.positions, rows)
+        at = self.positions[others].searchsorted(positions)
+        merged = np.insert(self.positions[others], at, positions), np.insert(self.states[others], at, states)
+        return Ledger(table.view(DECISION).reshape(-1), *merged, orphans=self.orphans)
 
     def where(self, state: State) -> Numbers:
         """The positions that have any of these states."""
         return self.positions[np.flatnonzero(self.states & state.value)]
+
+    def _with_verbs(self, verbs: Iterable[Verb]) -> NDArray[np.bool_]:
+        return np.isin(self._decisions["verb"], [VERB_CODES[verb] for verb in verbs])
+
+    def verdicts(self, author: str) -> tuple[Numbers, Numbers]:
+        """The positions that one reviewer has judged, and the code of their latest verdict on each."""
+        own = (self._decisions["author"] == code_of(author)) & (
+            self._decisions["verb"] == VERB_CODES[Verb.JUDGE]
+        )
+        positions, verdicts = self._decided[own], self._decisions["verdict"][own]
+        is_latest = np.diff(positions, append=-1) != 0
+        return positions[is_latest], verdicts[is_latest]
+
+    @cached_property
+    def judged(self) -> Numbers:
+        """The positions on which anyone has given a verdict."""
+        positions = self._decided[self._with_verbs((Verb.JUDGE, Verb.RULE))]
+        return np.compress(np.diff(positions, append=-1) != 0, positions)
 
     def states_in(self, start: int, stop: int) -> dict[int, int]:
         within = _range(self.positions, start, stop)
         return dict(zip(self.positions[within].tolist(), self.states[within].tolist(), strict=True))
 
     def rewrites_in(self, start: int, stop: int) -> dict[int, int]:
-        """For each edited or swapped position, the id of the decision that holds its record."""
-        within = _range(self._rewritten, start, stop)
-        return dict(zip(self._rewritten[within].tolist(), self._rewrite_ids[within].tolist(), strict=True))
+        """For each edited position, the id of the decision that holds its record."""
+        within = self._decisions[_range(self._decided, start, stop)]
+        return dict(within[within["verb"] == VERB_CODES[Verb.EDIT]][["position", "id"]].tolist())
 
     def decision_ids(self, position: int) -> list[int]:
-        return self._decisions["id"][_range(self._decided, position, position + 1)].tolist()  # type: ignore[no-any-return]
+        return list(self._decisions["id"][_range(self._decided, position, position + 1)].tolist())
+
+    @cached_property
+    def _kept_before_drop(self) -> Numbers:
+        return self.dropped - np.arange(len(self.dropped))
 
     def position_of_kept(self, index: int) -> int:
         """The source position of row `index` of the curated view."""

@@ -32,7 +32,7 @@ def propose_edit(row: int, record: Record, reason: str = "") -> Proposal:
 def propose_swap(rows: Iterable[Row], reason: str = "") -> Proposal:
     changes = []
     for row in rows:
-        if row.example is None or row.record is None or (record := row.reader.swap(row.record)) is None:
+        if row.example is None or row.record is None or row.reader.swap(row.record) is None:
             raise InputError(f"Row {row.number:,} is not a preference pair.")
-        changes.append(Change(row.number, Verb.SWAP, reason, record))
+        changes.append(Change(row.number, Verb.SWAP, reason))
     return _labelled(Verb.SWAP, changes)

@@ -5,6 +5,7 @@ import os
 import shlex
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -18,7 +19,7 @@ from soup_tui.engine.data import mapping
 from soup_tui.engine.data.formats import Format
 from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.data.reader import Reader, reader_for
-from soup_tui.engine.data.records import Record, original_text
+from soup_tui.engine.data.records import Record, encode, original_text
 from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.data.sources.locate import in_memory, locate
 from soup_tui.engine.data.sources.origins import Origin, Table
@@ -26,6 +27,7 @@ from soup_tui.engine.data.sources.part import Part
 from soup_tui.engine.data.sources.slices import Slice, SourceChangedError
 from soup_tui.engine.data.sources.source import SLICE_ROWS, Source
 from soup_tui.engine.errors import InputError
+from soup_tui.engine.findings import RowError
 from soup_tui.engine.options import as_flags, build
 from soup_tui.engine.text import clip, count
 from soup_tui.engine.work.batch_map import batch_map
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
+_SWAPPED = State.SWAPPED.value
 _DETECTION_ROWS = 200
 _PROBES, _PROBED_FILES = 64, 8
 
@@ -74,7 +77,7 @@ class Dataset:
         self.name = first if len(names) < 2 else f"{first} and {len(names) - 1} more"
         self.source = Source(self.name, origins, options)
         self._journals = [Journal(each.key, each.home, options.workspace) for each in origins]
-        self.curation = Curation(self.source, () if options.raw else self._journals)
+        self.curation = Curation(self.source, () if options.raw else self._journals, options.author)
         self.reader = reader or Reader()
         self.reader = reader or self._find_reader()
 
@@ -211,7 +214,28 @@ class Dataset:
 
     def _batch(self, rows: Slice) -> Batch:
         span = rows.start, rows.start + len(rows.numbers)
-        return Batch(rows, self.reader, self.curation.ledger.states_in(*span), self.curation.rewrites(*span))
+        states, rewrites = self.curation.ledger.states_in(*span), self.curation.rewrites(*span)
+        if swapped := [position for position, state in states.items() if state & _SWAPPED]:
+            raws = rows.read()
+            for position in swapped:
+                record = Row(0, 0, rewrites.get(position) or raws[position - rows.start], self.reader).record
+                rewrites |= {} if record is None else {position: encode(self._swapped(record))}
+        return Batch(rows, self.reader, states, rewrites)
+
+    def _swapped(self, record: Record) -> Record:
+        with suppress(RowError):
+            return self.reader.swap(record) or record
+        return record
+
+    def evenly(self, rows: int) -> Iterator[Row]:
+        """This many of the curated rows, from first to last."""
+        total = len(self)
+        indexes = (
+            dict.fromkeys(step * (total - 1) // max(rows - 1, 1) for step in range(min(rows, total)))
+            if rows < total
+            else range(total)
+        )
+        return (self.row_at(self.curation.ledger.position_of_kept(index)) for index in indexes)
 
     def batches(self, progress: Progress = SILENT, rows: int = SLICE_ROWS) -> Iterator[Batch]:
         self.curation.refresh(progress)
@@ -228,9 +252,22 @@ class Dataset:
         """`cost` compares the work on a row with that of reading it."""
         return batch_map(function, self.batches(progress), cost * self.source.size, stage, progress)
 
-    def apply(self, proposal: Proposal, progress: Progress = SILENT) -> None:
+    def apply(self, proposal: Proposal, progress: Progress = SILENT, *, quickly: bool = False) -> None:
         """Save the proposal's changes as one undo step."""
-        self.curation.decide(proposal, progress)
+        # An edit is stored in the file's own order, as swaps are applied on top of it.
+        changes = [
+            each._replace(record=self._swapped(each.record))
+            if each.record and State.SWAPPED in self.row(each.row).state
+            else each
+            for each in proposal.changes
+        ]
+        self.curation.decide(Proposal(proposal.label, changes), progress, quickly=quickly)
+
+    def judge(self, row: int, verdict: str, *, settles: bool = False) -> None:
+        """Give your verdict, as the Review screen does."""
+        from soup_tui.engine.reviewing.verdicts import propose_verdict
+
+        self.apply(propose_verdict(self.row(row), verdict, settles=settles))
 
     def drop(self, rows: int | Iterable[int], reason: str = "") -> None:
         self.apply(propose(Verb.DROP, rows, reason))
@@ -276,7 +313,9 @@ class Dataset:
         self.curation.refresh()
         ledger = self.curation.ledger
         changed = {state: len(ledger.where(state)) for state in (State.DROPPED, State.EDITED, State.SWAPPED)}
+        changed[State.DROPPED] -= (disputed := len(ledger.where(State.DISPUTED)))
         notes = [f"{rows:,} {str(state.name).lower()}" for state, rows in changed.items() if rows]
+        notes += [f"{disputed:,} held out as reviewers disagree"] if disputed else []
         if ledger.orphans:
             notes.append(f"{count(ledger.orphans, 'decision')} on rows no longer in the file")
         return f"Curated view of {self.name}: {', '.join(notes)}; --raw ignores this." if notes else ""

@@ -13,6 +13,7 @@ class Kind(StrEnum):
     COMPLETION = "completion"
     TEXT = "text"
     PROMPT = "prompt"
+    CANDIDATES = "candidates"
     EMBEDDING = "embedding"
     ASR = "asr"
     PRM = "prm"
@@ -104,7 +105,8 @@ class Example(Struct, frozen=True, gc=False):
     """What is trained is an assistant turn, so plain text is one, and so is a trained segment.
 
     In a pair, `turns` is the prompt. For embeddings it is the anchor, `chosen` holds the positives and
-    `rejected` the negatives. `joined` sides continue their prompt's text, with no chat template.
+    `rejected` the negatives. Candidates are all in `chosen`. `joined` sides continue their prompt's
+    text, with no chat template.
     """
 
     kind: Kind

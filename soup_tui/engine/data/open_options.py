@@ -13,6 +13,9 @@ class OpenOptions:
     map: tuple[str, ...] = option("What columns mean, as in prompt=question. Remembered; none forgets.", ())
     raw: bool = option("Ignore the journal of decisions.", False)
     workspace: Path | None = option("Keep the journal in this folder.", None)
+    author: str | None = option(
+        "The name on your decisions; by default, SOUP_TUI_AUTHOR or your login.", None
+    )
     container: str = option("The file type, such as csv, where the suffix does not tell.", "auto")
     header: Literal["auto", "yes", "no"] = option("Whether a CSV or TSV file names its columns.", "auto")
     media_dir: Path | None = option("The folder that rows' media paths start from.", None)

@@ -71,8 +71,12 @@ class Reader:
             return None
         if "chosen" not in columns and "rejected" not in columns:
             swapped = found.swap(fields)
+            sources = {column: meaning for meaning, column in self.mapping}
             return {
-                key: value if key in columns else swapped.get(key, value) for key, value in record.items()
+                key: swapped.get(sources.get(key, key), value)
+                if key not in columns.keys() - sources.keys()
+                else value
+                for key, value in record.items()
             }
         keys = {plain_name(key): key for key in record}
         first, second = (keys.get(plain_name(columns.get(side, side))) for side in ("chosen", "rejected"))

@@ -19,6 +19,10 @@ def issues_of(example: Example) -> list[Issue]:
     elif example.kind is Kind.EMBEDDING:
         is_empty = not example.chosen or any(map(_is_empty, example.all_turns))
         issues = [Issue("empty_text", "the anchor, a positive or a negative is empty")] if is_empty else []
+    elif example.kind is Kind.CANDIDATES:
+        issues = (
+            [Issue("empty_reply", "every candidate is empty")] if all(map(_is_empty, example.chosen)) else []
+        )
     elif example.kind is Kind.PROMPT:
         issues = [Issue("empty_text", "the prompt is empty")] if _is_empty(example.turns[-1]) else []
     elif example.tokens:

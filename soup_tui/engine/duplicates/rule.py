@@ -41,7 +41,7 @@ def words(text: str) -> list[str]:
 
 def sides_of(example: Example) -> Sides:
     turns = example.all_turns
-    if example.kind in (Kind.PREFERENCE, Kind.EMBEDDING):
+    if example.kind in (Kind.PREFERENCE, Kind.EMBEDDING, Kind.CANDIDATES):
         prompt = tuple(turn for turn in example.turns if turn.role is not Role.SYSTEM)
         groups = {"prompt": prompt, "chosen": example.chosen, "rejected": example.rejected}
         groups = {name: group for name, group in groups.items() if group or name == "prompt"}

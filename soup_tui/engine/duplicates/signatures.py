@@ -116,7 +116,8 @@ class Signer:
         settings, layouts = _hashes([row.setting for row in rows]), _hashes([row.layout for row in rows])
         # Salted, the shingles of another side or setting are never shared.
         salts = mixed(settings[row_of], place.view(np.uint64), sides[row_of].view(np.uint64))
-        wholes, exact = mixed(salts, found.whole()), np.zeros(len(rows), np.uint64)
+        # Mixed once more, or the sum would not change when two sides change places.
+        wholes, exact = mixed(salts, found.whole(), salts), np.zeros(len(rows), np.uint64)
         np.add.at(exact, row_of, wholes)
         is_reply = (place > 0) | (sides[row_of] == 1)
         is_short = np.bincount(row_of, is_reply & (found.counts < SHORT_REPLY), len(rows)) > 0

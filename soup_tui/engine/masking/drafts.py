@@ -15,6 +15,7 @@ Spans = list[tuple[int, int]]
 _UNTEMPLATED = (Kind.TEXT, Kind.COMPLETION, Kind.SEGMENTS)
 _NOT_FOR_MASKS = {
     Kind.PROMPT: "a prompt alone has nothing to train",
+    Kind.CANDIDATES: "its candidates must be reviewed first",
     Kind.EMBEDDING: "embedding rows are compared whole, so they have no mask",
     Kind.PRM: "a process reward model is trained on its labels, so the row has no mask",
 }

@@ -12,14 +12,18 @@ from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
 from soup_tui.engine.query.select import Filter, Query, select
 from soup_tui.engine.result import Result
+from soup_tui.engine.reviewing.verdicts import propose_verdict
+from soup_tui.engine.text import count
 from soup_tui.engine.work.progress import Progress
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Decision:
-    verb: Literal["drop", "keep", "swap", "tag", "edit"] = option("What to do; keep restores a dropped row.")
+    verb: Literal["drop", "keep", "swap", "tag", "edit", "note", "judge", "rule"] = option(
+        "What to do; keep restores a dropped row."
+    )
     rows: tuple[int, ...] = option("Row numbers, with commas between them.", (), least=1)
-    reason: str = option("Why; for a tag, the tag.", "")
+    reason: str = option("Why; or the tag, the note, or the verdict, such as agree.", "")
     record: str = option("For an edit, the row's new record as JSON.", "")
 
 
@@ -31,8 +35,8 @@ class DecideOptions(Filter, _Decision):
             raise InputError("Name the rows, or match them with search or where, and not both.")
         if (self.verb == "edit") != bool(self.record) or (self.record and len(self.rows) != 1):
             raise InputError("An edit takes one row and its record, and no other verb takes a record.")
-        if self.verb == "tag" and not self.reason:
-            raise InputError("A tag needs its name, given as the reason.")
+        if self.verb in ("tag", "note", "judge", "rule") and not self.reason:
+            raise InputError(f"{self.verb} needs its text, given as the reason.")
 
     @classmethod
     def of(cls, proposal: Proposal) -> "DecideOptions":
@@ -60,6 +64,11 @@ def decide(data: Dataset, options: DecideOptions, progress: Progress) -> Result:
             proposal = propose_edit(rows[0], decode(options.record.encode(errors="surrogateescape")), reason)
         except RowError as error:
             raise InputError(f"The edit cannot be saved: {error}.") from None
+    elif options.verb in ("judge", "rule"):
+        verdicts = (propose_verdict(data.row(row), reason, settles=options.verb == "rule") for row in rows)
+        proposal = Proposal(
+            f"{options.verb} {count(len(rows), 'row')}", [each.changes[0] for each in verdicts]
+        )
     elif options.verb == "swap":
         proposal = propose_swap(map(data.row, rows), reason)
     else:

@@ -7,8 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from soup_tui.engine.curation.repairs import FixOptions, apply_fixes, with_fixes
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import check_report
@@ -95,14 +93,7 @@ def _examine(settings: MaskSettings, rows: Iterable[Row]) -> _Examined:
 def _pieces(data: Dataset, options: DoctorOptions, progress: Progress) -> Iterator[_Examined]:
     if options.sample is None:
         return data.map(partial(_examine, options), "masking", progress, cost=MASKING_COST)
-    places = np.unique(np.linspace(0, len(data) - 1, min(options.sample, len(data))).round().astype(int))
-    return iter(
-        [
-            _examine(
-                options, (data.row_at(data.curation.ledger.position_of_kept(at)) for at in places.tolist())
-            )
-        ]
-    )
+    return iter([_examine(options, data.evenly(options.sample))])
 
 
 def _about_template(data: Dataset, options: DoctorOptions) -> list[Finding]:

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from soup_tui.engine.clusters.kmeans import rank_within
 from soup_tui.engine.clusters.lexical import LexicalClusters
 from soup_tui.engine.data.census import Measure, take_census
 from soup_tui.engine.data.dataset import Dataset
@@ -49,13 +50,6 @@ def _lengths(rows: list[Row]) -> list[int]:
     return [
         row.example.characters if row.example else 0 if row.reader.format else len(row.raw) for row in rows
     ]
-
-
-def rank_within(groups: np.ndarray) -> np.ndarray:
-    """For each item, how many of its group come before it."""
-    order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
-    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return ranks
 
 
 @Operation

@@ -42,11 +42,11 @@ class EditDialog(Dialog):
         key("escape", "cancel", "cancel", "Leave without saving", show=True),
     ]
 
-    def __init__(self, row: Row, accept: Callable[[Record], object]) -> None:
+    def __init__(self, row: Row, accept: Callable[[Record], object], start_at: str = "") -> None:
         if isinstance(row.raw, Oversized) or len(row.raw) > _MOST_BYTES:
             raise InputError(f"Row {row.number:,} is over {_MOST_BYTES >> 20} MiB, too large to edit here.")
         super().__init__(f"edit row {row.number:,}")
-        self._row, self._accept = row, accept
+        self._row, self._accept, self._start_at = row, accept, start_at
         self._record = row.record
         self._scroller = VerticalScroll(can_focus=False)
         self.areas = self._areas(as_texts=True)
@@ -70,7 +70,10 @@ class EditDialog(Dialog):
             yield from self.areas.values()
 
     def on_mount(self) -> None:
-        self.set_focus(next(iter(self.areas.values())))
+        areas = list(self.areas.values())
+        self.set_focus(
+            next((area for area in areas[::-1] if self._start_at and self._start_at in area.text), areas[0])
+        )
 
     def on_text_area_changed(self) -> None:
         self._touched, self._warned = True, False

@@ -39,6 +39,12 @@ def _write_kto(example: Example) -> Record:
     return with_tools(record, example)
 
 
+def _swap_label(fields: Fields) -> Record:
+    key = fields.keys[str(fields.find(*_LABEL))]
+    flipped = not read_flag(old := fields.record[key])
+    return fields.record | {key: str(flipped).lower() if isinstance(old, str) else type(old)(flipped)}
+
+
 def _read_steps(fields: Fields) -> Example:
     steps, labels = fields.items("completions"), [read_flag(label) for label in fields.items("labels")]
     if not all(isinstance(step, str) for step in steps) or None in labels:
@@ -54,7 +60,7 @@ def _write_steps(example: Example) -> Record:
     return {"prompt": prompt, "completions": steps, "labels": list(example.step_labels)}
 
 
-KTO = Format("kto", Kind.LABELLED, 80, _fits_kto, _read_kto, _write_kto)
+KTO = Format("kto", Kind.LABELLED, 80, _fits_kto, _read_kto, _write_kto, swap=_swap_label)
 PRM = Format(
     "prm",
     Kind.PRM,

@@ -1,0 +1,65 @@
+"""From a key to the next pair, with a million pairs and 100,000 decisions, and with very long replies."""
+
+import json
+import os
+import random
+from pathlib import Path
+
+from benchmarks.measure import SOUP, Terminal, arguments, p95, scratch
+from soup_tui import engine
+from soup_tui.engine.curation.decision import Step, Verb
+from soup_tui.engine.curation.identity import digest
+from soup_tui.engine.curation.journal import Entry
+
+
+def reply(words):
+    return " ".join(f"w{random.getrandbits(9)}" for _ in range(words))
+
+
+def main():
+    given = arguments(__doc__, pairs=1_000_000, decisions=100_000)
+    os.environ["SOUP_TUI_AUTHOR"] = "reviewer"
+    with scratch():
+        replies = [reply(60) for _ in range(999)]
+        pairs = (
+            {"prompt": f"Question {n}?", "chosen": replies[n % 999], "rejected": replies[n % 998 + 1] + "."}
+            for n in range(given.pairs)
+        )
+        with Path("pairs.jsonl").open("w") as file:
+            file.writelines(json.dumps(pair) + "\n" for pair in pairs)
+        data = engine.open("pairs.jsonl")
+        [book], raws = (
+            data.curation.books,
+            (raw for each in data.source.slices(0, given.decisions) for raw in each.read()),
+        )
+        book.journal.append_all(
+            (
+                Step(0, "decide", None, "judge", "reviewer", at, book.stamp),
+                [Entry(digest(raw), 0, at, Verb.JUDGE, ("agree", "swap", "tie")[at % 3], None)],
+            )
+            for at, raw in enumerate(raws)
+        )
+        with Terminal([*SOUP, "data", "review", "pairs.jsonl"]) as app:
+            print(f"resumed after {app.wait_for(f'row {given.decisions + 1:,} '):.2f} s")
+            times = [
+                app.press("astb"[n % 4], rf"Question {given.decisions + n}\?", pause=0.1)
+                for n in range(1, 151)
+            ]
+        print(f"key to next pair: {1000 * p95(times):.0f} ms at p95")
+        long = [
+            {
+                "prompt": f"Question {n}?",
+                "chosen": (text := reply(20_000)),
+                "rejected": reply(20_000) if n % 2 else text + " more",
+            }
+            for n in range(11)
+        ]
+        Path("long.jsonl").write_text("".join(json.dumps(pair) + "\n" for pair in long))
+        with Terminal([*SOUP, "data", "review", "long.jsonl"]) as app:
+            app.wait_for("row 1 ")
+            times = [app.press("a", rf"Question {n}\?", pause=0.2) for n in range(1, 11)]
+        print(f"with replies of 20,000 words: {1000 * max(times):.0f} ms at most")
+
+
+if __name__ == "__main__":
+    main()

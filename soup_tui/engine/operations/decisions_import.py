@@ -1,0 +1,53 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from soup_tui.engine.curation.decision import Verb
+from soup_tui.engine.curation.exchange import VERSION, Line, take_in
+from soup_tui.engine.data.dataset import Dataset, open_dataset
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.findings import Finding, Severity
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.operations.review import disputes
+from soup_tui.engine.options import option
+from soup_tui.engine.result import Result
+from soup_tui.engine.text import count
+from soup_tui.engine.work.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionsImportOptions:
+    decisions: Path = option("A file that `data decisions export` wrote.", aliases=("--from",))
+
+
+def _read(path: Path) -> list[Line]:
+    lines = []
+    for row in open_dataset(path, raw=True).rows():
+        try:
+            line = msgspec.convert(row.record, Line)
+            if (
+                len(bytes.fromhex(line.digest)) != 8
+                or not 0 <= line.copy < 2**62
+                or (line.verb is Verb.EDIT) != (line.record is not None)
+            ):
+                raise ValueError("its digest, copy or record is wrong")
+        except ValueError as error:
+            raise InputError(
+                f"Line {row.number:,} of {path} is not a decision: {error}. Nothing was imported."
+            ) from None
+        if line.version > VERSION:
+            raise InputError(f"{path} was written by a newer soup-tui; upgrade to import it.")
+        lines.append(line)
+    return lines
+
+
+@Operation
+def decisions_import(data: Dataset, options: DecisionsImportOptions, progress: Progress) -> Result:
+    """Add someone's exported decisions to the journal, under their name. Importing twice adds nothing."""
+    added, unplaced = take_in(data.curation, lines := _read(options.decisions), progress)
+    lost = Finding(
+        "unknown_rows", Severity.MINOR, f"{count(len(unplaced), 'decision')}: its row is not in this dataset"
+    )
+    summary = f"Added {added:,} of {count(len(lines), 'decision')}."
+    return Result(rows=len(lines), summary=summary, findings=[*disputes(data), *([lost] if unplaced else [])])

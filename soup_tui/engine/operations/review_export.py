@@ -1,0 +1,124 @@
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from soup_tui.engine.curation.decision import State, Verb, Verdict, ranking_of
+from soup_tui.engine.data.containers import Line
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.example import Example, Kind, Turns
+from soup_tui.engine.data.output import WriteOptions, Written, at_positions, output_option, write
+from soup_tui.engine.data.records import Record, encode
+from soup_tui.engine.data.row import Row
+from soup_tui.engine.data.writing import as_chatml, with_tools
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.findings import Tally
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.operations.review import disputes
+from soup_tui.engine.options import option
+from soup_tui.engine.reviewing.lint import sides
+from soup_tui.engine.work.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Target:
+    to: Literal["dpo", "kto", "sft"] = option(
+        "The rows to make: pairs, labelled replies, or the good replies."
+    )
+    output: Path = output_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewExportOptions(WriteOptions, _Target):
+    pass
+
+
+def _judged_replies(
+    data: Dataset, row: Row, example: Example, verdict: str
+) -> tuple[Turns, list[Turns], list[Turns]]:
+    """The prompt, the replies that were found good, and those found worse or bad."""
+    prompt, replies = sides(example)
+    if example.kind is Kind.CANDIDATES:
+        prompt, replies = example.turns, [(turn,) for turn in example.chosen]
+        ranking = ranking_of(verdict)
+        replies = [
+            replies[place]
+            for place in (*ranking, *(p for p in range(len(replies)) if p not in ranking))
+            if place < len(replies)
+        ]
+    if verdict == Verdict.TIE:
+        return prompt, [], []
+    if verdict in (Verdict.BAD, Verdict.BOTH_BAD):
+        return prompt, [], replies
+    good, bad = ([], replies) if example.label is False else (replies[:1], replies[1:])
+    original = Row(0, 0, data.source.slice(row.position, row.position + 1).read()[0], row.reader).example
+    if State.EDITED in row.state and len(replies) == 1 and good and original and sides(original)[0] == prompt:
+        bad = [each for each in sides(original)[1] if each != good[0]]
+    return prompt, good, bad
+
+
+def _records(
+    to: str, prompt: Turns, good: list[Turns], bad: list[Turns], *, is_ranked: bool
+) -> Iterator[Record]:
+    asked = {"prompt": as_chatml(prompt)}
+    if to == "sft":
+        yield from (
+            {"messages": as_chatml((*(turn.untrained() for turn in prompt), *reply))} for reply in good
+        )
+    elif to == "kto":
+        # Of several candidates only the last is taken as bad, since the second best may well be fine.
+        labelled = [
+            *((reply, True) for reply in good),
+            *((reply, False) for reply in (bad[-1:] if is_ranked else bad)),
+        ]
+        yield from (asked | {"completion": as_chatml(reply), "label": label} for reply, label in labelled)
+    else:
+        yield from (
+            asked | {"chosen": as_chatml(a), "rejected": as_chatml(b)} for a in good for b in bad if a != b
+        )
+
+
+def _export_row(data: Dataset, to: str, row: Row, tally: Tally) -> list[Line]:
+    said = [
+        each
+        for each in data.curation.decisions(row.position)
+        if each.verb not in (Verb.EDIT, Verb.TAG, Verb.NOTE)
+    ]
+    verdict = next(each.reason for each in reversed(said) if each.verb in (Verb.JUDGE, Verb.RULE))
+    is_withdrawn = State.DISPUTED in row.state or said[-1].verb is Verb.DROP
+    blocked = [
+        issue._replace(reason=f"left out, as {issue.reason}") for issue in row.issues if issue.blocking
+    ]
+    tally.add(row.number, [] if is_withdrawn else blocked)
+    if is_withdrawn or blocked or row.example is None:
+        return []
+    names = sorted({each.author for each in said if each.verb in (Verb.JUDGE, Verb.RULE)})
+    place = data.source.place(row.position) or f"{data.name}:{row.number}"
+    provenance = {
+        "source": place,
+        "verdict": verdict,
+        "reviewers": names,
+        "edited": State.EDITED in row.state,
+    }
+    records = _records(
+        to, *_judged_replies(data, row, row.example, verdict), is_ranked=len(ranking_of(verdict)) > 1
+    )
+    return [
+        (row.number, encode(with_tools(record, row.example) | {"provenance": provenance}))
+        for record in records
+    ]
+
+
+@Operation
+def review_export(data: Dataset, options: ReviewExportOptions, progress: Progress) -> Written:
+    """Write what was reviewed as DPO, KTO or SFT rows for TRL, each with its provenance."""
+    data.load(progress)
+    if not len(judged := data.curation.ledger.judged):
+        raise InputError(f"No row of {data.name} has been reviewed yet.")
+    written = write(
+        data,
+        {options.output: at_positions(data, judged, progress, partial(_export_row, data, options.to))},
+        options,
+    )
+    return replace(written, findings=[*disputes(data), *written.findings])

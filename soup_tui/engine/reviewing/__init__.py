@@ -1,0 +1,1 @@
+"""Human review: queues, verdicts, agreement, results and the preference linter."""
