@@ -66,6 +66,7 @@ def main():
         with Path("big.jsonl").open("wb") as file:
             file.writelines([text] * -int(-given.gigabytes * 1e9 // len(text)))
         subprocess.run(["sync", "big.jsonl"], check=True)
+        seconds(["wc", "-l", "big.jsonl"], 4)  # Until all of it is in the page cache.
         empty, ours = first_frames()
         compare("first rows", ours, "an empty Textual app", empty)
         compare(

@@ -48,7 +48,7 @@ def _settings(model: str | None) -> dict[str, Any]:
     """A soup.yaml in this folder fills in the Train form, and tells Masks how rows would be trained."""
     settings = {}
     if (path := Path("soup.yaml")).exists():
-        from soup_tui.engine.training.config import read_values
+        from soup_tui.engine.training.soup_yaml import read_values
 
         settings = read_values(path)
     return settings | ({"base": model} if model else {})

@@ -9,10 +9,9 @@ from soup_tui.cli.terminal import is_interactive, note, progress_bar, show
 from soup_tui.engine import operations
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.open_options import OpenOptions
-from soup_tui.engine.errors import InputError, suggestion
+from soup_tui.engine.errors import GateError, InputError, suggestion
 from soup_tui.engine.operation import Operation
-
-GATE_FAILED = 2
+from soup_tui.engine.result import Result
 
 
 def main(arguments: list[str]) -> int:
@@ -22,7 +21,11 @@ def main(arguments: list[str]) -> int:
             return _run(operations.load(verbs[verb]), arguments[words:])
     if arguments and not arguments[0].startswith("-"):
         raise InputError(f"There is no command `data {arguments[0]}`{suggestion(arguments[0], verbs)}")
-    summaries = {verb: operations.load(name).summary for verb, name in verbs.items()}
+    summaries = {
+        verb: operations.load(name).summary
+        for verb, name in verbs.items()
+        if name not in operations.TOP_LEVEL
+    }
     parser = Parser("soup-tui data", listing("verbs", summaries), usage="soup-tui data VERB PATH [options]")
     parser.parse_args(arguments)
     parser.print_help()
@@ -30,7 +33,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _run(operation: Operation[Any], arguments: list[str]) -> int:
-    parser = Parser(f"soup-tui data {operation.command}", operation.description)
+    parser = Parser(operation.invocation, operation.description)
     parser.add_options(operation.options)
     if hasattr(operation.options, "from_yaml"):
         parser.add_argument(
@@ -65,10 +68,14 @@ def _run(operation: Operation[Any], arguments: list[str]) -> int:
             note(text)
     with progress_bar() as progress:
         result = operation.run(data, options, progress)
-    if given.json:
+    return report(result, as_json=given.json)
+
+
+def report(result: Result, *, as_json: bool) -> int:
+    if as_json:
         print(json.dumps(result.to_json()))
     else:
         from soup_tui.display.report import show_result
 
         show(show_result(result))
-    return 0 if result.passed else GATE_FAILED
+    return 0 if result.passed else GateError.exit_code

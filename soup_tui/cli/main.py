@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from soup_tui.engine.errors import SoupError, explain
+from soup_tui.engine.operations import TOP_LEVEL
 from soup_tui.engine.text import safe
 from soup_tui.engine.work.child import collect_rarely, hide_torch
 
-# Each is a module here with a `main`, imported only when it is asked for.
+# Each is an operation, or a module here with a `main` that is imported only when it is asked for.
 COMMANDS = {
     "data": "inspect, check, dedup and export a dataset",
     "train": "start a training run from soup.yaml",
-    "runs": "list, follow or stop training runs",
+    "runs": "list, show, follow, stop or resume training runs",
+    "migrate": "turn another trainer's config into a soup.yaml",
     "demo": "try the workbench on bundled data",
 }
 
@@ -23,6 +25,8 @@ def main(arguments: Sequence[str]) -> int:
     command, rest = (
         (arguments[0], arguments[1:]) if arguments and arguments[0] in COMMANDS else ("app", arguments)
     )
+    if command in TOP_LEVEL:
+        command, rest = "data", arguments
     try:
         code: int = import_module(f"soup_tui.cli.{command}").main(list(rest))
         sys.stdout.flush()

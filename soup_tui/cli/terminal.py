@@ -34,6 +34,10 @@ _STYLES = {
     Tone.TRAINED_SPECIAL: "bold green underline",
     Tone.MASKED_SPECIAL: "dim underline",
     Tone.CUT: "red strike",
+    Tone.COOL: "",
+    Tone.MILD: "italic yellow",
+    Tone.WARM: "underline yellow",
+    Tone.HOT: "bold reverse red",
 }
 # In a pipe, lines stay whole so that grep finds them.
 _UNWRAPPED = 1 << 22

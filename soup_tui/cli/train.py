@@ -1,70 +1,95 @@
 """`soup-tui train`: start a detached run, and follow it."""
 
-import tempfile
+import argparse
 from pathlib import Path
+from typing import BinaryIO
 
+from soup_tui.cli.data import report
 from soup_tui.cli.parser import Parser
-from soup_tui.cli.runs import follow
+from soup_tui.cli.runs import follow, show_ending
 from soup_tui.cli.terminal import note, progress_bar, show
 from soup_tui.display.document import line
-from soup_tui.engine.training.config import Config, load_config
-from soup_tui.engine.training.launch import open_data, resume, train
-from soup_tui.engine.training.run import Run
+from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.launch import claim_again, claim_new, spawn
+from soup_tui.engine.training.preflight import dry_run
+from soup_tui.engine.training.run import Run, find_run
+from soup_tui.engine.training.soup_yaml import load_config
+from soup_tui.engine.training.under_launcher import is_under_launcher, take_part
+
+_OVERRIDES = {
+    "name": "experiment_name",
+    "raw": "data.raw",
+    "workspace": "data.workspace",
+    "processes": "training.processes",
+}
 
 
-def main(arguments: list[str]) -> int:
+def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = Parser(
         "soup-tui train",
-        "Train a LoRA adapter on the curated view, as a detached process.\n"
+        "Train on the curated view, as a detached process.\n"
         "Ctrl-C stops the run with a checkpoint. A lost connection does not stop it.",
     )
     parser.add_argument("path", nargs="?", metavar="CONFIG", help="The config. Default: soup.yaml.")
     parser.add_argument("-c", "--config", help="The config, as a flag.")
     parser.add_argument("-n", "--name", help="The run's name.")
     parser.add_argument("-o", "--output", help="The run's folder, instead of the config's.")
+    parser.add_argument(
+        "--processes", "--gpus", metavar="N", help="How many train at once. Default: one for each GPU."
+    )
     parser.add_argument("--raw", action="store_true", default=None, help="Ignore the journal of decisions.")
     parser.add_argument("--workspace", help="The folder that holds the journal.")
     parser.add_argument("--detach", action="store_true", help="Return at once.")
+    parser.add_argument("--json", action="store_true", help="Print the outcome as one JSON object.")
     parser.add_argument(
         "-y", "--yes", action="store_true", help="Start without asking, which is the default."
     )
     how = parser.add_mutually_exclusive_group()
     how.add_argument("-f", "--force", action="store_true", help="Replace the run in the output folder.")
-    how.add_argument("--dry-run", action="store_true", help="Mask the data and report, without training.")
-    how.add_argument("--resume", metavar="FOLDER|auto", help="Go on with a run; auto is the config's output.")
+    how.add_argument(
+        "--dry-run", action="store_true", help="Report rows, tokens, steps and memory, without training."
+    )
+    how.add_argument("--resume", metavar="RUN|auto", help="Go on with a run; auto is the config's output.")
     given = parser.parse_args(arguments)
     if given.path and given.config:
         parser.error("name one config")
-    if given.resume and (given.name or given.raw or given.workspace):
-        parser.error("a resumed run keeps its name and its data")
+    if given.resume and any(getattr(given, flag) for flag in _OVERRIDES):
+        parser.error("a resumed run keeps its name, its data and its processes")
+    if is_under_launcher() and (given.detach or given.processes):
+        parser.error("under torchrun or accelerate, it is for them to detach and to count processes")
+    return given
 
-    def config() -> Config:
-        flags = {
-            "experiment_name": given.name,
-            "output": given.output,
-            "data.raw": given.raw,
-            "data.workspace": given.workspace,
-        }
-        path = Path(given.path or given.config or "soup.yaml")
-        return load_config(path, {name: value for name, value in flags.items() if value is not None})
+
+def _config(given: argparse.Namespace) -> Config:
+    flags = {
+        key: value
+        for flag, key in (_OVERRIDES | {"output": "output"}).items()
+        if (value := getattr(given, flag))
+    }
+    return load_config(Path(given.path or given.config or "soup.yaml"), flags)
+
+
+def main(arguments: list[str]) -> int:
+    given = _parse(arguments)
+
+    def claim() -> tuple[Run, BinaryIO]:
+        if given.resume:
+            return claim_again(
+                Run(_config(given).output) if given.resume == "auto" else find_run(given.resume)
+            )
+        return claim_new(_config(given), force=given.force)
 
     if given.dry_run:
-        return _dry_run(config())
-    if given.resume:
-        run = resume(Run(config().output if given.resume == "auto" else given.resume))
-    else:
-        run = train(config(), force=given.force)
+        with progress_bar() as progress:
+            result = dry_run(_config(given), progress)
+        return report(result, as_json=given.json)
+    if is_under_launcher():
+        return show_ending(run, as_json=given.json) if (run := take_part(claim)) else 0
+    run = spawn(*claim())
     if not given.detach:
-        return follow(run, stop_on_interrupt=True)
+        return follow(run, stop_on_interrupt=True, as_json=given.json)
+    if given.json:
+        return show_ending(run, as_json=True)
     show([line(str(run.folder))])
     note("The run has started; `soup-tui runs` shows how it is going.")
-    return 0
-
-
-def _dry_run(config: Config) -> int:
-    from soup_tui.engine.training.tokens import prepare
-
-    with tempfile.TemporaryDirectory() as folder, progress_bar() as progress:
-        prepared = prepare(open_data(config), config, Path(folder), progress)
-    show([line(text) for text in prepared.notes])
     return 0

@@ -42,6 +42,10 @@ class Tone(StrEnum):
     TRAINED_SPECIAL = "trained-special"
     MASKED_SPECIAL = "masked-special"
     CUT = "cut"
+    COOL = "cool"
+    MILD = "mild"
+    WARM = "warm"
+    HOT = "hot"
 
 
 Span = tuple[str, Tone]

@@ -26,6 +26,13 @@ LEGEND: Styled = [
     (f"{_SCISSORS}cut off", Tone.CUT),
 ]
 
+# Each tone, and the loss from which a token has it.
+_HEAT = ((Tone.COOL, 0.0), (Tone.MILD, 0.5), (Tone.WARM, 2.0), (Tone.HOT, 5.0))
+HEAT_LEGEND: Styled = [
+    ("loss from", Tone.DIM),
+    *(span for tone, least in _HEAT for span in ((" ", Tone.PLAIN), (f" {least:g} ", tone))),
+]
+
 
 def show_mask(preview: Preview, cursor: int | None = None, *, edges: bool = False) -> Document:
     """The cursor counts tokens through both sides of a pair. With `edges`, a bar parts the tokens."""
@@ -41,12 +48,15 @@ def show_mask(preview: Preview, cursor: int | None = None, *, edges: bool = Fals
 
 def token_counts(tokens: list[Token]) -> str:
     trained, cut = (sum(token.fate is fate for token in tokens) for fate in (Fate.TRAINED, Fate.CUT))
-    return f"{len(tokens):,} tokens, {trained:,} trained" + (f", {cut:,} cut off" if cut else "")
+    losses = [token.loss for token in tokens if token.loss is not None]
+    mean = f", loss {sum(losses) / len(losses):.2f}" if losses else ""
+    return f"{len(tokens):,} tokens, {trained:,} trained{f', {cut:,} cut off' if cut else ''}{mean}"
 
 
 def describe_token(token: Token, position: int) -> Styled:
     text = _visible(token.text, True).replace("\n", "") or "part of a character"
     label = "cut off" if token.fate is Fate.CUT else f"label {token.label}"
+    label += "" if token.loss is None else f" · loss {token.loss:.2f}"
     return [(f"#{position} ", Tone.DIM), (text, Tone.BOLD), (f" · id {token.id} · {label}", Tone.PLAIN)]
 
 
@@ -73,9 +83,16 @@ def _show_tokens(tokens: list[Token], cursor: int | None, edges: bool) -> Styled
             before = token.fate
         if token.text:
             spans += [(_EDGE, Tone.DIM)] if edges and not is_opening else []
-            tone = Tone.CURRENT if place == cursor else _TONES[token.fate][2 if token.special else shade]
+            tone = _TONES[token.fate][2 if token.special else shade]
+            if token.loss is not None:
+                tone = next((tone for tone, least in reversed(_HEAT) if token.loss >= least), Tone.COOL)
             following = tokens[place + 1].text if place + 1 < len(tokens) else ""
-            spans.append((_visible(token.text, edges or is_opening, following), tone))
+            spans.append(
+                (
+                    _visible(token.text, edges or is_opening, following),
+                    Tone.CURRENT if place == cursor else tone,
+                )
+            )
             shade, previous = shade ^ 1, token.text
     return [*spans, (_CLOSE, Tone.GOOD)] if before is Fate.TRAINED else spans
 

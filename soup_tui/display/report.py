@@ -3,14 +3,15 @@
 from functools import singledispatch
 
 from soup_tui.display.charts import bar_line
-from soup_tui.display.conversation import show_action, show_row
+from soup_tui.display.conversation import gist, show_action, show_row
 from soup_tui.display.diff import show_difference
-from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line
+from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line, single_line
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
 from soup_tui.display.review import show_agreement, show_length_bias
 from soup_tui.display.topics import topic_line, topic_plot
 from soup_tui.engine.clusters.topics import TopicMap
 from soup_tui.engine.data.row import Row
+from soup_tui.engine.data.scores import Ranking
 from soup_tui.engine.duplicates.comparison import Comparison
 from soup_tui.engine.duplicates.contamination import Overlap
 from soup_tui.engine.findings import Finding, Severity
@@ -48,7 +49,7 @@ def show_result(result: Result) -> Document:
         [
             labelled(name, show_fact(value), gutter=gutter)
             for name, value in facts.items()
-            if list(facts) != ["rows"]
+            if name != "rows" or (value and len(facts) > 1)
         ],
         [show_finding(finding) for finding in result.findings],
         *map(show_exhibit, result.exhibits),
@@ -116,3 +117,20 @@ def _(bias: LengthBias) -> Document:
 @show_exhibit.register
 def _(agreed: Agreement) -> Document:
     return [show_agreement(agreed)]
+
+
+@show_exhibit.register
+def _(text: str) -> Document:
+    return [line(text)]
+
+
+@show_exhibit.register
+def _(ranking: Ranking) -> Document:
+    lines = (
+        [
+            (f"{score:7.2f} {row.number:>7,}  ", Tone.BOLD),
+            *single_line([(" → ".join(filter(None, gist(row))), Tone.PLAIN)], 60)[:-1],
+        ]
+        for score, row in ranking.rows
+    )
+    return [line(f"{ranking.column:>7} {'row':>7}", Tone.DIM), *map(Block, lines)]

@@ -17,6 +17,8 @@ _PUBLIC = {
     "Severity": ("findings", "Severity"),
     "Masker": ("masking.masker", "Masker"),
     "Progress": ("work.progress", "Progress"),
+    "dry_run": ("training.preflight", "dry_run"),
+    "resume": ("training.launch", "resume"),
     "Run": ("training.run", "Run"),
     "runs": ("training.run", "list_runs"),
     "train": ("training.launch", "train"),

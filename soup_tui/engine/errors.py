@@ -15,6 +15,12 @@ class InputError(SoupError):
     exit_code = 3
 
 
+class GateError(SoupError):
+    """A check said no."""
+
+    exit_code = 2
+
+
 class CancelledError(SoupError):
     """The work was stopped on request."""
 

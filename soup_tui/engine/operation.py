@@ -23,6 +23,7 @@ class Operation(Generic[R]):
         self._function = function
         self.name = self.__name__ = function.__name__
         self.command = self.name.replace("_", "-")
+        self.invocation = f"soup-tui {'' if self.name in operations.TOP_LEVEL else 'data '}{self.command}"
         self.description = inspect.cleandoc(function.__doc__ or "")
         self.summary = self.description.partition("\n")[0]
         self.takes_data = "data" in function.__annotations__
@@ -58,7 +59,7 @@ class Operation(Generic[R]):
 
     def command_line(self, data: Dataset, options: Any) -> str:
         dataset = data.shell_words() if self.takes_data else []
-        return " ".join(["soup-tui data", self.command, *dataset, *as_flags(options)])
+        return " ".join([self.invocation, *dataset, *as_flags(options)])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operations.load, (self.name,)

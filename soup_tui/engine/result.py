@@ -52,6 +52,8 @@ def show_fact(value: Any) -> str:
         return "\n".join(map(show_fact, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{round(value, 3):,}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 

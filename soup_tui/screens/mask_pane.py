@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from soup_tui.display.document import GAP, Tone, line
-from soup_tui.display.masks import LEGEND, describe_token, show_mask, token_counts
+from soup_tui.display.masks import HEAT_LEGEND, LEGEND, describe_token, show_mask, token_counts
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.errors import explain
 from soup_tui.engine.masking.encoded import Preview, Token
-from soup_tui.engine.masking.previewer import Previewer
-from soup_tui.engine.masking.settings import MaskSettings
+from soup_tui.engine.masking.previewer import Previewer, mask_preview
+from soup_tui.engine.training.questions import heat_map
+from soup_tui.engine.training.subject import Subject
 from soup_tui.screens.jobs import Jobs
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
@@ -23,7 +24,8 @@ class MaskPane(TextView):
         super().__init__(classes="pane")
         self._jobs, self._ready, self._job = jobs, ready, f"preview {id(self)}"
         self._previewer = Previewer()
-        self._asked: tuple[MaskSettings, Row] | None = None
+        self._asked: tuple[Subject, Row, bool] | None = None
+        self._model: object = None
         self.preview: Preview | None = None
         self.cursor: int | None = None
         self.names_model = False
@@ -32,20 +34,22 @@ class MaskPane(TextView):
     def on_unmount(self) -> None:
         self._previewer.close()
 
-    def ask(self, settings: MaskSettings, row: Row) -> None:
+    def ask(self, subject: Subject, row: Row, *, with_loss: bool = False) -> None:
         # One at a time: when a preview arrives, the row that is current by then is asked for.
-        is_new_model = not self._asked or settings.model != self._asked[0].model
-        if (settings, row) == self._asked or (self._job in self._jobs and not is_new_model):
+        model = subject.settings.model, subject.weights, with_loss
+        if (subject, row, with_loss) == self._asked or (self._job in self._jobs and model == self._model):
             return
-        if self._job in self._jobs:  # The model that was loading may never come.
+        # A model that was loading may never come, and weights need a process that has torch from the start.
+        if self._job in self._jobs or (with_loss and model != self._model):
             self._previewer.close()
-        if is_new_model:
+        if model != self._model or not self._asked:
             caption(self, "")
-            self.show([line(f"Loading the tokenizer of {settings.model}…", Tone.DIM)])
-        self._asked = settings, row
-        self._jobs.start(
-            self._job, lambda _: self._previewer.preview(settings, row), self._arrive, failed=self._fail
-        )
+            self.show(
+                [line(f"Loading the {'weights' if with_loss else 'tokenizer'} of {subject.name}…", Tone.DIM)]
+            )
+        self._asked, self._model = (subject, row, with_loss), model
+        call = (heat_map, subject, row) if with_loss else (mask_preview, subject.settings, row)
+        self._jobs.start(self._job, lambda _: self._previewer.call(*call), self._arrive, failed=self._fail)
 
     def _arrive(self, preview: Preview) -> None:
         is_same_row = self.preview is not None and self.preview.row == preview.row
@@ -72,13 +76,10 @@ class MaskPane(TextView):
     def draw(self, *, keep_place: bool = True) -> None:
         if not (preview := self.preview) or not self._asked:
             return
-        name = (
-            self._asked[0].model.rstrip("/").rpartition("/")[2]
-            if self.names_model
-            else f"row {preview.row:,}"
-        )
+        subject, _, with_loss = self._asked
+        name = subject.name if self.names_model else f"row {preview.row:,}"
         counts = f" · {token_counts(preview.sides[0])}" if len(preview.sides) == 1 else ""
-        footnote = LEGEND
+        footnote = [(f"{subject.name} · ", Tone.DIM), *HEAT_LEGEND] if with_loss else LEGEND
         if self.cursor is not None:
             first = len(preview.sides[0])
             footnote = describe_token(self.tokens[self.cursor], self.cursor - first * (self.cursor >= first))

@@ -7,14 +7,16 @@ from typing import Any
 from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 
-from soup_tui.display.document import Tone
+from soup_tui.display.document import Styled, Tone
 from soup_tui.display.masks import limit_line
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.masking.limits import Limit
-from soup_tui.engine.masking.settings import MaskSettings
+from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.operations.doctor import DoctorOptions, DoctorResult, doctor
 from soup_tui.engine.options import values_of
+from soup_tui.engine.training.run import Run, list_runs
+from soup_tui.engine.training.subject import Subject, find_subject
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.jobs import report
 from soup_tui.screens.mask_pane import MaskPane
@@ -69,6 +71,13 @@ class MasksScreen(RowScreen):
             show=True,
         ),
         key("v", "compare", "compare", "Show another model beside this one", show=True),
+        key(
+            "L",
+            "toggle_loss",
+            "loss",
+            "Show each token's loss, under the model or one of your runs",
+            show=True,
+        ),
         key("left,h", "step(-1)", "token back", "Go to the previous token"),
         key("w", "leap(1)", "span", "Go to where training next starts or stops"),
         key("b", "leap(-1)", "span back", "Go back to where training starts or stops"),
@@ -84,6 +93,8 @@ class MasksScreen(RowScreen):
         self.detail = self.panes[0]
         self.panes[1].display = False
         self._other_model = ""
+        self._with_loss = False
+        self._tuned: Subject | None = None
         self._exam = _Examination()
 
     def body(self) -> ComposeResult:
@@ -93,7 +104,7 @@ class MasksScreen(RowScreen):
 
     def show_row(self, row: Row | None) -> None:
         try:
-            settings = self.bench.mask_settings
+            settings = self._tuned.settings if self._tuned else self.bench.mask_settings
         except InputError as error:
             self.panes[0].explain(str(error), Tone.BAD)
             return
@@ -101,9 +112,11 @@ class MasksScreen(RowScreen):
             for pane in self.panes:
                 pane.explain("Masks shows which tokens of a row a model would be trained on." if row else "")
             return
-        self.panes[0].ask(settings, row)
+        subject = self._tuned or Subject("", settings).untuned
+        self.panes[0].ask(subject, row, with_loss=self._with_loss)
         if self._other_model:
-            self.panes[1].ask(replace(settings, model=self._other_model), row)
+            other = Subject("", replace(settings, model=self._other_model)).untuned
+            self.panes[1].ask(other, row, with_loss=self._with_loss)
 
     @property
     def _settings(self) -> MaskSettings:
@@ -112,6 +125,7 @@ class MasksScreen(RowScreen):
         return settings
 
     def _change(self, **values: Any) -> None:
+        self._tuned = None  # A run is shown as it was masked.
         self.bench.settings |= {MASK_KEYS[name]: value for name, value in values.items()}
         self.remember("doctor", **values_of(self._settings), show_mask=1)
         self.redraw()
@@ -153,6 +167,24 @@ class MasksScreen(RowScreen):
         await self.ask_line(
             "compare with", compare, value=self._other_model, hint="a second model; blank shows one"
         )
+
+    def action_toggle_loss(self) -> None:
+        def show(run: Run | None) -> None:
+            base = None if run else self._settings.model
+            subject = find_subject(base, str(run.folder) if run else None, MaskOptions())
+            self._with_loss, self._tuned = True, subject if run else None
+            self.redraw()
+
+        def name(run: Run | None, _: int) -> Styled:
+            return [(run.state().name if run else "the base model", Tone.PLAIN)]
+
+        if self._with_loss:
+            self._with_loss, self._tuned = False, None
+            self.redraw()
+        elif runs := [run for run in list_runs() if run.state().saved or run.last_checkpoint()]:
+            self.app.push_screen(Menu("loss under", [None, *runs], show, name))
+        else:
+            show(None)
 
     @property
     def _pane(self) -> MaskPane:

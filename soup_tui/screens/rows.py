@@ -70,6 +70,7 @@ class RowScreen(BenchScreen):
         self.table.when_empty = "No row matches; esc shows all rows." if is_whole else "Looking…"
         self.table.titles = ("prompt", "reply") if bench.data.format else (*bench.columns, "")[:2]
         pattern, last = selection.pattern if selection else None, source.number(len(source) - 1)
+        self.table.score = bench.score
         self.table.show(bench.positions, bench.cursor, last=last, pattern=pattern, version=bench.version)
         place = (
             f"{bench.cursor + 1:,} of {len(bench.positions):,}{'' if is_whole else '+'}"

@@ -1,90 +1,60 @@
 import shlex
-from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 from textual.app import ComposeResult
-from textual.containers import Container, Vertical
 
-from soup_tui.display.charts import line_chart
-from soup_tui.display.document import GAP, Styled, Tone, line
-from soup_tui.display.runs import PHASES, loss_curves, standing
-from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.files import staged
-from soup_tui.engine.options import build, parameters, values_of
-from soup_tui.engine.training.config import Config, to_yaml
-from soup_tui.engine.training.launch import TASK_OF_KIND, resume, train
-from soup_tui.engine.training.run import Metric, Phase, Run, RunState, list_runs
+from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.launch import resume, train
+from soup_tui.engine.training.run import Phase, Run
+from soup_tui.engine.training.soup_yaml import to_yaml
+from soup_tui.engine.training.subject import subject_of
 from soup_tui.screens.base import BenchScreen
+from soup_tui.screens.dialogs.answers import Answers
 from soup_tui.screens.dialogs.reader import Reader
+from soup_tui.screens.train_runs import Seen, TrainRuns, look_at_runs
+from soup_tui.screens.train_settings import TrainSettings, unused
 from soup_tui.screens.workbench import Workbench
-from soup_tui.widgets.canvas import Canvas
-from soup_tui.widgets.form import Form
 from soup_tui.widgets.keys import key
-from soup_tui.widgets.line_list import LineList
-from soup_tui.widgets.look import caption
-from soup_tui.widgets.text_view import TextView
 
-# The open dataset answers these.
-_FROM_THE_DATASET = ("data.train", *(f"data.{each.name}" for each in parameters(OpenOptions)))
-_MOST_RUNS = 30
-
-
-class _Seen(NamedTuple):
-    run: Run
-    state: RunState
-    metrics: list[Metric]
+_OF_SETTINGS = ("start", "dry_run", "write", "show_runs")
 
 
 class TrainScreen(BenchScreen):
-    """Train a LoRA adapter on the curated view. The form holds soup.yaml's keys; a blank one has its default.
+    """Train on the curated view. The form holds soup.yaml's keys, and a blank one has its default.
 
-    A run is a process of its own: it goes on when you quit or lose the connection. ◆ is the validation loss.
+    A run is a process of its own: it goes on when you quit or lose the connection.
     """
 
     TAB = "train"
-    DEFAULT_CSS = """
-    TrainScreen {
-        #columns { layout: horizontal; height: 1fr; }
-        Form.pane { width: 45%; max-width: 60; padding-left: 1; }
-        LineList.pane { height: auto; min-height: 3; max-height: 25%; }
-        #standing { height: auto; max-height: 45%; padding-left: 1; background: $background; }
-        Canvas { height: 1fr; }
-    }
-    """
+    AUTO_FOCUS = ""
     BINDINGS = [
         key("s,ctrl+s", "start", "start", "Start a run with these settings", show=True),
+        key("d,ctrl+g", "dry_run", "dry run", "Check every row, and estimate steps and memory", show=True),
         key("e", "edit", "settings", "Change the settings", show=True),
-        key("escape", "leave_form", "done", "Leave the settings", show=True),
+        key("escape", "leave_form", "done", "Leave the form", show=True),
+        key("w", "write", "write yaml", "Save the settings as a soup.yaml", show=True),
+        key("v", "show_runs", "runs", "See your runs", show=True),
         key("c", "stop", "stop", "Stop the run after its current step, with a checkpoint", show=True),
         key("r", "resume", "resume", "Go on with a stopped or failed run", show=True),
+        key("p", "prompt", "prompt", "Ask the base and the tuned model, side by side", show=True),
+        key("space", "pin", "compare", "Keep this run on the chart, beside the others", show=True),
+        key("L", "score", "row losses", "Score each row by its loss under this run", show=True),
         key("l", "log", "log", "Read the end of the run's log", show=True),
-        key("w", "write", "write yaml", "Save the settings as a soup.yaml"),
     ]
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        kind = bench.data.format.kind if bench.data.format else None
-        bench.settings["task"] = TASK_OF_KIND.get(kind, "sft") if kind else "sft"
-        bench.settings["output"] = _unused(Path(bench.settings.get("output") or "output"))
-        asked = [each for each in parameters(Config) if each.name not in _FROM_THE_DATASET]
-        self.form = Form(asked, bench.settings, classes="pane")
-        self.list = LineList(self._line, moved=lambda _: self._show_run(), classes="pane")
-        self.chart, self.standing = Canvas(), TextView(id="standing")
-        self._panel = Vertical(self.standing, self.chart, classes="pane")
-        self.standing.can_focus = False
-        self.runs: list[_Seen] = []
+        self.settings, self.runs = TrainSettings(bench), TrainRuns(self.refresh_bindings)
+        self.form, self.runs.display = self.settings.form, False
+        self._has_looked = False
 
     def body(self) -> ComposeResult:
-        yield Container(self.form, Vertical(self.list, self._panel), id="columns")
+        yield self.settings
+        yield self.runs
 
     def on_mount(self) -> None:
-        caption(self.form, "settings")
-        caption(self.list, "runs")
-        self.list.when_empty = "None yet."
-        self._show_run()
         self.set_interval(1, self._poll)
 
     def on_screen_resume(self) -> None:
@@ -96,94 +66,89 @@ class TrainScreen(BenchScreen):
         self.redraw()
 
     def sync(self) -> None:
-        pass
+        self.settings.sync()
 
     def _poll(self) -> None:
+        def take_in(runs: list[Seen]) -> None:
+            self.runs.take_in(runs)
+            if not self._has_looked and runs and not self.form.has_focus_within:
+                self.action_show_runs()
+            self._has_looked = True
+
         if self.is_active and "runs" not in self.bench.jobs:
-            self.bench.jobs.start("runs", lambda _: _look_at_runs(), self._take_in)
-
-    def _take_in(self, runs: list[_Seen]) -> None:
-        if [seen[1:] for seen in runs] != [seen[1:] for seen in self.runs]:
-            is_new = bool(runs) and not (self.runs and self.runs[0].run.folder == runs[0].run.folder)
-            self.runs = runs
-            self.list.update(len(runs), 0 if is_new else None)
-            self._show_run()
-
-    @property
-    def _seen(self) -> _Seen | None:
-        return self.runs[self.list.cursor] if self.runs else None
-
-    def _line(self, index: int, width: int) -> Styled:
-        state = self.runs[index].state
-        sign, tone = PHASES[state.phase]
-        return [(f"{sign} {state.phase}".ljust(12), tone), (state.name, Tone.PLAIN)]
-
-    def _show_run(self) -> None:
-        self.refresh_bindings()
-        seen = self._seen
-        if seen is None:
-            advice = "Press e to name the model and change settings, then s to train. Try max_steps 10 first."
-            self.standing.show([line(advice, Tone.DIM)])
-            return
-        _, state, metrics = seen
-        caption(self._panel, state.name)
-        said = [] if state.message == "training" else [line(state.message, PHASES[state.phase][1])]
-        numbers = [line(text, Tone.BOLD)] if (text := standing(state, metrics)) else []
-        self.standing.show(
-            [*numbers, *said, *(line(note, Tone.DIM) for note in state.notes), GAP], keep_place=True
-        )
-        self.chart.show(partial(line_chart, loss_curves(metrics), state.steps))
+            self.bench.jobs.start("runs", lambda _: look_at_runs(), take_in)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        phase = self._seen.state.phase if self._seen else None
+        phase = seen.state.phase if self.runs.display and (seen := self.runs.current) else None
         return {
+            **dict.fromkeys(_OF_SETTINGS, self.settings.display),
+            **dict.fromkeys(("prompt", "pin", "score", "log"), phase is not None),
+            "show_runs": self.settings.display and bool(self.runs.runs),
             "leave_form": self.form.has_focus_within,
             "edit": not self.form.has_focus_within,
             "stop": phase is not None and phase.is_live,
             "resume": phase in (Phase.STOPPED, Phase.FAILED),
-            "log": phase is not None,
         }.get(action, True)
 
     def _config(self) -> Config:
-        data = self.bench.data
-        opened = {f"data.{name}": value for name, value in values_of(data.options).items()}
         if not self.form.values["base"]:
             self.form.focus_field("base")
-            raise InputError("Name the model to tune as base.")
-        return build(Config, self.form.values | opened | {"data.train": data.names})
+        return self.settings.config()
 
     def action_start(self) -> None:
         config = self._config()
 
         def started(run: Run) -> None:
-            output = self.bench.settings["output"] = _unused(config.output)
+            output = self.bench.settings["output"] = unused(config.output)
             self.form.fill({**self.bench.settings, "output": output})
-            words = ["soup-tui", "train", "--config", str(run.config_file), "--output", str(output)]
-            self.bench.command = shlex.join(words)
+            self.bench.command = shlex.join(
+                ["soup-tui", "train", "--config", str(run.config_file), "--output", str(output)]
+            )
+            self.action_show_runs()
             self._poll()
 
-        self.action_leave_form()
         if "launch" not in self.bench.jobs:
             self.bench.jobs.start("launch", lambda _: train(config), started)
 
+    def action_dry_run(self) -> None:
+        self._config()
+        self.settings.check()
+
     def action_edit(self) -> None:
+        self.settings.display, self.runs.display = True, False
         self.form.focus_field()
+        self.redraw()
 
     def action_leave_form(self) -> None:
-        self.set_focus(self.list)
+        self.set_focus(None)
+
+    def action_show_runs(self) -> None:
+        self.settings.display, self.runs.display = False, True
+        self.set_focus(self.runs.list)
 
     def action_stop(self) -> None:
-        if seen := self._seen:
+        if seen := self.runs.current:
             seen.run.stop()
             self.say("stopping after this step")
 
     def action_resume(self) -> None:
-        if seen := self._seen:
+        if seen := self.runs.current:
             resume(seen.run)
             self._poll()
 
+    def action_pin(self) -> None:
+        self.runs.toggle_pin()
+
+    def action_prompt(self) -> None:
+        if seen := self.runs.current:
+            self.app.push_screen(Answers(subject_of(seen.run), self.bench.jobs))
+
+    def action_score(self) -> None:
+        if seen := self.runs.current:
+            self.operate("loss", {"run": str(seen.folder)})
+
     def action_log(self) -> None:
-        if seen := self._seen:
+        if seen := self.runs.current:
             self.app.push_screen(
                 Reader.of_text(str(seen.run.log_file), seen.run.log_tail() or "The log is empty.")
             )
@@ -199,15 +164,4 @@ class TrainScreen(BenchScreen):
             self.bench.command = shlex.join(["soup-tui", "train", "--config", str(path)])
             self.say(f"wrote {path}")
 
-        await self.ask_line("write the settings to", write, value=str(_unused(Path("soup.yaml"))))
-
-
-def _unused(path: Path) -> Path:
-    """The path, or else the first like it with a number that nothing has."""
-    stem = path.stem.rstrip("0123456789").removesuffix("-") if "-" in path.stem else path.stem
-    numbered = (path.with_name(f"{stem}-{number}{path.suffix}") for number in count(2))
-    return next(each for each in numbered if not each.exists()) if path.exists() else path
-
-
-def _look_at_runs() -> list[_Seen]:
-    return [_Seen(run, run.state(), run.metrics()) for run in list_runs()[:_MOST_RUNS]]
+        await self.ask_line("write the settings to", write, value=str(unused(Path("soup.yaml"))))

@@ -16,11 +16,13 @@ from soup_tui.engine.curation.decision import Proposal
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.records import broken_line
 from soup_tui.engine.data.row import Row
+from soup_tui.engine.data.scores import load_scores, score_versions
 from soup_tui.engine.data.sources.origins import RemoteFile
 from soup_tui.engine.data.sources.slices import SourceChangedError
 from soup_tui.engine.errors import SoupError
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.options import build, parameters
+from soup_tui.engine.training.tasks import TASKS
 from soup_tui.engine.work.progress import Progress
 from soup_tui.screens.jobs import Jobs, report
 
@@ -73,6 +75,7 @@ class Workbench:
         self.columns: list[str] = []
         self.lengths: Styled = []
         self._rows = lru_cache(maxsize=4)(lambda position, _: self.data.row_at(position))
+        self._scores: tuple[object, Any] = (None, None)
         self._trouble = ""
         self._is_redraw_due = False
 
@@ -180,8 +183,20 @@ class Workbench:
         self.select(Selection(label, array("q", map(self.data.source.position, numbers))))
 
     @property
+    def score(self) -> tuple[str, Any] | None:
+        """The name and values of the score that the rows are sorted by, or else of the latest."""
+        if not (saved := score_versions(self.data)):
+            return None
+        order = self.selection.query.sort if self.selection and self.selection.query else None
+        wanted = next((each for each in saved if each[1] == (order or "").removeprefix("_")), saved[0])
+        if self._scores[0] != (wanted, self.version):
+            self._scores = (wanted, self.version), (wanted[1], load_scores(self.data, wanted[1]))
+        return self._scores[1]  # type: ignore[no-any-return]
+
+    @property
     def mask_settings(self) -> MaskSettings | None:
         given = {name: self.settings[key] for name, key in MASK_KEYS.items() if key in self.settings}
+        given |= TASKS[task].masking if (task := self.settings.get("task")) in TASKS else {}
         return build(MaskSettings, given) if given.get("model") else None
 
     def decide(self, proposal: Proposal, then: Callable[[], object] = lambda: None) -> None:

@@ -52,6 +52,10 @@ _STYLES = {
     Tone.TRAINED_SPECIAL: "bold italic $text-success on $success 35%",
     Tone.MASKED_SPECIAL: "bold italic $text-secondary 80%",
     Tone.CUT: "strike $text-error",
+    Tone.COOL: "$foreground on $success 8%",
+    Tone.MILD: "italic $text-warning on $warning 12%",
+    Tone.WARM: "underline $text-primary on $primary 28%",
+    Tone.HOT: "bold reverse $text-error",
 }
 
 

@@ -1,5 +1,6 @@
 """A dataset's rows, one a line."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -23,6 +24,7 @@ class RowTable(LineList):
         self._pattern: Any = None
         self._digits = 3
         self.titles: Sequence[str] = ("prompt", "reply")
+        self.score: tuple[str, Any] | None = None
         self._version: object = None
         self._cells = lru_cache(maxsize=512)(self._read_cells)
 
@@ -50,11 +52,18 @@ class RowTable(LineList):
 
     def _titles(self, width: int) -> Styled:
         return self._columns(
-            "row", (" ", Tone.DIM), "chars", [[(title, Tone.DIM)] for title in self.titles], width
+            "row",
+            (" ", Tone.DIM),
+            "chars".rjust(7) + (f" {self.score[0][:6]:>6}" if self.score else ""),
+            [[(title, Tone.DIM)] for title in self.titles],
+            width,
         )
 
     def _line(self, index: int, width: int) -> Styled:
-        number, sign, length, (question, reply), tone = self._cells(int(self._positions[index]))
+        number, sign, length, (question, reply), tone = self._cells(position := int(self._positions[index]))
+        if self.score:
+            score = self.score[1][position] if position < len(self.score[1]) else math.nan
+            length = length.rjust(7) + ("" if math.isnan(score) else f"{score:.2f}").rjust(7)
         texts = [[(question, tone)], [(reply, Tone.DIM)]] if reply else [[(question, tone)]]
         return self._columns(
             f"{number:,}", sign, length, [highlight(text, self._pattern) for text in texts], width
@@ -62,7 +71,7 @@ class RowTable(LineList):
 
     def _columns(self, number: str, sign: Span, length: str, texts: list[Styled], width: int) -> Styled:
         lead = [(number.rjust(self._digits) + " ", Tone.DIM), sign, (length.rjust(7) + "  ", Tone.DIM)]
-        room = width - self._digits - 11
+        room = width - self._digits - 4 - max(len(length), 7)
         if len(texts) == 1 or room < _TWO_COLUMNS_FROM:
             return [*lead, *texts[0]]
         return [*lead, *single_line(texts[0], room * 3 // 5), ("  ", Tone.PLAIN), *texts[1]]

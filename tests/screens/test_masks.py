@@ -1,9 +1,7 @@
 import pytest
 
-from soup_tui import engine
-from soup_tui.engine.training.config import load_config
-from soup_tui.engine.training.tokens import prepare
 from tests.support import chat, pair, sums, write
+from tests.training import config, real_batches, rows_in
 
 
 async def test_trained_and_masked_tokens_are_told_apart_without_colour(use, chats, smollm2):
@@ -88,10 +86,10 @@ PAIRS = [
 ]
 
 
-@pytest.mark.parametrize(("task", "rows"), [("sft", CHATS), ("dpo", PAIRS)])
-async def test_the_trainers_real_batches_have_the_labels_on_the_screen(use, tiny_model, task, rows):
-    from soup_tui.engine.training.trainer import build_trainer
-
+@pytest.mark.parametrize(
+    ("task", "rows", "packing"), [("sft", CHATS, False), ("sft", CHATS, True), ("dpo", PAIRS, False)]
+)
+async def test_the_trainers_real_batches_have_the_labels_on_the_screen(use, tiny_model, task, rows, packing):
     on_screen = []
     async with use(path := write(rows), base=tiny_model, **{"data.max_length": 64}) as user:
         await user.press("j", "d", "g", "3")
@@ -106,27 +104,10 @@ async def test_the_trainers_real_batches_have_the_labels_on_the_screen(use, tiny
             ]
             await user.press("j")
 
-    data = {"train": path, "max_length": 64, "val_split": 0}
-    config = load_config(
-        {"base": tiny_model, "task": task, "data": data, "training": {"batch_size": 3, "epochs": 1}}
+    data = {"train": path, "max_length": 64, "val_split": 0, "allow": "truncation_risk,rows_left_out"}
+    _, batches = real_batches(
+        config(tiny_model, task, data, batch_size=3, max_steps=None, epochs=1, packing=packing)
     )
-    run = engine.Run("output")
-    run.folder.mkdir()
-    prepare(engine.open(path), config, run.tokens_folder, engine.Progress())
-    trainer, in_batches = build_trainer(config, run), []
-    compute_loss = trainer.compute_loss
-
-    def watch(model, batch, **keywords):
-        ids = batch["input_ids"]
-        labels = batch["labels"] if task == "sft" else ids.masked_fill(batch["completion_mask"] == 0, -100)
-        assert (labels[batch["attention_mask"] == 0] == -100).all()
-        for row, row_labels, length in zip(
-            ids.tolist(), labels.tolist(), batch["attention_mask"].sum(1), strict=True
-        ):
-            in_batches.append(list(zip(row, row_labels, strict=True))[:length])
-        return compute_loss(model, batch, **keywords)
-
-    trainer.compute_loss = watch
-    trainer.train()
+    in_batches = [row for batch in batches for row in rows_in(batch)]
     assert len(on_screen) == {"sft": 5, "dpo": 4}[task]
     assert sorted(in_batches) == sorted(on_screen)

@@ -2,8 +2,9 @@ import shutil
 from pathlib import Path
 
 from soup_tui import engine
-from soup_tui.engine.training.config import load_config
-from tests.support import CASES, sums, write
+from soup_tui.engine.training.soup_yaml import load_config
+from tests.support import CASES, SMOLLM2, chat, sums, write
+from tests.training import config, trained
 
 
 async def test_a_run_started_from_the_form_outlives_the_app(use, tiny_model):
@@ -16,17 +17,35 @@ async def test_a_run_started_from_the_form_outlives_the_app(use, tiny_model):
     async with use(path) as user:
         await user.press("6")
         await user.until(lambda: "finished" in user.text)
-        assert "step 3/3" in user.text
-        assert "1 dropped" in user.screen.standing.text
+        assert all(text in user.text for text in ("step 3/3", "tokens/s", "train_loss"))
+        assert "1 dropped" in user.screen.runs.standing.text
     assert Path("output/adapter_model.safetensors").exists()
 
 
-async def test_a_run_shows_its_loss_curve(use):
-    engine.Run(shutil.copytree(CASES.with_name("stored") / "run-1", "output")).register()
-    async with use(write(sums(3)), size=(100, 30), base="HuggingFaceTB/SmolLM2-135M-Instruct") as user:
-        await user.press("6")
-        assert "┤" in user.text
+async def test_runs_share_a_chart(use):
+    for name, scale in (("first", "1"), ("second", "0.")):
+        run = engine.Run(shutil.copytree(CASES.with_name("stored") / "run-1", name))
+        run.metrics_file.write_text(
+            run.metrics_file.read_text().replace('loss":1.', f'loss":{scale.rstrip(".")}.')
+        )
+        run.state_file.write_text(run.state_file.read_text().replace('"name": "output"', f'"name": "{name}"'))
+        run.register()
+    async with use(write(sums(3))) as user:
+        await user.press("6", "space", "j")
+        assert "▲ second  ◆ first" in user.text
         await user.matches_snapshot("train")
+
+
+async def test_the_yaml_follows_the_form_and_a_dry_run_shows_what_would_spoil_the_run(use, tiny_model):
+    async with use(write([chat("Q", "long " * 30)] * 3), base=SMOLLM2) as user:
+        await user.press("6")
+        user.screen.form.focus_field("data.max_length")
+        await user.press("6", "4")
+        assert "max_length: 64" in user.screen.settings.yaml.text
+        await user.matches_snapshot("train-settings")
+        user.screen.form.fields["base"].value = tiny_model
+        await user.press("escape", "d")
+        assert "This would spoil the run" in user.screen.settings.preflight.text
 
 
 async def test_a_bad_setting_is_explained_and_starts_nothing(use):
@@ -47,3 +66,20 @@ async def test_the_form_shares_its_settings_with_masks_and_writes_them(use):
         await user.press("9", "9", "escape", "w", "enter")
         assert user.bench.mask_settings.max_length == 99
     assert load_config(Path("soup.yaml")).mask_settings.max_length == 99
+
+
+async def test_a_run_answers_prompts_and_points_back_at_its_rows(use, tiny_model):
+    path = write([*(chat(f"What is {n}?", "It is") for n in range(12)), chat("Odd?", "zq#vx!!")])
+    trained(config(tiny_model, max_steps=30, lora={"r": 0}))
+    async with use(path) as user:
+        await user.press("6", "p")
+        await user.enter("Why?")
+        base, tuned = (view.text for view in user.screen.views)
+        assert (tuned, base != tuned, "it stopped by itself" in user.text) == ("It is<|im_end|>", True, True)
+        await user.press("escape", "L", "enter", "escape", "4", "Q", "G", "enter")
+        assert user.bench.row.number == 13
+        await user.press("1")
+        assert f"{user.bench.score[1][12]:.2f}  Odd?" in user.text
+        await user.press("3", "L", "j", "enter")
+        heat = [token.loss for token in user.screen.detail.tokens if token.fate == "trained"]
+        assert abs(sum(heat) / len(heat) - user.bench.score[1][12]) < 1e-3

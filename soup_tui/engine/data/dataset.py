@@ -237,9 +237,11 @@ class Dataset:
         )
         return (self.row_at(self.curation.ledger.position_of_kept(index)) for index in indexes)
 
-    def batches(self, progress: Progress = SILENT, rows: int = SLICE_ROWS) -> Iterator[Batch]:
+    def batches(
+        self, progress: Progress = SILENT, rows: int = SLICE_ROWS, *, stop: int | None = None
+    ) -> Iterator[Batch]:
         self.curation.refresh(progress)
-        return map(self._batch, self.source.slices(rows=rows))
+        return map(self._batch, self.source.slices(0, stop, rows))
 
     def map(
         self,

@@ -2,13 +2,21 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.row import Row
 from soup_tui.engine.files import cache_folder, staged
+
+
+class Ranking(NamedTuple):
+    """The rows with the highest of a score."""
+
+    column: str
+    rows: list[tuple[float, Row]]
 
 
 def _folder(data: Dataset) -> Path:
@@ -16,7 +24,14 @@ def _folder(data: Dataset) -> Path:
 
 
 def score_names(data: Dataset) -> list[str]:
-    return sorted(path.stem for path in _folder(data).glob("*.npz"))
+    return [name for _, name in score_versions(data)]
+
+
+def score_versions(data: Dataset) -> list[tuple[int, str]]:
+    """When each was saved, and its name, the latest first."""
+    return sorted(
+        ((path.stat().st_mtime_ns, path.stem) for path in _folder(data).glob("*.npz")), reverse=True
+    )
 
 
 def _rewrites(data: Dataset) -> set[tuple[int, int]]:

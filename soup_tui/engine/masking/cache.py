@@ -7,6 +7,7 @@ costs one shard.
 import contextlib
 import hashlib
 import json
+import math
 import os
 import shutil
 from array import array
@@ -35,6 +36,7 @@ VERSION = 1
 DEFAULT_ROOT = Path(".soup-tokenized")
 # Raised whenever the masker would label the same row differently, so that no stale shard is used.
 _MASKER_VERSION = 1
+_USUAL_ROW_BYTES = 1024
 _IDS = pa.list_(pa.int32())
 SCHEMA = pa.schema(
     [
@@ -70,10 +72,11 @@ class TokenCache:
     trained_tokens: int
 
     @classmethod
-    def find(cls, folder: Path) -> "TokenCache":
-        """The cache in this folder, or the latest of those below it."""
-        below = sorted(folder.glob("*/metadata.json"), key=lambda path: path.stat().st_mtime_ns)
-        return cls.read(below[-1].parent if below and not (folder / "metadata.json").exists() else folder)
+    def within(cls, folder: Path) -> "list[TokenCache]":
+        """The cache in this folder, or else those below it, the latest first."""
+        below = sorted(folder.glob("*/metadata.json"), key=lambda path: -path.stat().st_mtime_ns)
+        is_one = not below or (folder / "metadata.json").exists()
+        return [cls.read(each) for each in ([folder] if is_one else [path.parent for path in below])]
 
     @classmethod
     def read(cls, folder: Path) -> "TokenCache":
@@ -136,10 +139,10 @@ def settings_key(settings: MaskSettings, *, templated: bool) -> dict[str, Any]:
     return dict(json.loads(json.dumps(key)))
 
 
-def data_key(data: Dataset, progress: Progress) -> tuple[dict[str, Any], list[str]]:
+def data_key(data: Dataset, progress: Progress, stop: int | None = None) -> tuple[dict[str, Any], list[str]]:
     """What the data adds to a key, and a hash of each batch."""
     rows, decisions = [], []
-    for batch in data.batches(progress):
+    for batch in data.batches(progress, stop=stop):
         rows.append(
             _hash(
                 hashlib.blake2b(batch.slice.block()).digest(), batch.slice.numbers[0], batch.slice.numbers[-1]
@@ -211,11 +214,22 @@ def _is_at_hand(path: Path, roots: list[Path]) -> bool:
 
 
 def build_cache(
-    data: Dataset, settings: MaskSettings, roots: list[Path], progress: Progress, *, afresh: bool = False
+    data: Dataset,
+    settings: MaskSettings,
+    roots: list[Path],
+    progress: Progress,
+    *,
+    afresh: bool = False,
+    rows: int | None = None,
 ) -> tuple[TokenCache, int]:
-    """The cache under the first root, and how many shards had to be made. Other roots may lend theirs."""
-    with Workers(MASKING_COST * data.source.size) as workers:
-        what, hashes = data_key(data, progress)
+    """The cache under the first root, and how many shards had to be made. Other roots may lend theirs.
+
+    With `rows`, it holds only that many from the start.
+    """
+    with Workers(
+        MASKING_COST * min(data.source.size, rows * _USUAL_ROW_BYTES if rows else math.inf)
+    ) as workers:
+        what, hashes = data_key(data, progress, rows)
         progress.update("loading the tokenizer", 0, 1)
         how = workers.everywhere(
             partial(settings_key, settings, templated=data.require_format().kind.is_templated)
@@ -227,7 +241,7 @@ def build_cache(
         paths = [folder / f"shard-{place:05}-{_hash(how, each)}.arrow" for place, each in enumerate(hashes)]
         shards = (
             _Shard(batch, settings, path, batch.done)
-            for batch, path in zip(data.batches(progress), paths, strict=True)
+            for batch, path in zip(data.batches(progress, stop=rows), paths, strict=True)
             if afresh or not _is_at_hand(path, roots)
         )
         made = len(list(workers.map(_write_shard, shards, "masking", progress)))

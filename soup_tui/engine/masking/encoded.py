@@ -24,6 +24,7 @@ class Token(NamedTuple):
     text: str
     fate: Fate
     special: bool
+    loss: float | None = None
 
     @property
     def label(self) -> int:

@@ -72,11 +72,11 @@ class Masker:
         self.backend.post_processor = None
         added = self.backend.get_added_tokens_decoder()
         self.added_tokens: dict[int, str] = {key: token.content for key, token in added.items()}
-        self._stop_ids = {
+        self.stop_ids = {
             key for key, text in self.added_tokens.items() if text.strip() and text not in _INLINE_TAGS
         }
         self._special = _any_of(
-            token.content for key, token in added.items() if token.special and key in self._stop_ids
+            token.content for key, token in added.items() if token.special and key in self.stop_ids
         )
         self._drafter = Drafter(self.options, self.finder, self._special, self.tokenizer.eos_token or "")
 
@@ -152,7 +152,7 @@ class Masker:
         for start, end in _merged(ranges if draft.replies == draft.spans else tokens_of(draft.replies)):
             # A template's own markers may take in the line break after the end token.
             written = (at for at in reversed(range(start, end)) if text[slice(*place(at))].strip())
-            if ids[next(written, start)] not in self._stop_ids and _NO_STOP not in issues:
+            if ids[next(written, start)] not in self.stop_ids and _NO_STOP not in issues:
                 issues.append(_NO_STOP)
         opening = closing = list[int]()
         if not draft.templated:
@@ -205,7 +205,7 @@ class Masker:
                 Issue("shifted_labels", "a label is neither -100 nor its own token; the trainer shifts them")
             )
         ranges = _merged([(place, place + 1) for place, label in enumerate(labels) if label != IGNORED])
-        if ranges and not self._stop_ids.intersection(ids[ranges[-1][0] : ranges[-1][1]][-2:]):
+        if ranges and not self.stop_ids.intersection(ids[ranges[-1][0] : ranges[-1][1]][-2:]):
             issues.append(_NO_STOP)
 
         def spell() -> list[str]:

@@ -34,6 +34,10 @@ def _in_trl() -> dict[str, Path]:
     )
 
 
+def template_names() -> list[str]:
+    return [*_OWN, *_in_trl()]
+
+
 def file_version(given: str | None) -> int | None:
     """Changes when the template is a file that has been saved again."""
     try:
@@ -55,10 +59,9 @@ def read_template(given: str) -> str:
         except (OSError, UnicodeDecodeError):
             raise InputError(f"The chat template {given} is not a text file that can be read.") from None
     if ("/" not in given.strip("./") and not path.is_dir()) or path.suffix in (".jinja", ".j2"):
-        known = [*_OWN, *shipped]
         raise InputError(
             f"The chat template {given} is no file, and no name such as "
-            f"chatml or plain{suggestion(name, known)}"
+            f"chatml or plain{suggestion(name, template_names())}"
         )
     if not (tokenizer := load_tokenizer(given)).chat_template:
         raise InputError(f"{given} has no chat template to lend.")

@@ -1,5 +1,6 @@
 """Loads a tokenizer the way training and inference will."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,16 @@ from typing import Any
 from soup_tui.engine.errors import InputError, first_line
 
 
+def model_location(model: str) -> str:
+    """A Hub name as it is, or a folder with its ~ spelt out."""
+    return os.path.expanduser(model)  # noqa: PTH111 - a Path would raise on an unknown user
+
+
 def load_tokenizer(model: str) -> Any:
     # AutoTokenizer can override parts of tokenizer.json, so reading that file directly gives other ids.
     from transformers import AutoTokenizer
 
-    folder = Path(model).expanduser()
+    folder = Path(model_location(model))
     is_folder = folder.is_dir()
     if not is_folder and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
         raise InputError(f"The model {model} is neither a folder nor a Hub name.")

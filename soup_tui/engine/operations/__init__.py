@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from soup_tui.engine.operation import Operation
 
+# Those whose command has no `data` before it.
+TOP_LEVEL = ("migrate",)
+
 
 def names() -> list[str]:
     return [module.name for module in iter_modules(__path__)]

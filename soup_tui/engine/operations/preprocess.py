@@ -1,7 +1,9 @@
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from soup_tui.engine.errors import InputError
+from soup_tui.engine.findings import Tally
 from soup_tui.engine.masking.verdicts import mask_findings
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
@@ -40,7 +42,8 @@ def preprocess(options: PreprocessOptions, progress: Progress) -> PreprocessResu
     A stopped run resumes. Training finds the default folder by itself; name another as data.tokenized_path.
     """
     from soup_tui.engine.masking.cache import build_cache
-    from soup_tui.engine.training.config import load_config
+    from soup_tui.engine.training.soup_yaml import load_config
+    from soup_tui.engine.training.sources import as_trained, open_other, open_training, open_validation
 
     overrides = {
         name: value
@@ -53,18 +56,32 @@ def preprocess(options: PreprocessOptions, progress: Progress) -> PreprocessResu
         config = load_config({"data": {"train": options.input}}, overrides)
     else:
         raise InputError(f"{options.input} is not a soup.yaml, so name the model with --model.")
-    data = config.data.open()
-    cache, made = build_cache(data, config.mask_settings, [options.output], progress, afresh=options.force)
-    rows, usable = cache.tally.rows, cache.tally.usable
+    replay = [open_other(config, config.data.replay)] if config.data.replay else []
+    tally, notes, caches, made = Tally(), [], [], 0
+    for data in (*open_training(config), *open_validation(config), *replay):
+        with tempfile.TemporaryDirectory() as scratch:
+            shaped, left_out = as_trained(data, config, Path(scratch), progress)
+            cache, own = build_cache(
+                shaped, config.mask_settings, [options.output], progress, afresh=options.force
+            )
+        left_out.merge(cache.tally)
+        tally.merge(left_out)
+        notes += [
+            *data.notes(),
+            f"{left_out.usable:,} of {count(left_out.rows, 'row')} are in {cache.folder}.",
+        ]
+        caches.append(cache)
+        made += own
+    shards = sum(len(each.shards) for each in caches)
     return PreprocessResult(
-        rows=rows,
-        summary=" ".join([*data.notes(), f"{usable:,} of {count(rows, 'row')} are in {cache.folder}."]),
-        findings=mask_findings(cache.tally),
-        passed=usable > 0,
-        usable=usable,
-        tokens=cache.tokens,
-        trained_tokens=cache.trained_tokens,
-        shards=len(cache.shards),
-        shards_reused=len(cache.shards) - made,
-        output=str(cache.folder),
+        rows=tally.rows,
+        summary=" ".join(notes),
+        findings=mask_findings(tally),
+        passed=tally.usable > 0,
+        usable=tally.usable,
+        tokens=sum(each.tokens for each in caches),
+        trained_tokens=sum(each.trained_tokens for each in caches),
+        shards=shards,
+        shards_reused=shards - made,
+        output=str(options.output if caches[1:] else caches[0].folder),
     )

@@ -1,64 +1,107 @@
-"""soup.yaml: the keys that are honoured, and a refusal by name for the rest."""
+"""The keys of soup.yaml that are honoured, and how they constrain each other."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
-
-from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.open_options import OpenOptions
-from soup_tui.engine.errors import InputError, suggestion
+from soup_tui.engine.errors import InputError
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
-from soup_tui.engine.options import build, option, parameters, values_of
-from soup_tui.engine.yaml_file import read_yaml
+from soup_tui.engine.options import option, parameters, values_of
+from soup_tui.engine.training.tasks import TASKS, TaskName
 
-_UNSET_DATA = (
-    "replay replay_ratio replay_seed interleave buffer_size shards image_dir audio_dir prompt_strategy"
-)
-_UNSET_TRAINING = (
-    "kto_beta orpo_beta bco_beta grpo_beta ipo_tau simpo_gamma num_generations reward_fn embedding_loss"
-)
-# Soup keys that we hold with their kin.
-_MOVED = {"training.train_on_eot": "data.train_on_eot"}
-# Soup keys that are not built yet. Each is accepted only with the value that says what we do anyway.
-_FIXED: dict[str, Any] = {
-    "modality": "text",
-    "backend": "transformers",
-    "training.quantization": "none",
-    "training.optimizer": "adamw_torch",
-    **{f"training.{key}": False for key in ("packing", "multipack", "use_flash_attn")},
-    **{f"data.{key}": None for key in _UNSET_DATA.split()},
-    **{f"training.{key}": None for key in _UNSET_TRAINING.split()},
+Spoiler = Literal["eos_in_labels", "bos_duplication", "truncation_risk", "rows_left_out"]
+Optimizer = Literal[
+    "adamw_torch", "adafactor", "sgd", "adamw_bnb_8bit", "paged_adamw_8bit", "paged_adamw_32bit"
+]
+Scheduler = Literal["cosine", "linear", "constant", "constant_with_warmup", "polynomial", "inverse_sqrt"]
+
+# Keys that only some tasks read. With any other, a value but the default would have no effect.
+_ONLY_FOR = {
+    "training.dpo_beta": ["dpo"],
+    "training.ipo_tau": ["ipo"],
+    "training.kto_beta": ["kto"],
+    "training.orpo_beta": ["orpo"],
+    "training.simpo_beta": ["simpo"],
+    "training.simpo_gamma": ["simpo"],
+    "training.embedding_loss": ["embedding"],
+    "training.packing": ["sft", "pretrain"],
+    **{
+        key: [name for name in TASKS if name != "embedding"]
+        for key in (
+            *(f"data.{each.name}" for each in fields(MaskOptions) if each.name != "max_length"),
+            *("data.tokenized_path", "training.merge"),
+        )
+    },
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Split:
-    train: tuple[str, ...] = option("The dataset, or several; the curated view is trained.", positional=True)
-    val_split: float = option("The share of rows held out, from the end.", 0.1, least=0, most=0.5)
+class Interleave:
+    strategy: Literal["concat", "under", "over", "probs"] | None = option(
+        "How datasets mix: end to end, cut to the smallest, repeated to the largest, or by probs.", None
+    )
+    probs: tuple[float, ...] = option("Each dataset's share of the rows.", (), least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(OpenOptions, MaskOptions, _Split):
-    tokenized_path: Path | None = option("A cache made by `data preprocess`, which must match.", None)
+class _Sources:
+    train: tuple[str, ...] = option("The dataset, or several; the curated view is trained.", positional=True)
+    val_split: float = option("The share of rows held out, from the end.", 0.1, least=0, most=0.5)
+    validation: tuple[str, ...] = option("Datasets to validate on, instead of val_split.", ())
 
-    def open(self) -> Dataset:
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(OpenOptions, MaskOptions, _Sources):
+    streaming: bool = option("With max_steps, read no more of a dataset than the run needs.", False)
+    buffer_size: int | None = option(
+        "Keep the stream's order, shuffled within this many rows.", None, least=1
+    )
+    shards: int | None = option("Keep the order, and take rows from this many parts in turn.", None, least=1)
+    replay: str | None = option("A dataset to mix in, so that the model does not forget it.", None)
+    replay_ratio: float = option("Its share of the rows that are trained.", 0.1, least=0, most=0.5)
+    replay_seed: int | None = option("The seed that picks its rows; by default, the run's.", None, least=0)
+    prompt_strategy: str | None = option("A module:function that rewrites each record, or drops it.", None)
+    tokenized_path: Path | None = option("A cache made by `data preprocess`, which must match.", None)
+    allow: tuple[Spoiler, ...] = option("Train despite these MAJOR findings.", ())
+    interleave: Interleave = field(default_factory=Interleave)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        strategy, probs = self.interleave.strategy, self.interleave.probs
+        if strategy and len(self.train) < 2:
+            raise InputError("data.interleave needs a list of datasets in data.train.")
+        if probs and strategy != "probs":
+            raise InputError("data.interleave.probs needs strategy: probs.")
+        if strategy == "probs" and (len(probs) != len(self.train) or not any(probs)):
+            raise InputError(
+                f"data.interleave.probs needs a share for each of the {len(self.train)} datasets."
+            )
+        if self.buffer_size and not self.streaming:
+            raise InputError("data.buffer_size needs data.streaming: true.")
+        if not self.replay and (self.replay_ratio, self.replay_seed) != (DataConfig.replay_ratio, None):
+            raise InputError("data.replay_ratio and data.replay_seed need a dataset in data.replay.")
+
+    @property
+    def open_options(self) -> OpenOptions:
         # With a cache, Soup's format says where the tokens come from, and not what the dataset holds.
         is_cached = self.tokenized_path and self.format == "pre_tokenized"
-        options = OpenOptions(**_shared(self, OpenOptions))
-        return Dataset(self.train, replace(options, format="auto") if is_cached else options)
+        options = replace(OpenOptions(**_shared(self, OpenOptions)), streaming=True)
+        return replace(options, format="auto") if is_cached else options
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoraConfig:
-    r: int = option("The adapter's rank.", 64, least=1)
+    r: int = option("The adapter's rank; 0 trains all the weights instead.", 64, least=0)
     alpha: int = option("The adapter's scale is alpha over r.", 16, least=1)
     dropout: float = option("Dropout on the adapter's input.", 0.05, least=0, most=0.9)
     target_modules: tuple[str, ...] = option("The layers to adapt; auto is every linear one.", ("auto",))
     use_dora: bool = option("Use weight-decomposed LoRA.", False)
     use_rslora: bool = option("Scale by the square root of the rank.", False)
+
+    def __post_init__(self) -> None:
+        if not self.r and any(getattr(self, each.name) != each.default for each in fields(self)[1:]):
+            raise InputError("training.lora.r: 0 trains all the weights, so the other lora keys must go.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,81 +109,89 @@ class TrainingConfig:
     epochs: float = option("Passes over the data.", 3, least=0.001)
     max_steps: int | None = option("Train this many steps, whatever the epochs.", None, least=1)
     lr: float = option("The peak learning rate.", 2e-5, least=0)
-    batch_size: int | Literal["auto"] = option("Rows in one forward pass; auto is 1.", "auto", least=1)
-    gradient_accumulation_steps: int = option("Batches in one step.", 4, least=1)
-    scheduler: Literal["cosine", "linear", "constant", "constant_with_warmup"] = option(
-        "How the learning rate falls.", "cosine"
+    batch_size: int | Literal["auto"] = option(
+        "Rows in one forward pass; auto suits the machine.", "auto", least=1
     )
+    gradient_accumulation_steps: int = option("Batches in one step.", 4, least=1)
+    packing: bool = option("Fill sequences of max_length with rows, which cannot see each other.", False)
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = option("auto is bf16 where that is quick.", "auto")
+    quantization: Literal["auto", "4bit", "8bit", "none"] = option(
+        "Of the frozen weights; auto is 4bit if they would not fit the GPU.", "auto"
+    )
+    gradient_checkpointing: bool | None = option(
+        "Save memory by computing activations twice; by default, only if needed.", None
+    )
+    processes: int | None = option("How many train at once; by default, one for each GPU.", None, least=1)
+    optimizer: Optimizer = option("The 8-bit and paged ones save memory on a GPU.", "adamw_torch")
+    scheduler: Scheduler = option("How the learning rate falls.", "cosine")
     warmup_ratio: float = option("The share of steps over which it rises.", 0.03, least=0, most=0.5)
-    weight_decay: float = option("AdamW's weight decay.", 0.01, least=0)
+    warmup_steps: int | None = option("The same, as a number of steps.", None, least=0)
+    weight_decay: float = option("The optimizer's weight decay.", 0.01, least=0)
     max_grad_norm: float = option("Gradients are clipped to this norm.", 1.0, least=0)
-    dpo_beta: float = option("How closely DPO keeps to the base model.", 0.1, least=0.0001)
-    gradient_checkpointing: bool = option("Save memory by computing activations twice.", False)
     logging_steps: int = option("Steps between points of the loss curve.", 1, least=1)
     save_steps: int = option("Steps between checkpoints.", 100, least=1)
-    eval_steps: int | None = option("Steps between validations; one always ends the run.", None, least=1)
+    eval_steps: int | None = option(
+        "Steps between validations; by default, one pass over the data.", None, least=1
+    )
     seed: int = option("The seed of the shuffle and the adapter.", 42, least=0, most=2**32 - 1)
+    merge: bool | None = option("Save whole weights; by default, only if an adapter would not do.", None)
+    dpo_beta: float = option("How closely DPO keeps to the base model.", 0.1, least=0.0001)
+    ipo_tau: float = option("The same for IPO.", 0.1, least=0.0001)
+    kto_beta: float = option("The same for KTO.", 0.1, least=0.0001)
+    orpo_beta: float = option("The weight of ORPO's odds ratio.", 0.1, least=0.0001)
+    simpo_beta: float = option("The scale of SimPO's reward.", 2.0, least=0.0001)
+    simpo_gamma: float = option("The margin that SimPO asks for.", 0.5, least=0)
+    embedding_loss: Literal["contrastive", "triplet", "cosine"] = option(
+        "Against the rest of the batch, against the row's negative, or towards its score.", "contrastive"
+    )
     lora: LoraConfig = field(default_factory=LoraConfig)
+
+    def __post_init__(self) -> None:
+        if not self.lora.r and self.quantization in ("4bit", "8bit"):
+            raise InputError(
+                f"Weights in {self.quantization} cannot be trained, so training.lora.r cannot be 0."
+            )
+        if not self.lora.r and self.merge is False:
+            raise InputError("training.merge: false needs an adapter, so training.lora.r cannot be 0.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
     base: str = option("The model to tune: a Hub name or a folder.")
-    task: Literal["sft", "dpo"] = option("sft learns replies; dpo learns from pairs.", "sft")
-    output: Path = option("The run's folder, where the adapter is saved.", Path("output"))
+    task: TaskName = option("sft learns replies, pretrain text, kto labels; most others learn pairs.", "sft")
+    output: Path = option("The run's folder, where the model is saved.", Path("output"))
     experiment_name: str = option("The run's name; by default, its folder's.", "")
     data: DataConfig
     training: TrainingConfig = field(default_factory=TrainingConfig)
 
+    def __post_init__(self) -> None:
+        values = values_of(self)
+        if self.data.train_on_responses_only:  # Soup's default, which people write out for any task.
+            values["data.train_on_responses_only"] = None
+        for each in parameters(Config):
+            if values[each.name] != each.default and self.task not in _ONLY_FOR.get(each.name, TASKS):
+                raise InputError(f"{each.name} has no effect on task: {self.task}; remove it.")
+        if self.data.trains_everything and not TASKS[self.task].predicts_tokens:
+            raise InputError(
+                f"{self.task} scores the replies only, so data.train_on_responses_only cannot be false."
+            )
+        if self.task == "embedding" and self.training.quantization in ("4bit", "8bit"):
+            raise InputError("training.quantization is not supported for task: embedding; remove it.")
+        if self.training.batch_size == 1 and self.least_batch > 1:
+            what = "kto" if self.task == "kto" else "embedding_loss: contrastive"
+            raise InputError(
+                f"{what} compares the rows of a batch, so training.batch_size must be 2 or more."
+            )
+
+    @property
+    def least_batch(self) -> int:
+        is_contrastive = self.task == "embedding" and self.training.embedding_loss == "contrastive"
+        return 2 if is_contrastive or self.task == "kto" else 1
+
     @property
     def mask_settings(self) -> MaskSettings:
-        return MaskSettings(model=self.base, **_shared(self.data, MaskOptions))
+        return MaskSettings(model=self.base, **_shared(self.data, MaskOptions) | TASKS[self.task].masking)
 
 
 def _shared(options: object, base: type) -> dict[str, Any]:
     return {each.name: getattr(options, each.name) for each in fields(base)}
-
-
-def read_values(path: Path) -> dict[str, Any]:
-    """A YAML file's settings, under dotted names."""
-    return flatten(read_yaml(path))
-
-
-def flatten(document: Mapping[str, Any]) -> dict[str, Any]:
-    known = [parameter.name for parameter in parameters(Config)]
-
-    def walk(mapping: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-        for key, value in mapping.items():
-            name = _MOVED.get(f"{prefix}{key}", f"{prefix}{key}")
-            if name in known:
-                yield name, value
-            elif any(each.startswith(name + ".") for each in known):
-                if not isinstance(value, Mapping | None):
-                    raise InputError(f"{name} must hold keys of its own, not {value!r}.")
-                yield from walk(value or {}, name + ".")
-            elif name not in _FIXED:
-                raise InputError(f"soup.yaml has no key {name}{suggestion(name, [*known, *_FIXED])}")
-            elif value not in (None, _FIXED[name]):
-                raise InputError(f"{name}: {value} is not supported; remove it.")
-
-    return dict(walk(document, ""))
-
-
-def load_config(source: Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Config:
-    return build(
-        Config, (read_values(source) if isinstance(source, Path) else flatten(source)) | dict(overrides or {})
-    )
-
-
-def to_yaml(config: Config, *, defaults: bool) -> str:
-    document: dict[str, Any] = {}
-    values = values_of(config)
-    for parameter in parameters(Config):
-        value = values[parameter.name]
-        if defaults or value != parameter.default:
-            *sections, key = parameter.name.split(".")
-            section = document
-            for name in sections:
-                section = section.setdefault(name, {})
-            section[key] = str(value) if isinstance(value, Path) else value
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True)

@@ -4,16 +4,21 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
+import psutil
 
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.files import data_folder, staged
+from soup_tui.engine.training.plan import Plan, Workload, memory_advice
+from soup_tui.engine.training.soup_yaml import load_config
 
 VERSION = 1
 _LOG_TAIL_BYTES = 1 << 15
@@ -32,7 +37,10 @@ class Phase(StrEnum):
 
 
 class RunState(msgspec.Struct, kw_only=True):
-    """run.json. `notes` say what was trained on and left out; `message` is the stage or the ending."""
+    """run.json. `notes` say what was trained on and left out; `message` is the stage or the ending.
+
+    `saved` names the files of the finished model.
+    """
 
     version: int = VERSION
     name: str
@@ -46,16 +54,25 @@ class RunState(msgspec.Struct, kw_only=True):
     notes: list[str] = []
     findings: list[dict[str, object]] = []
     libraries: dict[str, str] = {}
+    workload: Workload = msgspec.field(default_factory=Workload)
+    plan: Plan | None = None
+    saved: list[str] = []
 
 
 class Metric(msgspec.Struct, omit_defaults=True):
-    """A line of metrics.jsonl."""
+    """A line of metrics.jsonl.
+
+    `tokens` took `seconds` since the line before, and `memory` is the peak so far.
+    """
 
     step: int
     time: float
     loss: float | None = None
     eval_loss: float | None = None
     lr: float | None = None
+    tokens: int = 0
+    seconds: float = 0.0
+    memory: int = 0
 
 
 class Run:
@@ -74,19 +91,37 @@ class Run:
         """A run whose process is gone without a last word shows as failed."""
         # Asked first: a process that ends normally writes its state before it lets go of the lock.
         alive = self.is_alive()
+        state = self.stored_state()
+        if state.phase.is_live and not alive:
+            state.phase, state.exit_code, state.message = Phase.FAILED, 1, self._cause_of_death(state)
+        return state
+
+    def stored_state(self) -> RunState:
         try:
             stored = json.loads(self.state_file.read_bytes())
             if stored["version"] > VERSION:
                 raise InputError(f"The run in {self.folder} is from a newer soup-tui; upgrade to open it.")
-            state = msgspec.convert(stored, RunState)
+            return msgspec.convert(stored, RunState)
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.folder} is not a run's folder.") from None
-        if state.phase.is_live and not alive:
-            state.phase, state.exit_code = Phase.FAILED, 1
-            state.message = (
-                "The training process died: it was killed, ran out of memory, or its machine restarted."
+
+    def _cause_of_death(self, state: RunState) -> str:
+        if psutil.boot_time() > self.state_file.stat().st_mtime:
+            return "The training process died when its machine restarted."
+        if crash := re.search(r"Fatal Python error: (.*)", self.log_tail()):
+            return f"The training process died in a crash: {crash[1]}. Its log has more."
+        cause = "The training process died: someone killed it, or the system did for lack of memory."
+        with suppress(InputError):
+            cause += (
+                f" If that, {memory_advice(load_config(self.config_file), state.plan)}." if state.plan else ""
             )
-        return state
+        return cause
+
+    def last_checkpoint(self) -> Path | None:
+        """The trainer's state is written last, so a checkpoint that has all of that is whole."""
+        states = self.checkpoints_folder.glob("checkpoint-*/trainer_state.json")
+        whole = [path.parent for path in states if path.read_bytes().rstrip().endswith(b"\n}")]
+        return max(whole, key=lambda path: int(path.name.rpartition("-")[2]), default=None)
 
     def save(self, state: RunState) -> None:
         with staged(self.state_file) as file:
@@ -148,6 +183,17 @@ class Run:
         *_, last = self.follow()
         return last
 
+    def to_json(self) -> dict[str, Any]:
+        metrics = self.metrics()
+        latest = {
+            name: value
+            for each in metrics
+            for name in ("step", "loss", "eval_loss")
+            if (value := getattr(each, name)) is not None
+        }
+        pace = {"folder": str(self.folder), "tokens_per_second": tokens_per_second(metrics)}
+        return dict(msgspec.to_builtins(self.state())) | latest | pace
+
     def register(self) -> None:
         with staged(_registry() / hashlib.sha256(bytes(self.folder)).hexdigest()[:16]) as file:
             file.write(bytes(self.folder))
@@ -168,9 +214,13 @@ def list_runs() -> list[Run]:
 
 
 def find_run(name: str) -> Run:
-    """A run by its folder, or the newest with this name."""
-    if (run := Run(name)).state_file.exists():
-        return run
+    """A run by its folder or one of its checkpoints, or the newest with this name."""
+    for run in (
+        Run(name),
+        *([Run(Path(name).resolve().parents[1])] if re.search(r"checkpoint-\d+/?$", name) else []),
+    ):
+        if run.state_file.exists():
+            return run
     for run in list_runs():
         if run.state().name == name:
             return run
@@ -183,3 +233,8 @@ def seconds_left(state: RunState, metrics: list[Metric]) -> float | None:
         return None
     pace = (recent[-1].time - recent[0].time) / (recent[-1].step - recent[0].step)
     return pace * (state.steps - recent[-1].step)
+
+
+def tokens_per_second(metrics: list[Metric]) -> float | None:
+    recent = [metric for metric in metrics if metric.seconds][-20:]
+    return sum(each.tokens for each in recent) / sum(each.seconds for each in recent) if recent else None

@@ -33,7 +33,7 @@ def locate(names: Sequence[str], options: OpenOptions) -> list[Origin]:
 
 def _locate(name: str, options: OpenOptions) -> Sequence[Origin]:
     path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on an unknown user
-    if not path.exists() and _is_hub_name(name):
+    if is_hub_name(name):
         from soup_tui.engine.data.sources.hub import locate_on_hub
 
         return locate_on_hub(name, options)
@@ -57,7 +57,7 @@ def _locate(name: str, options: OpenOptions) -> Sequence[Origin]:
     return [LocalFile.at(Path(match)) for match in _of_split(matches, name, options)]
 
 
-def _is_hub_name(name: str) -> bool:
+def is_hub_name(name: str) -> bool:
     return (
         bool(_HUB_NAME.fullmatch(name)) and not containers.for_name(name) and not Path(name).parent.exists()
     )

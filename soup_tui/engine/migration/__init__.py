@@ -1,0 +1,1 @@
+"""Other trainers' configs as soup.yaml. Whatever is not carried over is named."""

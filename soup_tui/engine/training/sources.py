@@ -1,0 +1,111 @@
+"""Each dataset of a run as a table that is mapped from disk: token ids, or an embedding task's texts."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.sources.locate import is_hub_name
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.files import cache_folder
+from soup_tui.engine.findings import Tally
+from soup_tui.engine.masking.cache import DEFAULT_ROOT, TokenCache, build_cache, data_key, settings_key
+from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.prompt_strategy import rewritten
+from soup_tui.engine.training.tasks import TASKS, tasks_for
+from soup_tui.engine.training.text_pairs import write_text_pairs
+from soup_tui.engine.work.progress import Progress
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`is_whole` is false where a stream was left unfinished."""
+
+    name: str
+    table: Any
+    tally: Tally
+    fingerprint: str
+    notes: list[str]
+    is_whole: bool
+
+
+def open_training(config: Config) -> list[Dataset]:
+    """One dataset, or one for each that is to be interleaved."""
+    names = config.data.train
+    return [
+        Dataset(each, config.data.open_options)
+        for each in ([(name,) for name in names] if config.data.interleave.strategy else [names])
+    ]
+
+
+def open_other(config: Config, name: str) -> Dataset:
+    """What says how to read the training data does not hold for another dataset."""
+    return Dataset([name], replace(config.data.open_options, format="auto", map=(), subset=None, split=None))
+
+
+def open_validation(config: Config) -> list[Dataset]:
+    """Those that are named or else, if every dataset is on the Hub and has one, their validation splits."""
+    data = config.data
+    if not data.validation and data.val_split and not data.split and all(map(is_hub_name, data.train)):
+        with suppress(InputError):
+            return [Dataset([name], replace(data.open_options, split="validation")) for name in data.train]
+    return [open_other(config, name) for name in data.validation]
+
+
+def check_kind(data: Dataset, task: str) -> None:
+    if (kind := data.require_format().kind) not in TASKS[task].kinds:
+        advice = (
+            f"need task: {' or '.join(tasks_for(kind))}, not {task}"
+            if tasks_for(kind)
+            else "no task trains on"
+        )
+        raise InputError(f"{data.name} holds {kind} rows, which {advice}.")
+
+
+def as_trained(
+    data: Dataset, config: Config, scratch: Path, progress: Progress, rows: int | None = None
+) -> tuple[Dataset, Tally]:
+    """The dataset after any prompt strategy, and the rows that this left out."""
+    if not config.data.prompt_strategy:
+        return data, Tally()
+    return rewritten(data, config.data.prompt_strategy, scratch, progress, rows)
+
+
+def tokens_for(data: Dataset, config: Config, progress: Progress, rows: int | None = None) -> TokenCache:
+    """The cache that the config names, if it matches, or else one that is found or built."""
+    if config.data.tokenized_path is None:
+        roots = [cache_folder() / "tokens", DEFAULT_ROOT]
+        return build_cache(data, config.mask_settings, roots, progress, rows=rows)[0]
+    caches = TokenCache.within(config.data.tokenized_path)
+    key = settings_key(config.mask_settings, templated=caches[0].key["template"] is not None)
+    if not all(
+        part.origin.home and part.origin.home.parent == caches[0].folder.resolve()
+        for part in data.source.parts
+    ):
+        key |= data_key(data, progress)[0]
+    cache = next((each for each in caches if key.items() <= each.key.items()), caches[0])
+    cache.check(key)
+    return cache
+
+
+def load(data: Dataset, config: Config, scratch: Path, progress: Progress, rows: int | None = None) -> Loaded:
+    """With `rows`, it stops soon after that many."""
+    shaped, tally = as_trained(data, config, scratch, progress, rows)
+    check_kind(shaped, config.task)
+    if config.task == "embedding":
+        key: object = data_key(shaped, progress, rows)[0]
+        table, masked = write_text_pairs(shaped, scratch, progress, rows)
+    else:
+        cache = tokens_for(shaped, config, progress, rows)
+        key, table, masked = cache.key, cache.table(), cache.tally
+    tally.merge(masked)
+    is_whole = rows is None or (data.source.complete and len(data) <= tally.rows)
+    return Loaded(data.name, table, tally, fingerprint([json.dumps(key)]), data.notes(), is_whole)
+
+
+def fingerprint(parts: Sequence[str]) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()

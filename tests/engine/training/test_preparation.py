@@ -1,0 +1,222 @@
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from soup_tui import engine
+from soup_tui.engine.training.mixture import held_out
+from soup_tui.engine.training.plan import Machine, Shape, Workload, make_plan
+from soup_tui.engine.training.preparation import prepare
+from soup_tui.engine.training.sequences import best_fit
+from soup_tui.engine.training.soup_yaml import load_config
+from tests.support import alpaca, chat, sums, write
+from tests.training import config
+
+
+@pytest.fixture
+def prepared(tiny_tokenizer):
+    """The result, and the text of each row to train and to validate."""
+    tokenizer = engine.Masker(tiny_tokenizer).tokenizer
+
+    def run(task="sft", training=None, **data):
+        result = prepare(
+            load_config(config(tiny_tokenizer, task, data, **training or {})),
+            Path("tokens"),
+            engine.Progress(),
+        )
+        tables = [
+            pa.ipc.open_stream(path).read_all().to_pylist() if path.exists() else []
+            for path in map(Path, ("tokens/train.arrow", "tokens/validation.arrow"))
+        ]
+        return result, *(
+            [
+                tokenizer.decode(row["input_ids"]).split("\n")[1].partition("<")[0]
+                if "input_ids" in row
+                else row
+                for row in rows
+            ]
+            for rows in tables
+        )
+
+    return run
+
+
+def named(letter, rows, make=chat):
+    return write([make(f"{letter}{n}", "Yes.") for n in range(rows)], f"{letter}.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("interleave", "counts"),
+    [
+        ("concat", (90, 9)),
+        ("under", (9, 9)),
+        ("over", (90, 90)),
+        ({"strategy": "probs", "probs": [1, 2]}, (33, 66)),
+    ],
+)
+def test_interleaving_mixes_formats_and_holds_rows_out_before_it_repeats_any(prepared, interleave, counts):
+    _, trained, validated = prepared(train=[named("a", 100), named("b", 10, alpaca)], interleave=interleave)
+    assert tuple(Counter(text[0] for text in trained)[letter] for letter in "ab") == counts
+    assert validated == [*(f"a{n}" for n in range(90, 100)), "b9"]
+    assert not set(trained) & set(validated)
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 12), min_size=1, max_size=30), min_size=1, max_size=3), st.floats(0, 0.5)
+)
+def test_no_content_is_on_both_sides(sources, share):
+    contents = np.concatenate(sources)
+    is_held = held_out(list(map(np.array, sources)), share)
+    assert not set(contents[is_held]) & set(contents[~is_held])
+
+
+def test_a_tail_of_copies_still_leaves_rows_to_validate(prepared):
+    write([*(chat(f"a{n}", "Yes.") for n in range(10)), *[chat("A0 ", "yes.")] * 10])
+    assert prepared()[2] == ["a8", "a9"]
+
+
+def test_named_validation_rows_are_never_trained_or_replayed(prepared):
+    write([chat(text, "Yes.") for text in ("a0", "r0")], "held.jsonl")
+    result, trained, validated = prepared(
+        train=named("a", 9), validation="held.jsonl", replay=str(named("r", 3)), replay_ratio=0.2
+    )
+    assert (sorted(trained), validated) == ([*(f"a{n}" for n in range(1, 9)), "r1", "r2"], ["a0", "r0"])
+    assert "Left out, 2 rows" in " ".join(result.notes)
+
+
+def test_a_stream_is_read_only_as_far_as_the_run_needs_and_shuffled_within_its_buffer(prepared):
+    result, trained, _ = prepared(train=named("a", 9000), streaming=True, buffer_size=16, val_split=0)
+    order = np.array([int(text[1:]) for text in trained])
+    assert (result.rows, sorted(order)) == (2048, list(range(2048)))
+    assert 0 < (order - np.arange(2048)).max() < 300
+
+
+def test_shards_are_read_in_turn(prepared):
+    assert prepared(train=named("a", 6), shards=2, val_split=0)[1] == ["a0", "a3", "a1", "a4", "a2", "a5"]
+
+
+def test_a_prompt_strategy_rewrites_and_drops_rows_which_keep_their_numbers(prepared):
+    Path("own_strategy.py").write_text(
+        "def shout(row):\n    return {'instruction': row['q'].upper(), 'output': "
+        "row['a']} if row['q'] != 'no' else None\n"
+    )
+    write([{"q": "hi", "a": "x"}, {"q": "no", "a": "x"}, {"q": "empty", "a": ""}, {"q": "ho", "a": "x"}])
+    result, trained, _ = prepared(prompt_strategy="own_strategy:shout")
+    assert (trained, {each.check: each.rows for each in result.findings}) == (
+        ["HI", "HO"],
+        {"prompt_strategy": [2], "empty_reply": [3]},
+    )
+    write([{"q": 1}])
+    with pytest.raises(engine.InputError, match="failed on row 1"):
+        prepared(prompt_strategy="own_strategy:shout")
+
+
+@pytest.mark.parametrize(
+    ("rows", "data", "check"),
+    [
+        ([chat("Q", "long " * 90)] * 4, {"max_length": 64}, "truncation_risk"),
+        (
+            sums(4),
+            {"chat_template": "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"},
+            "eos_in_labels",
+        ),
+        ([*sums(2), *[chat("Q", "")] * 3], {}, "rows_left_out"),
+    ],
+)
+def test_what_would_spoil_a_run_stops_it_unless_it_is_allowed(prepared, rows, data, check):
+    write(rows)
+    assert f"data.allow: [{check}]" in prepared(**data)[0].refusal
+    assert prepared(**data, allow=[check])[1]
+
+
+def test_no_usable_row_stops_a_run_before_its_model_loads(cli, tiny_tokenizer):
+    write([chat("Q", "")] * 2)
+    write([config(tiny_tokenizer)], "soup.yaml")
+    outcome = cli("train")
+    assert (outcome.code, "No row of data.jsonl can be trained on" in outcome.err) == (2, True)
+
+
+def test_a_dry_run_counts_and_estimates_and_writes_nothing(cli, tiny_model):
+    write(sums(20))
+    write([config(tiny_model, max_steps=None, epochs=2)], "soup.yaml")
+    report, sides = (
+        cli("train", "--dry-run", "--json").json,
+        list(map(engine.Masker(tiny_model).encode, sums(18))),
+    )
+    assert [report[key] for key in ("rows", "to_train", "steps")] == [20, 18, 10]
+    assert (report["tokens"], report["trained_tokens"]) == (
+        sum(each.length for each in sides),
+        sum(each.trained for each in sides),
+    )
+    assert (report["memory_gb"] > 0, Path("output").exists()) == (True, False)
+
+
+@given(st.lists(st.integers(1, 50), max_size=60))
+def test_packs_hold_each_row_once_and_never_overflow(sizes):
+    packs = best_fit(sizes, 50)
+    assert sorted(place for pack in packs for place in pack) == list(range(len(sizes)))
+    assert all(sum(sizes[place] for place in pack) <= 50 for pack in packs)
+
+
+def test_embedding_rows_choose_their_loss(prepared):
+    write([{"anchor": f"a{n}", "positive": ["p", "q"]} for n in range(4)])
+    result, trained, _ = prepared("embedding", {"embedding_loss": "triplet"})
+    assert (result.workload.embedding_loss, len(trained)) == ("contrastive", 8)
+    with pytest.raises(engine.InputError, match="2 or more"):
+        make_plan(
+            load_config(config("m", "embedding", embedding_loss="triplet", batch_size=1)),
+            Machine(),
+            Shape(),
+            result.workload,
+            1,
+        )
+    write([{"sentence1": "a", "sentence2": "b", "score": score} for score in (0.1, 0.9)])
+    with pytest.raises(engine.InputError, match="embedding_loss: cosine"):
+        prepared("embedding")
+
+
+def test_defaults_give_way_to_a_smaller_gpu_one_at_a_time():
+    llama_8b = Shape(8_030_000_000, 6_980_000_000, 2_620_000, 2_620_000, 32, 128_256)
+    load = Workload(sequences=50_000, tokens=20_000_000, trained_tokens=10_000_000, longest=2048)
+    settings = load_config({"base": "m", "data": {"train": "t"}})
+
+    def plan(machine):
+        found = make_plan(settings, machine, llama_8b, load, 1)
+        return found.precision, found.quantization, found.gradient_checkpointing, found.batch_size
+
+    assert plan(Machine("cuda", 1, 80e9, True)) == ("bf16", "none", False, 8)
+    assert plan(Machine("cuda", 1, 40e9, True))[1:3] == ("none", True)
+    assert plan(Machine("cuda", 1, 15e9))[:3] == ("fp16", "4bit", True)
+    assert plan(Machine()) == ("fp32", "none", False, 1)
+    assert make_plan(settings, Machine(), llama_8b, replace(load, sequences=9), 2).steps == 6
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"training": {"epohcs": 1}}, "no key training.epohcs; did you mean training.epochs?"),
+        ({"lr": 1}, "did you mean training.lr?"),
+        ({"training": {"lr": "fast"}}, "training.lr must be a number"),
+        ({"backend": "unsloth"}, "backend: unsloth is not supported"),
+        ({"modality": "vision"}, "modality: vision is not supported"),
+        ({"task": "grpo"}, "not 'grpo'"),
+        ({"task": "dpo"}, "need task: sft"),
+        ({"training": {"kto_beta": 0.5}}, "training.kto_beta has no effect on task: sft"),
+        ({"task": "embedding", "training": {"batch_size": 1}}, "2 or more"),
+        ({"training": {"quantization": "4bit", "lora": {"r": 0}}}, "cannot be trained"),
+        (
+            {"data": {"train": ["a", "b"], "interleave": {"strategy": "probs", "probs": [1]}}},
+            "each of the 2 datasets",
+        ),
+        ({"data": {"train": "a", "buffer_size": 9}}, "needs data.streaming"),
+    ],
+)
+def test_a_config_that_cannot_be_honoured_is_refused_by_name(change, message):
+    write(sums(2))
+    with pytest.raises(engine.InputError, match=message):
+        engine.train(config("any") | change)

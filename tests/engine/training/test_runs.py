@@ -1,0 +1,136 @@
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from soup_tui import engine
+from soup_tui.engine.training.process import recording
+from soup_tui.engine.training.soup_yaml import load_config
+from tests.support import CASES, sums, write
+from tests.training import config, losses, ready, trained
+
+
+def wait_for_step(run, step):
+    while not run.metrics() or run.metrics()[-1].step < step:
+        assert run.is_alive(), run.log_tail()
+        time.sleep(0.02)
+
+
+def same_weights(*runs):
+    import torch
+    from safetensors.torch import load_file
+
+    first, second = (load_file(run.folder / "adapter_model.safetensors") for run in runs)
+    return all(torch.allclose(first[name], second[name], atol=1e-4) for name in first)
+
+
+def test_a_run_counts_what_it_leaves_out_and_ends_in_an_adapter_that_peft_loads(cli, tiny_model):
+    from peft import AutoPeftModelForCausalLM
+
+    engine.open(write([*sums(24), "{broken"])).drop([1, 2, 3, 4])
+    run = trained(config(tiny_model))
+    notes = run.state().notes
+    assert "4 dropped" in notes[0]
+    assert notes[1].startswith("18 rows to train and 2 to validate")
+    assert notes[2].startswith("Left out, 1 row: the record is not valid JSON")
+    model = AutoPeftModelForCausalLM.from_pretrained(run.folder)
+    assert any(weight.abs().sum() > 0 for name, weight in model.named_parameters() if "lora_B" in name)
+    assert all(
+        text in cli("runs", "show", "output").out for text in ("tokens/s", "trl 1.", run.state().fingerprint)
+    )
+    assert cli("runs", "--json").json["runs"][0]["step"] == 12
+
+
+def test_a_run_that_is_stopped_and_then_killed_ends_with_the_weights_of_an_unbroken_one(cli, tiny_model):
+    write(sums(24))
+    settings = config(
+        tiny_model, max_steps=150, save_steps=7, batch_size=2, gradient_accumulation_steps=2, lr=0.002
+    )
+    run = engine.train(settings)
+    wait_for_step(run, 2)
+    assert "with a checkpoint" in cli("runs", "stop", "output").out
+    stopped_at = run.metrics()[-1].step
+    assert cli("runs", "resume", "output", "--detach").code == 0
+    wait_for_step(run, stopped_at + 10)
+    [process] = [each for each in psutil.Process().children() if str(run.folder) in " ".join(each.cmdline())]
+    process.kill()
+    assert (run.wait().phase, "lower training.batch_size from 2" in run.state().message) == ("failed", True)
+    assert cli("train", "--resume", "output").code == 0
+    assert [each.step for each in run.metrics() if each.loss] == list(range(1, 151))
+    assert same_weights(run, trained(settings | {"output": "unbroken"}))
+
+
+def test_two_processes_train_as_one_with_twice_the_batch(tiny_model):
+    write(sums(16))
+    settings = {
+        "max_steps": 6,
+        "lr": 0.002,
+        "lora": {"r": 4, "dropout": 0},
+        "data": {"val_split": 0.25, "shards": 1},
+    }
+    alone = trained(config(tiny_model, **settings) | {"output": "alone"})
+    ours = engine.train(config(tiny_model, batch_size=2, processes=2, **settings) | {"output": "ours"})
+    assert ours.wait().phase == "finished", ours.log_tail()
+    write([config(tiny_model, batch_size=2, **settings)], "soup.yaml")
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
+    done = subprocess.run(
+        [*torchrun, "--nproc-per-node=2", "-m", "soup_tui", "train"],
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert done.returncode == 0, done.stderr
+    for run in (ours, engine.Run("output")):
+        assert (run.state().plan.processes, losses(run)) == (2, pytest.approx(losses(alone), abs=1e-3))
+        assert same_weights(run, alone)
+
+
+def test_out_of_memory_says_what_to_change(tiny_model, monkeypatch):
+    import torch
+
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    write(sums(8))
+    run, *_, lock = ready(config(tiny_model))
+    with lock:
+        recording(run, lambda *_: torch.empty(1 << 58, dtype=torch.uint8))
+    assert run.state().message.startswith(
+        "Out of memory: lower training.batch_size from 4, or set training.gradient_checkpointing"
+    )
+
+
+def test_other_files_in_the_output_are_never_touched(tiny_model):
+    write(sums(8))
+    write(["mine"], "output/notes.txt")
+    with pytest.raises(engine.InputError, match="not empty"):
+        engine.train(config("any"))
+    Path("output/notes.txt").unlink()
+    run = trained(config(tiny_model, max_steps=1))
+    write(["mine"], "output/notes.txt")
+    assert engine.train(config(tiny_model, max_steps=1, lora={"r": 0}), force=True).wait().phase == "finished"
+    assert [(run.folder / name).exists() for name in ("notes.txt", "adapter_config.json", "config.json")] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_a_version_1_run_opens_whole():
+    run = engine.Run(shutil.copytree(CASES.with_name("stored") / "run-1", "run"))
+    assert (run.state().phase, run.state().steps, len(losses(run)), run.state().plan.device) == (
+        "finished",
+        12,
+        12,
+        "cpu",
+    )
+    assert load_config(run.config_file).training.max_steps == 12
