@@ -57,7 +57,7 @@ def stock(model):
 
 
 def main():
-    given = arguments(__doc__, steps=12, model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    given = arguments(__doc__, steps=6, model="HuggingFaceTB/SmolLM2-135M-Instruct")
     lines = (
         (given.shared / "data/formats/openai/gsm8k_chat_train.jsonl").read_text().splitlines(keepends=True)
     )

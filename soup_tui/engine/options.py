@@ -67,7 +67,7 @@ class Parameter:
         if value is None or value == "":
             if self.required:
                 raise InputError(f"{self.name} is required.")
-            return None if NoneType in self.types else self.default
+            return None if value is None and NoneType in self.types else self.default
         if not self.many:
             return self._parse_one(value)
         items = (

@@ -43,7 +43,7 @@ class BenchScreen(Screen[None]):
             border-subtitle-color: $foreground 60%;
             border-subtitle-align: left;
         }
-        .pane:focus, .pane:focus-within { border: round $primary 80%; }
+        .pane:focus, .pane.-entered { border: round $primary 80%; }
         TextView.pane { padding-left: 1; }
         .split { layout: horizontal; height: 1fr; }
         &.-narrow .split { layout: vertical; }

@@ -3,10 +3,10 @@ from pathlib import Path
 
 from textual.app import ComposeResult
 
+from soup_tui import engine
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.files import staged
 from soup_tui.engine.training.config import Config
-from soup_tui.engine.training.launch import resume, train
 from soup_tui.engine.training.run import Phase, Run
 from soup_tui.engine.training.soup_yaml import to_yaml
 from soup_tui.engine.training.subject import subject_of
@@ -108,7 +108,7 @@ class TrainScreen(BenchScreen):
             self._poll()
 
         if "launch" not in self.bench.jobs:
-            self.bench.jobs.start("launch", lambda _: train(config), started)
+            self.bench.jobs.start("launch", lambda _: engine.train(config), started)
 
     def action_dry_run(self) -> None:
         self._config()
@@ -133,7 +133,7 @@ class TrainScreen(BenchScreen):
 
     def action_resume(self) -> None:
         if seen := self.runs.current:
-            resume(seen.run)
+            engine.resume(seen.run)
             self._poll()
 
     def action_pin(self) -> None:

@@ -2,17 +2,16 @@
 
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from soup_tui.display.document import GAP, Block, Tone, line
-from soup_tui.display.report import show_finding
 from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.errors import InputError, explain
 from soup_tui.engine.options import build, parameters, values_of
 from soup_tui.engine.training.config import Config
-from soup_tui.engine.training.preflight import DryRun, rehearse
 from soup_tui.engine.training.soup_yaml import to_yaml
 from soup_tui.engine.training.tasks import tasks_for
 from soup_tui.screens.workbench import Workbench
@@ -20,9 +19,19 @@ from soup_tui.widgets.form import Form
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
 
+if TYPE_CHECKING:
+    from soup_tui.engine.training.preflight import DryRun
+
 # The open dataset answers these.
 _OPENING = [each.name for each in parameters(OpenOptions) if each.name not in ("streaming", "author")]
 _FROM_THE_DATASET = ("data.train", "data.author", *(f"data.{name}" for name in _OPENING))
+_FIRST = (
+    *("base", "task", "output", "experiment_name"),
+    *(
+        f"training.{name}"
+        for name in ("epochs", "max_steps", "lr", "batch_size", "packing", "lora.r", "lora.alpha")
+    ),
+)
 _JOB = "dry run"
 
 
@@ -41,6 +50,7 @@ class TrainSettings(Horizontal):
         settings["task"] = settings["task"] if settings.get("task") in fitting else [*fitting, "sft"][0]
         settings["output"] = unused(Path(settings.get("output") or "output"))
         asked = [each for each in parameters(Config) if each.name not in _FROM_THE_DATASET]
+        asked.sort(key=lambda each: _FIRST.index(each.name) if each.name in _FIRST else len(_FIRST))
         self.form = Form(asked, settings, classes="pane")
         self.yaml, self.preflight = TextView(classes="pane"), TextView(id="preflight", classes="pane")
         self._checked: object = None
@@ -87,6 +97,8 @@ class TrainSettings(Horizontal):
             self.preflight.show([line("d checks every row, and estimates steps and memory.", Tone.DIM)])
 
     def check(self) -> None:
+        from soup_tui.engine.training.preflight import rehearse
+
         config = self.config()
         self._checked = config, self._bench.version
         self.preflight.show([line("Checking…", Tone.DIM)])
@@ -98,7 +110,9 @@ class TrainSettings(Horizontal):
             failed=lambda error: self.preflight.show([line(explain(error), Tone.BAD)]),
         )
 
-    def _show(self, result: DryRun) -> None:
+    def _show(self, result: "DryRun") -> None:
+        from soup_tui.display.report import show_finding
+
         share = (
             [line(f"{result.trained_share:.0%} of {result.tokens:,} tokens are trained.")]
             if result.tokens

@@ -123,7 +123,12 @@ class Form(Vertical):
                     self.complain(str(error))
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        # A class, since :focus-within would style every field again at each key.
+        self.add_class("-entered")
         self._explain()
+
+    def on_descendant_blur(self) -> None:
+        self.set_class(self.has_focus_within, "-entered")
 
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()

@@ -81,7 +81,7 @@ def test_a_stopped_build_resumes_and_a_decision_costs_one_shard(config):
     with pytest.raises(CancelledError):
         engine.preprocess(progress=engine.Progress(is_cancelled=is_half_done))
     with pytest.raises(engine.InputError, match="not a whole token cache"):
-        TokenCache.find(Path(".soup-tokenized"))
+        TokenCache.within(Path(".soup-tokenized"))
     assert (engine.preprocess().shards_reused, engine.preprocess().shards_reused) == (2, 3)
     engine.open("data.jsonl").drop(3000)
     assert ((result := engine.preprocess()).shards_reused, result.usable) == (2, 4999)

@@ -17,7 +17,7 @@ async def test_a_run_started_from_the_form_outlives_the_app(use, tiny_model):
     async with use(path) as user:
         await user.press("6")
         await user.until(lambda: "finished" in user.text)
-        assert all(text in user.text for text in ("step 3/3", "tokens/s", "train_loss"))
+        assert all(text in user.text for text in ("step 3/3", "tokens/s", "step 3  train_runtime"))
         assert "1 dropped" in user.screen.runs.standing.text
     assert Path("output/adapter_model.safetensors").exists()
 

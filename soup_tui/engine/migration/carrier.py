@@ -9,7 +9,12 @@ from soup_tui.engine.text import clip
 from soup_tui.engine.training.config import Config
 
 _PARAMETERS = {each.name: each for each in parameters(Config)}
-_OPTIMIZERS = {"adamw_torch_fused": "adamw_torch", "adamw": "adamw_torch", "adamw_8bit": "adamw_bnb_8bit"}
+_OPTIMIZERS = {
+    "adamw_torch_fused": "adamw_torch",
+    "adamw": "adamw_torch",
+    "adamw_8bit": "adamw_bnb_8bit",
+    "adamw_torch_8bit": "adamw_bnb_8bit",
+}
 BETAS = {"dpo": "dpo_beta", "ipo": "ipo_tau", "kto": "kto_beta", "orpo": "orpo_beta", "simpo": "simpo_beta"}
 # The arguments of transformers' Trainer, which all three tools pass on.
 TRAINER_KEYS = {
@@ -62,6 +67,7 @@ class Carrier:
     def __init__(self, given: Mapping[Any, Any]) -> None:
         self._waiting = {str(key): value for key, value in given.items() if value is not None}
         self.values: dict[str, Any] = {}
+        self._origins: dict[str, str] = {}
         self.behind: list[tuple[str, str]] = []
 
     def __contains__(self, key: str) -> bool:
@@ -82,7 +88,7 @@ class Carrier:
 
     def put(self, key: str, value: Any, ours: str) -> None:
         try:
-            self.values[ours] = _PARAMETERS[ours].parse(value)
+            self.values[ours], self._origins[ours] = _PARAMETERS[ours].parse(value), key
         except InputError:
             self.leave(key, value, f"{ours} must be {_PARAMETERS[ours].expected}")
 
@@ -103,6 +109,8 @@ class Carrier:
         self.carry({prefix + optimizer: "training.optimizer"}, lambda name: _OPTIMIZERS.get(str(name), name))
         if (steps := self.take(f"{prefix}max_steps", -1)) != -1:
             self.put(f"{prefix}max_steps", steps, "training.max_steps")
+        if self.values.get("training.warmup_steps") == 0:  # To Trainer that means none was given.
+            del self.values["training.warmup_steps"]
         # Half precision is what the default picks, wherever the machine is good at it.
         for key in ("bf16", "fp16"):
             self.take(prefix + key)
@@ -154,9 +162,13 @@ class Carrier:
                 if not key.startswith("training.lora.") or key.endswith(".r")
             }
         if self.values["task"] not in ("sft", "pretrain") and self.values.pop("training.packing", False):
-            self.leave("packing", True, "only sft and pretrain are packed")
+            self.leave(self._origins["training.packing"], True, "only sft and pretrain are packed")
         if self.values["task"] == "kto" and self.values.get("training.batch_size") == 1:
             del self.values["training.batch_size"]
-            self.leave("batch size", 1, "kto compares the rows of a batch, so it takes 2 or more")
+            self.leave(
+                self._origins["training.batch_size"],
+                1,
+                "kto compares the rows of a batch, so it takes 2 or more",
+            )
         for key, value in self._waiting.items():
             self.leave(key, value)

@@ -36,6 +36,8 @@ Saver = Callable[[Path], None]
 
 def _arguments(config: Config, plan: Plan, folder: Path, *, validates: bool) -> dict[str, Any]:
     training, data = config.training, config.data
+    # Rounded down, as a warm-up's first step learns nothing and a short run has few to spare.
+    warmup = int(training.warmup_ratio * plan.steps)
     return {
         "output_dir": str(folder),
         "num_train_epochs": training.epochs,
@@ -48,9 +50,7 @@ def _arguments(config: Config, plan: Plan, folder: Path, *, validates: bool) -> 
         # The same arithmetic in one kernel.
         "optim": "adamw_torch_fused" if training.optimizer == "adamw_torch" else training.optimizer,
         "lr_scheduler_type": training.scheduler,
-        "warmup_steps": training.warmup_ratio
-        if training.warmup_steps is None
-        else training.warmup_steps,  # Under 1 is a share.
+        "warmup_steps": warmup if training.warmup_steps is None else training.warmup_steps,
         "weight_decay": training.weight_decay,
         "max_grad_norm": training.max_grad_norm,
         "activation_checkpointing": plan.gradient_checkpointing,
@@ -149,15 +149,14 @@ def build_trainer(run: Run, state: RunState, config: Config) -> tuple[Any, Saver
     files = {"train_dataset": run.tokens_folder / TRAIN, "eval_dataset": run.tokens_folder / VALIDATION}
     datasets = {name: Tokenized.from_file(str(path)) for name, path in files.items() if path.exists()}
     loss, plan = state.workload.embedding_loss, state.plan
-    if loss == "contrastive" and (rows := len(datasets.get("eval_dataset", ()))) < 2 * plan.processes:
-        datasets.pop("eval_dataset", None)
     arguments = _arguments(config, plan, run.checkpoints_folder, validates="eval_dataset" in datasets)
     if not loss:
         return _token_trainer(config, plan, arguments, **datasets)
 
     from soup_tui.engine.modelling.embedding_trainer import embedding_trainer, save_embedder
 
-    if loss == "contrastive":
+    if loss == "contrastive":  # Only whole batches count, so a few rows need small ones.
+        rows = len(datasets.get("eval_dataset", ()))
         arguments["per_device_eval_batch_size"] = max(min(plan.batch_size, rows // (4 * plan.processes)), 2)
     trainer = embedding_trainer(config, arguments, loss, **datasets)
     return trainer, partial(save_embedder, trainer.model)
@@ -176,9 +175,8 @@ def _put_in_place(run: Run, state: RunState, save: Saver) -> None:
 def fit(run: Run, state: RunState, config: Config) -> None:
     trainer, save = build_trainer(run, state, config)
     trainer.add_callback(Reporter(run, state, trainer))
+    trainer.remove_callback(PrinterCallback)
     is_first = trainer.is_world_process_zero()
-    if not is_first:
-        trainer.remove_callback(PrinterCallback)
     if trainer.accelerator.num_processes == 1 and run.stop_file.exists():
         raise CancelledError
     trainer.train(resume_from_checkpoint=(last := run.last_checkpoint()) and str(last))

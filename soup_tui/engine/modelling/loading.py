@@ -10,7 +10,7 @@ import peft
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, BitsAndBytesConfig
 
-from soup_tui.engine.errors import InputError, first_line, require_extra
+from soup_tui.engine.errors import InputError, first_line
 from soup_tui.engine.masking.tokenizer import model_location
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.plan import Plan
@@ -24,7 +24,6 @@ def loading_options(config: Config, plan: Plan) -> dict[str, Any]:
     dtype = _DTYPES[plan.precision if config.training.lora.r else "fp32"]
     if plan.quantization == "none":
         return {"dtype": dtype}
-    require_extra("train", f"training.quantization: {plan.quantization}", "bitsandbytes")
     quantization = BitsAndBytesConfig(
         **{f"load_in_{plan.quantization}": True},
         bnb_4bit_quant_type="nf4",

@@ -66,6 +66,12 @@ class Reporter(TrainerCallback):  # type: ignore[misc]
         control.should_log |= control.should_training_stop
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        if state.is_world_process_zero:
+            facts = "  ".join(
+                f"{name} {value:.4g}" for name, value in logs.items() if isinstance(value, int | float)
+            )
+            with self._run.log_file.open("a") as log:
+                print(f"step {state.global_step}  {facts}", file=log)
         if not math.isfinite(logs.get("loss", 0)):
             raise SoupError(
                 f"The loss stopped being a number at step {state.global_step}; lower training.lr."

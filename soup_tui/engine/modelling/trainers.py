@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from soup_tui.engine.masking.encoded import IGNORED
 from soup_tui.engine.modelling import batches
+from soup_tui.engine.modelling.speedups import tune_adapters
 from soup_tui.engine.training.config import Config
 
 os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
@@ -111,7 +112,5 @@ def token_trainer(config: Config, arguments: dict[str, Any], *, joins_rows: bool
     # TRL reads the head's bias, which PEFT's wrapper for trainable tokens hides.
     if (head := trainer.model.get_output_embeddings()) is not None and not hasattr(head, "bias"):
         head.bias = head.original_module.bias
-    for layer in trainer.model.modules() if arguments["bf16"] else ():
-        if hasattr(layer, "cast_input_dtype_enabled"):  # Autocast would only cast it back.
-            layer.cast_input_dtype_enabled = False
+    tune_adapters(trainer.model, autocasts=arguments["bf16"])
     return trainer

@@ -12,7 +12,9 @@ MOST_AUTO_BATCH = 8
 _EMBEDDING_BATCH = 32
 _FEWEST_STEPS = 10
 _USABLE_SHARE = 0.85
-_LIBRARY_BYTES = 700e6
+_LIBRARY_BYTES = 1e9
+# Measured on a CPU, whose allocator keeps much of what is freed.
+_CPU_WASTE = 1.5
 _WEIGHT_BYTES = {"4bit": 0.56, "8bit": 1.05}
 # Bytes kept for the backward pass, for each input and output of a linear layer, per byte of precision.
 _ACTIVATION_FACTOR = 1.6
@@ -102,7 +104,9 @@ def _memory(config: Config, plan: Plan, shape: Shape, load: Workload) -> int:
         if is_tiled or config.task in ("reward_model", "embedding")
         else scored * shape.vocabulary * _LOGIT_BYTES
     )
-    return int(weights + activations + logits + _LIBRARY_BYTES)
+    return int(
+        weights + (activations + logits) * (_CPU_WASTE if plan.device == "cpu" else 1) + _LIBRARY_BYTES
+    )
 
 
 def _batches(config: Config, machine: Machine, load: Workload, processes: int) -> list[int]:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from soup_tui.engine.errors import require_extra
 from soup_tui.engine.findings import Finding, Severity, worst_first
 from soup_tui.engine.result import Result
 from soup_tui.engine.training.config import Config
@@ -43,7 +44,7 @@ def preflight(
 ) -> tuple[Prepared, Plan | None]:
     """Write the run's rows to the folder. There is no plan if the data is refused."""
     show_torch()
-    progress.update("looking at the machine", 0, 1)
+    progress.update("loading the libraries", 0, 1)
     machine, shape = Machine(), Shape()
     if has_torch := find_spec("torch") is not None:
         from soup_tui.engine.modelling.measures import model_shape, this_machine
@@ -55,6 +56,8 @@ def preflight(
     if has_torch:
         shape = model_shape(config)
     plan = make_plan(config, machine, shape, prepared.workload, processes)
+    if has_torch and (plan.quantization != "none" or config.training.optimizer.endswith("bit")):
+        require_extra("qlora", "Training with quantised weights or optimizer", "bitsandbytes")
     if plan.memory > machine.memory:
         message = f"it may need {plan.memory / 1e9:.1f} GB, and {machine.memory / 1e9:.1f} GB are free"
         prepared.findings.append(

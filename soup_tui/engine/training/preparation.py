@@ -64,13 +64,16 @@ def prepare(config: Config, folder: Path, progress: Progress, processes: int = 1
             sum(each.tally.rows for each in sources),
             fingerprint([each.fingerprint for each in sources]),
             findings,
-            refusal(sources, findings, config.data.allow),
+            refusal(findings, config.data.allow),
             [note for each in sources for note in each.notes],
         )
         if not prepared.refusal:
             table = pa.concat_tables(each.table for each in sources)
             trained, validated = _choose(config, training, validation, replay, prepared.notes)
             shape = _shaper(config, table, prepared)
+            if prepared.workload.embedding_loss == "contrastive" and 0 < len(validated) < 2 * processes:
+                prepared.notes.append("Too few rows were held out to contrast, so there is no validation.")
+                trained, validated = trained if validation else np.append(trained, validated), validated[:0]
             _write(table, validated, shape, folder / VALIDATION, progress)
             _write(table, trained, shape, folder / TRAIN, progress, prepared.workload)
             prepared.workload.validation_rows = len(validated)

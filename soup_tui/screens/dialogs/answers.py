@@ -25,7 +25,8 @@ class Answers(Dialog):
         #frame { width: 100%; max-width: 160; height: 92%; }
         Input, Input:focus { background: $primary 20%; background-tint: transparent; }
         TextView { width: 1fr; padding-left: 1; background: $surface; border: round $foreground 25%; }
-        TextView { border-title-color: $foreground; border-subtitle-align: left; }
+        TextView { border-title-color: $foreground; border-subtitle-color: $foreground 60%; }
+        TextView { border-subtitle-align: left; }
         TextView:focus { border: round $primary 80%; }
     }
     """

@@ -138,7 +138,7 @@ def test_no_usable_row_stops_a_run_before_its_model_loads(cli, tiny_tokenizer):
     write([chat("Q", "")] * 2)
     write([config(tiny_tokenizer)], "soup.yaml")
     outcome = cli("train")
-    assert (outcome.code, "No row of data.jsonl can be trained on" in outcome.err) == (2, True)
+    assert (outcome.code, "No row of data.jsonl can be trained on" in outcome.err) == (1, True)
 
 
 def test_a_dry_run_counts_and_estimates_and_writes_nothing(cli, tiny_model):

@@ -220,3 +220,15 @@ def test_smollm2_lowers_its_held_out_loss_and_stops_by_itself(smollm2):
     )
     assert losses(run, "eval_loss")[-1] < losses(run, "eval_loss")[0] / 2
     assert reply(run.folder).startswith("Arr") and reply(run.folder).endswith("<|im_end|>")
+
+
+def test_dropout_on_a_cpu_drops_its_share_and_keeps_the_mean(tiny_model):
+    import torch
+
+    write(sums(4))
+    trainer, _ = real_batches(config(tiny_model, max_steps=1, lora={"r": 4, "dropout": 0.2}))
+    dropout = next(
+        each for name, each in trainer.model.named_modules() if name.endswith("lora_dropout.default")
+    )
+    kept = dropout.train()(torch.ones(100_001))
+    assert ((kept == 0).float().mean().item(), kept.mean().item()) == pytest.approx((0.2, 1), abs=0.01)

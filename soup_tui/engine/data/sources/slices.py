@@ -13,8 +13,7 @@ from soup_tui.engine.errors import SoupError
 _SHOWN_BYTES = 1 << 16
 
 # glibc gives freed memory back at once until it has seen a larger block freed, and until then each
-# slice costs
-# more in page faults than in work. This block is never touched.
+# slice costs more in page faults than in work. This block is never touched.
 bytes(30 << 20)
 
 
