@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> int:
 
 def _run(operation: Operation[Any], arguments: list[str]) -> int:
     parser = Parser(operation.invocation, operation.description)
-    parser.add_options(operation.options)
+    parser.add_options(operation.options, positionals=not operation.takes_data)
     if hasattr(operation.options, "from_yaml"):
         parser.add_argument(
             "-c", "--config", dest="yaml", metavar="FILE", help="Options in YAML, which flags override."
@@ -48,6 +48,9 @@ def _run(operation: Operation[Any], arguments: list[str]) -> int:
         from soup_tui.engine.yaml_file import read_yaml
 
         stored = operation.options.from_yaml(read_yaml(Path(given.yaml)))
+    for last in (each.name for each in operation.parameters if each.positional and operation.takes_data):
+        if last not in given and given.paths[1 - len(given.input[:1]) :]:  # It follows the dataset's paths.
+            setattr(given, last, given.paths.pop())
     listed = stored.pop("input", None) or []
     options, data = options_from(given, operation.options, stored), None
     if operation.takes_data:

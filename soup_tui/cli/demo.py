@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
 def _tour(data: Dataset, model: str | None) -> None:
     note(data.view_note())
     stops: tuple[tuple[str, Any, dict[str, Any]], ...] = (
-        ("Health", engine.validate, {}),
+        ("Health", engine.score, {}),
         ("Masks", engine.doctor, {"model": model or TOUR_MODEL, "show_mask": 1}),
         ("Dedup", engine.dedup, {"show": 2}),
     )

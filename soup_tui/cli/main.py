@@ -17,6 +17,7 @@ COMMANDS = {
     "train": "start a training run from soup.yaml",
     "runs": "list, show, follow, stop or resume training runs",
     "migrate": "turn another trainer's config into a soup.yaml",
+    "expect": "hold a dataset to a suite of expectations, as a gate for CI",
     "demo": "try the workbench on bundled data",
 }
 

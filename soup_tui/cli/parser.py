@@ -20,7 +20,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}; see `{self.prog} --help`.")
 
-    def add_options(self, model: type, group: Any = None) -> None:
+    def add_options(self, model: type, group: Any = None, *, positionals: bool = True) -> None:
         for parameter in parameters(model):
             names = (parameter.short, parameter.flag, *parameter.aliases)
             # An operation's own flag outranks an alias for opening its dataset.
@@ -35,7 +35,7 @@ class Parser(argparse.ArgumentParser):
             else:
                 metavar = "|".join(parameter.choices) or parameter.name.rpartition("_")[2].upper()
                 keywords |= {"metavar": metavar, "required": parameter.required and not parameter.positional}
-            if parameter.positional:
+            if parameter.positional and positionals:
                 self.add_argument(
                     f"{parameter.name} ", nargs="*" if parameter.many else "?", metavar=metavar, help=about
                 )

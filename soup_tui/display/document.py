@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from soup_tui.engine.text import safe
+from soup_tui.engine.text import revealed, safe
 
 # The most characters of one block that are shown.
 _MOST_SHOWN = 2_000_000
@@ -154,7 +154,7 @@ def highlight(spans: Sequence[Span], pattern: Any) -> Styled:
         first, last = bisect_right(edges, offset), bisect_right(edges, offset + len(text))
         cuts = [0, *(edge - offset for edge in edges[first:last]), len(text)]
         lit += [
-            (text[a:b], Tone.HIT if odd % 2 else tone)
+            (revealed(text[a:b]), Tone.HIT) if odd % 2 else (text[a:b], tone)
             for odd, (a, b) in enumerate(pairwise(cuts), first)
             if b > a
         ]

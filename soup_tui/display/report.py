@@ -6,11 +6,12 @@ from soup_tui.display.charts import bar_line
 from soup_tui.display.conversation import gist, show_action, show_row
 from soup_tui.display.diff import show_difference
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line, single_line
+from soup_tui.display.evidence import show_edit
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
 from soup_tui.display.review import show_agreement, show_length_bias
 from soup_tui.display.topics import topic_line, topic_plot
 from soup_tui.engine.clusters.topics import TopicMap
-from soup_tui.engine.data.row import Row
+from soup_tui.engine.data.row import Edited, Row
 from soup_tui.engine.data.scores import Ranking
 from soup_tui.engine.duplicates.comparison import Comparison
 from soup_tui.engine.duplicates.contamination import Overlap
@@ -134,3 +135,6 @@ def _(ranking: Ranking) -> Document:
         for score, row in ranking.rows
     )
     return [line(f"{ranking.column:>7} {'row':>7}", Tone.DIM), *map(Block, lines)]
+
+
+show_exhibit.register(Edited, show_edit)

@@ -2,12 +2,12 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from soup_tui.engine.curation.decision import Change, Proposal, Verb
+from soup_tui.engine.curation.decision import Each, Proposal, Verb
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.text import count
 
@@ -45,6 +45,7 @@ class Finding:
     """A check's result.
 
     `rows` holds row numbers. `fix` changes rows, and `advice` names a setting to change.
+    `marks` gives the offending pieces of one of its rows.
     """
 
     check: str
@@ -53,6 +54,7 @@ class Finding:
     rows: Sequence[int] = field(default=(), repr=False)
     fix: Proposal | None = field(default=None, repr=False)
     advice: str = field(default="", repr=False)
+    marks: Callable[[Any], Sequence[str]] | None = field(default=None, repr=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -130,11 +132,11 @@ class Tally:
                     Severity.MAJOR if major else Severity.MINOR,
                     f"{count(len(rows), 'row')}: {issue.reason}",
                     rows,
-                    _drop(rows, issue.reason) if issue.blocking else None,
+                    dropping(rows, issue.reason) if issue.blocking else None,
                 )
             )
         return worst_first(findings)
 
 
-def _drop(rows: Sequence[int], reason: str) -> Proposal:
-    return Proposal(f"drop {count(len(rows), 'row')}", [Change(row, Verb.DROP, reason) for row in rows])
+def dropping(rows: Sequence[int], reason: str) -> Proposal:
+    return Proposal(f"drop {count(len(rows), 'row')}", Each(rows, Verb.DROP, reason))

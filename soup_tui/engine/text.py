@@ -12,6 +12,11 @@ def safe(text: str) -> str:
     return _UNSAFE.sub(_stand_in, text)
 
 
+def revealed(text: str) -> str:
+    """The same for characters that have no width, which otherwise cannot be pointed at."""
+    return re.sub("[\r\u200b-\u200f\u2060\ufeff]", _stand_in, safe(text))
+
+
 def escape_unsafe(json_text: str) -> str:
     """The same JSON value, with the characters that `safe` would replace written as escapes."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json_text)

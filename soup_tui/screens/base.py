@@ -227,7 +227,10 @@ class BenchScreen(Screen[None]):
         suggested = (
             {"output": f"{stem}.{'curated' if name == 'export' else name}.jsonl"} if needs_output else {}
         )
-        self.ask(operation.command, operation.options, self._mask_values() | suggested | dict(values), accept)
+        # A model that an operation has a default for is not the one to tune.
+        has_own = any(each.name == "model" and isinstance(each.default, str) for each in operation.parameters)
+        masking = {} if has_own or name == "educational" else self._mask_values()
+        self.ask(operation.command, operation.options, masking | suggested | dict(values), accept)
 
     def action_copy_command(self) -> None:
         model = self.bench.settings.get("base")

@@ -48,7 +48,10 @@ class BrowseScreen(RowScreen):
         )
 
     def show_row(self, row: Row | None) -> None:
-        data, pattern = self.bench.data, self.bench.selection.pattern if self.bench.selection else None
+        data, pattern = (
+            self.bench.data,
+            self.bench.selection.pattern_in(row) if self.bench.selection else None,
+        )
         if (wanted := (row, self._raw, pattern)) == self._shown:
             return
         self._shown = wanted

@@ -1,36 +1,72 @@
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from soup_tui.display.conversation import show_row
-from soup_tui.display.document import GAP, Document, Styled, Tone, line
+from soup_tui.display.document import Document, Styled, Tone
+from soup_tui.display.evidence import show_evidence, show_fix
 from soup_tui.display.report import severity_label
-from soup_tui.engine import operations
-from soup_tui.engine.data.example import Kind
+from soup_tui.engine.data.scores import score_versions
 from soup_tui.engine.errors import InputError, explain
-from soup_tui.engine.findings import Finding, Severity, worst_first
-from soup_tui.engine.options import build, values_of
-from soup_tui.engine.result import Result
+from soup_tui.engine.findings import Finding, Severity
+from soup_tui.engine.operations.score import ScoreOptions, score
+from soup_tui.engine.options import values_of
+from soup_tui.engine.quality.checks import needs_this_process
+from soup_tui.engine.quality.health import stages_for
 from soup_tui.screens.base import BenchScreen
+from soup_tui.screens.dialogs.menu import Menu
+from soup_tui.screens.dialogs.reader import Reader
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import key
 from soup_tui.widgets.line_list import LineList
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
 
-_ROWS_SHOWN = 3
+_JOB = "checking"
+_SLOW_CHECKS = {
+    "toxicity, by a classifier": "toxicity",
+    "perplexity and coherence": "filter",
+    "each row's loss under the model": "loss",
+    "questions from test sets": "decontaminate",
+    "topics": "topics",
+}
+
+
+class FixPreview(Reader):
+    BINDINGS = [
+        key(
+            "enter,a",
+            "apply",
+            "apply",
+            "Make these changes, as one undo step",
+            show=True,
+        )
+    ]
+
+    def __init__(self, title: str, document: Document, apply: Callable[[], object]) -> None:
+        super().__init__(title, document)
+        self._apply = apply
+
+    def action_apply(self) -> None:
+        self.answer(self._apply)
 
 
 class HealthScreen(BenchScreen):
-    """What is wrong with the curated view, worst first. With a model, its template is checked too."""
+    """What is wrong with the curated view, worst first. With a model, its template is checked too.
+
+    A fix changes the journal and never the file. The checks run again after each change.
+    """
 
     TAB = "health"
+    DEFAULT_CSS = "HealthScreen.-narrow .split > LineList { height: auto; min-height: 3; max-height: 50%; }"
     BINDINGS = [
         key("enter", "open_rows('browse')", "rows", "Show the finding's rows in Browse", show=True),
         key("r", "open_rows('review')", "review", "Review the finding's rows, one by one", show=True),
-        key("a", "fix", "fix", "Apply the finding's fix, as one undo step", show=True),
+        key("a", "fix", "fix", "Preview the finding's fix, and apply it as one undo step", show=True),
+        key("c", "more_checks", "more checks", "Run a check that needs a model's weights", show=True),
+        key("w", "write_report", "report", "Write this as an HTML report", show=True),
         key("J,space", "read(1)", "read on", "Scroll down the evidence"),
         key("K", "read(-1)", "read back", "Scroll up the evidence"),
     ]
@@ -41,56 +77,77 @@ class HealthScreen(BenchScreen):
         self.evidence = TextView(classes="pane")
         self.findings: list[Finding] = []
         self._checked: object = None
-        self._waiting: set[str] = set()
+        self._shown: Finding | None = None
+        self._waiting: list[str] = []
 
     def body(self) -> ComposeResult:
         yield Container(self.list, self.evidence, classes="split")
 
-    def _checks(self) -> dict[str, dict[str, Any]]:
+    def _values(self) -> dict[str, Any]:
         try:
-            settings = self.bench.mask_settings
+            return values_of(settings) if (settings := self.bench.mask_settings) else {}
         except InputError:
-            settings = None
-        kind = self.bench.data.format.kind if self.bench.data.format else None
-        pairs: dict[str, dict[str, Any]] = {"lint": {}} if kind in (Kind.PREFERENCE, Kind.LABELLED) else {}
-        return {"validate": {}, "dedup": {}} | pairs | ({"doctor": values_of(settings)} if settings else {})
+            return {}
 
-    def _start(self, checks: dict[str, dict[str, Any]]) -> None:
-        self.findings, self._waiting = [], set(checks)
-        for name, values in checks.items():
-            operation, finish = operations.load(name), partial(self._finish, name)
-            arguments = self.bench.data, build(operation.options, values)
-            self.bench.jobs.start_in_child(f"{name} check", operation.run, arguments, finish, failed=finish)
+    def _start(self, options: ScoreOptions) -> None:
+        data, jobs = self.bench.data, self.bench.jobs
+        self.findings, self._waiting = [], stages_for(data, options)
+        callbacks: dict[str, Any] = {
+            "done": lambda result: self._take_in((result.findings, [])),
+            "partial": self._take_in,
+            "failed": lambda error: self._take_in(
+                ([Finding("error", Severity.MAJOR, explain(error)), *self.findings], [])
+            ),
+        }
+        if needs_this_process():
+            jobs.start(_JOB, partial(score.run, data, options), **callbacks)
+        else:
+            jobs.start_in_child(_JOB, score.run, (data, options), **callbacks)
 
-    def _finish(self, name: str, outcome: Result | Exception) -> None:
-        self._waiting.discard(name)
-        found = (
-            outcome.findings
-            if isinstance(outcome, Result)
-            else [Finding(name, Severity.MAJOR, explain(outcome))]
+    def _take_in(self, news: tuple[list[Finding], list[str]]) -> None:
+        """Once the cursor has been moved, it stays with its finding as others arrive."""
+        current = self._finding if self.list.cursor else None
+        self.findings, self._waiting = news
+        places = (
+            place for place, each in enumerate(self.findings) if current and each.message == current.message
         )
-        # The doctor repeats what validation finds, at times with a lower severity.
-        mildest_first = sorted([*self.findings, *found], key=lambda each: each.severity)
-        self.findings = worst_first({(each.check, each.message): each for each in mildest_first}.values())
+        self.list.update(len(self.findings), next(places, 0))
         self.bench.changed()
 
     def sync(self) -> None:
-        if (
-            wanted := (self.bench.version, self._checks())
-        ) != self._checked and "journal" not in self.bench.jobs:
+        values = self._values()
+        wanted = (
+            self.bench.version,
+            values,
+            [each for each in score_versions(self.bench.data) if each[1] == "toxicity"],
+        )
+        if wanted != self._checked and "journal" not in self.bench.jobs:
             self._checked = wanted
-            self._start(wanted[1])
+            self._start(ScoreOptions(**values))
         self.list.when_empty = "Checking…" if self._waiting else "Nothing is wrong."
         self.list.update(len(self.findings))
-        note = f"running {', '.join(sorted(self._waiting))}" if self._waiting else ""
-        caption(self.list, "findings", note or ("" if "doctor" in wanted[1] else "m adds a model's checks"))
-        finding = self._finding
-        caption(
-            self.evidence,
-            finding.check if finding else "",
-            f"a: {finding.fix.label}" if finding and finding.fix else "",
+        verdict = (
+            "findings"
+            if self._waiting or any(each.severity for each in self.findings)
+            else "nothing is wrong"
         )
-        self.evidence.show(self._show(finding) if finding else [])
+        caption(
+            self.list,
+            verdict,
+            f"still to come: {', '.join(self._waiting)}"
+            if self._waiting
+            else ""
+            if values
+            else "m adds a model's checks",
+        )
+        if (finding := self._finding) is not self._shown:
+            self._shown = finding
+            caption(
+                self.evidence,
+                finding.check if finding else "",
+                f"a: {finding.fix.label}" if finding and finding.fix else "",
+            )
+            self.evidence.show(show_evidence(self.bench.data, finding) if finding else [])
 
     @property
     def _finding(self) -> Finding | None:
@@ -103,26 +160,29 @@ class HealthScreen(BenchScreen):
             (finding.message, Tone.PLAIN if finding.severity else Tone.DIM),
         ]
 
-    def _show(self, finding: Finding) -> Document:
-        document = [
-            line(finding.message),
-            *([line(f"To keep them, {finding.advice}.", Tone.DIM)] if finding.advice else []),
-        ]
-        for number in finding.rows[:_ROWS_SHOWN]:
-            row = self.bench.row_at(self.bench.data.source.position(number))
-            document += [GAP, line(f"row {number:,}", Tone.BOLD), *show_row(row)]
-        return document
-
     async def action_open_rows(self, tab: str) -> None:
         if (finding := self._finding) and finding.rows:
-            self.bench.select_rows(finding.check, finding.rows)
+            self.bench.select_rows(finding.check, finding.rows, finding.marks)
             await self.app.run_action(f"show({tab!r})")
 
     def action_fix(self) -> None:
-        if (finding := self._finding) and (fix := finding.fix):
-            self.decide(fix, lambda: self.say(f"done: {fix.label}"))
-        else:
+        if not (finding := self._finding) or not (fix := finding.fix):
             self.say("this finding has no fix")
+            return
+
+        def apply() -> None:
+            self.bench.decide(fix, lambda: self.say(f"done: {fix.label}"))
+            self.remember("score", fix=finding.check, **self._values())
+
+        self.app.push_screen(FixPreview(fix.label, show_fix(self.bench.data, finding, fix), apply))
+
+    def action_more_checks(self) -> None:
+        self.app.push_screen(
+            Menu("checks that take longer", _SLOW_CHECKS, partial(self.call_later, self.action_operate))
+        )
+
+    def action_write_report(self) -> None:
+        self.operate("score", {"output": f"{self.bench.data.name.partition('.')[0]}.html"})
 
     def action_read(self, pages: int) -> None:
         self.evidence.action_page(pages)

@@ -41,13 +41,23 @@ _ROWS_AHEAD = 2000
 
 @dataclass
 class Selection:
-    """Some of the rows, in the order they are shown. `pattern` finds what to highlight."""
+    """Some of the rows, in the order they are shown. `pattern` finds what to highlight, or else `marks`."""
 
     label: str
     positions: "array[int]"
     pattern: Any = None
     query: "Query | None" = None
     is_whole: bool = True
+    marks: Callable[[Row], Sequence[str]] | None = None
+
+    def pattern_in(self, row: Row | None) -> Any:
+        if not self.marks or row is None:
+            return self.pattern
+        import regex
+
+        from soup_tui.engine.quality.evidence import pattern_of
+
+        return regex.compile(pattern_of(self.marks(row)))
 
 
 class Version(NamedTuple):
@@ -179,8 +189,8 @@ class Workbench:
         row, self.selection = self.row, selection
         self.move(row.position if row and selection is None else 0)
 
-    def select_rows(self, label: str, numbers: Sequence[int]) -> None:
-        self.select(Selection(label, array("q", map(self.data.source.position, numbers))))
+    def select_rows(self, label: str, numbers: Sequence[int], marks: Any = None) -> None:
+        self.select(Selection(label, array("q", map(self.data.source.position, numbers)), marks=marks))
 
     @property
     def score(self) -> tuple[str, Any] | None:

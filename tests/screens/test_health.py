@@ -1,5 +1,9 @@
+from pathlib import Path
+
 from soup_tui import engine
-from tests.support import chat, sums, write
+from tests.support import chat, write
+
+SOUND = [chat(f"What is {n} plus {n}?", f"Adding them gives a total of {2 * n}.") for n in range(4)]
 
 
 async def test_findings_come_worst_first(use, chats):
@@ -11,8 +15,24 @@ async def test_findings_come_worst_first(use, chats):
 
 
 async def test_a_finding_opens_its_rows_and_is_fixed_in_one_step(use):
-    async with use(path := write([*sums(2), chat("Q", ""), chat("R", "")])) as user:
+    async with use(path := write([*SOUND, chat("Q", ""), chat("R", "")])) as user:
         await user.press("2", "enter")
-        assert (user.screen.TAB, list(user.bench.positions)) == ("browse", [2, 3])
+        assert (user.screen.TAB, list(user.bench.positions)) == ("browse", [4, 5])
         await user.press("2", "a")
-        assert (len(engine.open(path)), "Nothing is wrong" in user.text) == (2, True)
+        assert len(engine.open(path)) == 6
+        await user.press("enter")
+        assert (len(engine.open(path)), "nothing is wrong" in user.text) == (4, True)
+
+
+async def test_the_offending_span_is_lit_and_its_fix_is_previewed_as_a_diff(use):
+    async with use(path := write([*SOUND, chat("Who?", "You can write to jo@example.org today.")])) as user:
+        await user.press("2", "enter")
+        assert [
+            text for block in user.screen.detail.document for text, tone in block.body if tone == "hit"
+        ] == ["jo@example.org"]
+        await user.press("2", "a")
+        await user.matches_snapshot("health-fix")
+        await user.press("enter")
+        assert engine.open(path)[4] == chat("Who?", "You can write to [EMAIL] today.")
+        await user.press("u", "w", "enter")
+        assert "pii_email" in Path("data.html").read_text()

@@ -1,7 +1,7 @@
 """The vocabulary of curation."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
 from typing import Any, NamedTuple
@@ -69,11 +69,35 @@ class Change(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Each(Sequence[Change]):
+    """The same change to many rows, which takes no more memory than their numbers."""
+
+    rows: Sequence[int]
+    verb: Verb
+    reason: str
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self.rows[index]
+        return (
+            Each(found, self.verb, self.reason)
+            if isinstance(index, slice)
+            else Change(found, self.verb, self.reason)
+        )
+
+
+@dataclass(frozen=True)
 class Proposal:
-    """Changes that are applied together, as one undo step."""
+    """Changes that are applied together, as one undo step.
+
+    With a `repair`, an edit's record is what that makes of the row when it is applied, if anything.
+    """
 
     label: str
     changes: Sequence[Change] = field(repr=False)
+    repair: Callable[[Any], dict[str, Any] | None] | None = field(default=None, repr=False)
 
 
 class Decision(NamedTuple):

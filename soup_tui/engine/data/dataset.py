@@ -256,12 +256,18 @@ class Dataset:
 
     def apply(self, proposal: Proposal, progress: Progress = SILENT, *, quickly: bool = False) -> None:
         """Save the proposal's changes as one undo step."""
+        changes = list(proposal.changes)
+        for place, each in enumerate(changes if proposal.repair else ()):
+            progress.update("repairing", place, len(changes))
+            if each.verb is Verb.EDIT and proposal.repair:
+                changes[place] = each._replace(record=proposal.repair(self.row(each.row)))
         # An edit is stored in the file's own order, as swaps are applied on top of it.
         changes = [
             each._replace(record=self._swapped(each.record))
             if each.record and State.SWAPPED in self.row(each.row).state
             else each
-            for each in proposal.changes
+            for each in changes
+            if each.record is not None or each.verb is not Verb.EDIT
         ]
         self.curation.decide(Proposal(proposal.label, changes), progress, quickly=quickly)
 

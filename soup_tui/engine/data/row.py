@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from soup_tui.engine.curation.decision import State
 from soup_tui.engine.data.example import Example
 from soup_tui.engine.data.reader import Reader
-from soup_tui.engine.data.records import BOM, Record, decode
+from soup_tui.engine.data.records import BOM, Record, decode, encode
 from soup_tui.engine.data.sources.slices import Slice
 from soup_tui.engine.data.usability import issues_of, media_issues
 from soup_tui.engine.findings import Issue, RowError
@@ -70,11 +70,21 @@ class Row:
     def dropped(self) -> bool:
         return State.DROPPED in self.state
 
+    def edited(self, record: Record) -> "Row":
+        return Row(self.position, self.number, encode(record), self.reader, self.state, self._folder)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Row, (self.position, self.number, self.raw, self.reader, self.state, self._folder)
 
     def __repr__(self) -> str:
         return f"<Row {self.number}: {self.issues[0].reason if self.issues else 'usable'}>"
+
+
+class Edited(NamedTuple):
+    """A row, and what it would become."""
+
+    row: Row
+    record: Record
 
 
 def one_line(raw: bytes) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import peft
 import torch
 from torch.nn.functional import cross_entropy
@@ -11,7 +12,7 @@ from transformers import GenerationConfig, TextStreamer
 
 from soup_tui.engine.errors import InputError, first_line
 from soup_tui.engine.masking.encoded import IGNORED
-from soup_tui.engine.masking.settings import masker_for
+from soup_tui.engine.masking.settings import MaskSettings, masker_for
 from soup_tui.engine.modelling import batches
 from soup_tui.engine.modelling.loading import load_model
 from soup_tui.engine.modelling.row_attention import keep_rows_apart
@@ -105,3 +106,30 @@ def answer(subject: Subject, prompt: str, progress: Progress) -> tuple[str, bool
         ids, attention_mask=torch.ones_like(ids), generation_config=settings, streamer=streamer
     )
     return streamer.text, written.shape[1] - ids.shape[1] < _LONGEST_ANSWER
+
+
+def perplexities(name: str, texts: list[str]) -> list[float]:
+    """Of plain texts, with no template, read in windows that the model can hold."""
+    subject = Subject(name, MaskSettings(model=name))
+    tokenizer, (model, _) = masker_for(subject.settings).tokenizer, _model(subject, "auto")
+    size = min(getattr(model.config, "max_position_embeddings", _TOKENS_AT_ONCE), _TOKENS_AT_ONCE)
+    opening = [each for each in (tokenizer.bos_token_id, tokenizer.eos_token_id) if each is not None][:1]
+    whole = [
+        opening + ids
+        for ids in tokenizer(
+            [text.encode(errors="replace").decode() for text in texts],
+            add_special_tokens=False,
+            verbose=False,
+        )["input_ids"]
+    ]
+    windows = [
+        (owner, ids[start : start + size])
+        for owner, ids in enumerate(whole)
+        for start in range(0, len(ids) - 1, size - 1)
+    ]
+    totals = np.zeros(len(texts))
+    for (owner, _), losses in zip(
+        windows, token_losses(subject, ({"input_ids": ids, "labels": ids} for _, ids in windows)), strict=True
+    ):
+        totals[owner] += np.nansum(losses)
+    return list(np.exp(totals / [max(len(ids) - 1, 1) for ids in whole]).tolist())

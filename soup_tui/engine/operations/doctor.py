@@ -135,7 +135,7 @@ def _report(data: Dataset, options: DoctorOptions, progress: Progress) -> Doctor
         total.totals.update(piece.totals)
         total.limits[:] += piece.limits
         progress.partial(piece.flagged)
-    findings = with_fixes(data, mask_findings(total.tally))
+    findings = with_fixes(mask_findings(total.tally))
     failed = {finding.check for finding in findings}
     findings += [
         Finding(check, Severity.OK, text) for check, text in _ALL_CLEAR.items() if check not in failed

@@ -45,7 +45,7 @@ def validate(data: Dataset, options: ValidateOptions, progress: Progress) -> Val
     too_few = total.usable > 0 and total.usable / total.rows < options.min_valid_fraction
     shortfall = f", below the minimum share of {options.min_valid_fraction:g}" if too_few else ""
     shortfall += "; they are prompts, with no replies to train on" if found.kind is Kind.PROMPT else ""
-    findings = with_fixes(data, total.findings())
+    findings = with_fixes(total.findings())
     return ValidateResult(
         rows=total.rows,
         summary=f"Usable: {total.usable:,} of {count(total.rows, 'row')}{shortfall}."

@@ -1,0 +1,181 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.errors import InputError, suggestion
+from soup_tui.engine.findings import Finding, Severity
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import build, option
+from soup_tui.engine.quality.checks import all_checks
+from soup_tui.engine.quality.health import STAGES, Health, HealthOptions, examine, stages_for
+from soup_tui.engine.quality.measuring import measure_rows
+from soup_tui.engine.quality.pii import KINDS
+from soup_tui.engine.quality.sample import Sample
+from soup_tui.engine.result import Result
+from soup_tui.engine.text import count
+from soup_tui.engine.work.progress import Progress
+from soup_tui.engine.yaml_file import read_yaml
+
+_MOST_EXPECTATIONS = 64
+_LENGTH = "expect_token_length_between"
+_OF_THE_MANUAL = {
+    "expect_no_pii": [f"pii_{kind}" for kind in KINDS],
+    "expect_no_refusal_pattern": ["boilerplate_refusal"],
+    _LENGTH: [],
+}
+_NEEDS = {
+    "doctor": "a model among its args",
+    "lint": "pairs or labelled rows",
+    "duplicates": "a known format",
+    "contamination": "benchmarks or benchmark_file among its args",
+}
+_ALLOWANCES = ("max_rows", "max_share")
+_UNREADABLE = ("invalid_json", "record_size", "record_depth")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectOptions:
+    suite: Path = option("The YAML file that lists the expectations.", positional=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectResult(Result):
+    """A finding for each expectation: OK if it holds, and MAJOR if not."""
+
+    expectations: list[dict[str, Any]] = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"passed": self.passed, "expectations": self.expectations}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Allowance:
+    max_rows: int = option("How many rows may violate it.", 0, least=0)
+    max_share: float = option("What share of them may.", 0.0, least=0, most=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Lengths:
+    min_tokens: int = option("The fewest words.", 1, least=0)
+    max_tokens: int = option("The most.", 1 << 20, least=0)
+
+    def __post_init__(self) -> None:
+        if self.min_tokens > self.max_tokens:
+            raise InputError("min_tokens is more than max_tokens.")
+
+
+@dataclass(frozen=True)
+class _Expectation:
+    name: str
+    checks: Sequence[str]
+    stage: str
+    allowance: _Allowance
+    options: Any
+
+
+def _parse(entry: object) -> _Expectation:
+    if (
+        not isinstance(entry, Mapping)
+        or set(entry) - {"name", "args"}
+        or not isinstance(args := entry.get("args") or {}, Mapping)
+    ):
+        raise InputError(f"An expectation has a name and perhaps args, and nothing else, unlike {entry!r}.")
+    stages = {check: stage for stage, names in STAGES.items() for check in names.split()} | dict.fromkeys(
+        all_checks(), "rules"
+    )
+    if (name := str(entry.get("name"))).endswith("_by_judge"):
+        raise InputError(f"{name} needs a judge, which is not supported.")
+    if name not in _OF_THE_MANUAL and (check := name.removeprefix("expect_no_")) not in stages:
+        known = [*_OF_THE_MANUAL, *(f"expect_no_{each}" for each in stages)]
+        raise InputError(f"There is no expectation {name}{suggestion(name, known)}")
+    checks, stage = (_OF_THE_MANUAL[name], "rules") if name in _OF_THE_MANUAL else ([check], stages[check])
+    allowed, others = (
+        {key: value for key, value in args.items() if (key in _ALLOWANCES) is wanted}
+        for wanted in (True, False)
+    )
+    options = (
+        build(_Lengths, others)
+        if name == _LENGTH
+        else build(HealthOptions, others | ({"toxicity": True} if stage == "toxicity" else {}))
+    )
+    return _Expectation(name, checks, stage, build(_Allowance, allowed), options)
+
+
+def _read_suite(path: Path) -> list[_Expectation]:
+    entries = (document := read_yaml(path)).pop("expectations", None)
+    if document:
+        raise InputError(
+            f"A suite has no key {(key := str(next(iter(document))))}{suggestion(key, ['expectations'])}"
+        )
+    if not isinstance(entries, list) or not 0 < len(entries) <= _MOST_EXPECTATIONS:
+        raise InputError(f"{path} must list from 1 to {_MOST_EXPECTATIONS} expectations.")
+    return list(map(_parse, entries))
+
+
+def _word_counts(samples: list[Sample]) -> list[int]:
+    return [sum(len(text.split()) for text in each.texts) for each in samples]
+
+
+def _health(data: Dataset, progress: Progress, stage: str, options: HealthOptions) -> Health:
+    if stage not in stages_for(data, options):
+        raise InputError(f"An expectation about {stage} needs {_NEEDS[stage]}.")
+    *_, health = examine(data, options, [stage], progress)
+    if failure := next(
+        (
+            each
+            for each in health.findings
+            if each.severity and each.check in (stage, "chat_template") and not each.rows
+        ),
+        None,
+    ):
+        raise InputError(failure.message)
+    return health
+
+
+@Operation
+def expect(data: Dataset, options: ExpectOptions, progress: Progress) -> ExpectResult:
+    """Hold a dataset to a suite of expectations, as a gate for CI. Any Health check can be one."""
+    suite, health_by = _read_suite(options.suite), cache(partial(_health, data, progress))
+    lengths, rows = measure_rows(data, _word_counts, None, "reading", progress, cost=1), len(data)
+    if len(lengths.numbers) < rows and not any(
+        check in _UNREADABLE for each in suite for check in each.checks
+    ):
+        broken = next(row for row in data.rows() if row.record is None)
+        raise InputError(f"Row {broken.number:,} of {data.name} cannot be read: {broken.issues[0].reason}.")
+    findings, outcomes = [], []
+    for each in suite:
+        # What cannot be read cannot be vouched for.
+        violating = set(lengths.where(lengths.values == 0) if each.name in _OF_THE_MANUAL else ())
+        if each.name == _LENGTH:
+            violating.update(
+                lengths.where(
+                    (lengths.values < each.options.min_tokens) | (lengths.values > each.options.max_tokens)
+                )
+            )
+        else:
+            found = health_by(each.stage, each.options).findings
+            violating.update(
+                row
+                for finding in found
+                if finding.check in each.checks and (finding.severity or each.stage == "rules")
+                for row in finding.rows
+            )
+        holds = len(violating) <= max(each.allowance.max_rows, each.allowance.max_share * rows)
+        message = (
+            f"{'passed' if holds else 'failed'}, "
+            f"with {count(len(violating), 'violation')} in {count(rows, 'row')}"
+        )
+        findings.append(
+            Finding(each.name, Severity.OK if holds else Severity.MAJOR, message, sorted(violating))
+        )
+        outcomes.append({"name": each.name, "passed": holds, "violations": len(violating)})
+    failed = sum(bool(each.severity) for each in findings)
+    summary = (
+        f"{failed:,} of {count(len(suite), 'expectation')} failed." if failed else "Every expectation holds."
+    )
+    return ExpectResult(
+        rows=rows, summary=summary, findings=findings, passed=not failed, expectations=outcomes
+    )

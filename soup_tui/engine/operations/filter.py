@@ -1,0 +1,154 @@
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from soup_tui.engine.curation.decision import Change, Each, Proposal, Verb
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.output import beside
+from soup_tui.engine.duplicates.rule import SHORT_REPLY
+from soup_tui.engine.embeddings.embedder import Embedder, EmbedOptions
+from soup_tui.engine.errors import InputError, SoupError
+from soup_tui.engine.findings import Finding, Severity
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import option
+from soup_tui.engine.quality.measuring import (
+    Measured,
+    MeasureOptions,
+    check_measure,
+    measure_rows,
+    write_with,
+)
+from soup_tui.engine.quality.models import by_model
+from soup_tui.engine.quality.sample import Sample
+from soup_tui.engine.result import Result
+from soup_tui.engine.text import count
+from soup_tui.engine.work.progress import Progress
+
+_SENTENCE_END = re.compile(r"[.!?。！？\n]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Limits:
+    perplexity: float | None = option("Drop rows whose perplexity is higher.", None, least=1)
+    coherence: float | None = option(
+        "Drop rows whose coherence, from 0 to 1, is lower.", None, least=0, most=1
+    )
+    score_only: bool = option("Keep every row, and add _perplexity and _coherence.", False)
+    apply: bool = option("Drop the rows in the journal, rather than write the rest.", False)
+    model: str = option(
+        "The language model for perplexity.", "HuggingFaceTB/SmolLM2-135M-Instruct", short="-m"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterOptions(EmbedOptions, MeasureOptions, _Limits):
+    def __post_init__(self) -> None:
+        if self.perplexity is None and self.coherence is None and not self.score_only:
+            raise InputError("Give --perplexity, --coherence or --score-only.")
+        if self.score_only and self.apply:
+            raise InputError("score_only drops nothing, so there is nothing to apply.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterResult(Result):
+    kept: int
+    medians: dict[str, float]
+    output: str | None
+    measured: dict[str, Measured] = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        rows = zip(*(each.to_json(name) for name, each in self.measured.items()), strict=True)
+        return super().to_json() | {
+            "values": [first | (others[0] if others else {}) for first, *others in rows]
+        }
+
+
+def _whole_text(sample: Sample) -> list[str]:
+    return ["\n".join([sample.prompt, *sample.replies] if sample.replies else sample.texts).strip()]
+
+
+def _sides(sample: Sample) -> tuple[str, str]:
+    """A prompt and its reply, or the halves of a text."""
+    if sample.prompt and sample.reply:
+        return sample.prompt, sample.reply
+    text = sample.body
+    cut = (
+        found.end()
+        if (found := _SENTENCE_END.search(text, len(text) // 3, len(text) - 2))
+        else len(text) // 2
+    )
+    return text[:cut], text[cut:]
+
+
+def _coherence(embedder: Embedder, samples: list[Sample]) -> Any:
+    """How close in meaning the sides are, less what goes round in circles.
+
+    A short reply says too little to judge.
+    """
+    judged = [place for place, each in enumerate(samples) if len(each.words) >= SHORT_REPLY]
+    scores, vectors = (
+        np.full(len(samples), np.nan),
+        iter(embedder.passages([side for at in judged for side in _sides(samples[at])])),
+    )
+    for place in judged:
+        trigrams = list(zip(*(samples[place].words[shift:] for shift in range(3)), strict=False))
+        scores[place] = (
+            np.clip((next(vectors) @ next(vectors).T).max(), 0, 1) * len(set(trigrams)) / len(trigrams)
+        )
+    return scores
+
+
+@Operation
+def filter(data: Dataset, options: FilterOptions, progress: Progress) -> FilterResult:  # noqa: A001
+    """Drop rows that a language model finds unlikely, or whose reply does not fit its prompt."""
+    default = None if options.apply else beside(data, "_scored" if options.score_only else "_filtered")
+    check_measure(data, options := replace(options, output=options.output or default))
+    both, measured = options.perplexity is None and options.coherence is None, dict[str, Measured]()
+    if both or options.perplexity is not None:
+        measured["perplexity"] = by_model(
+            data, "inference.perplexities", options.model, _whole_text, options.field, progress
+        )
+    if both or options.coherence is not None:
+        with Embedder(options) as embedder:
+            measured["coherence"] = measure_rows(
+                data, lambda samples: _coherence(embedder, samples), options.field, "embedding", progress
+            )
+    findings, changes = [], dict[int, Change]()
+    for name, each in measured.items():
+        each.save(data, name)
+        if (limit := getattr(options, name)) is not None and (
+            rows := each.where(each.values > limit if name == "perplexity" else each.values < limit)
+        ):
+            reason = f"its {name} is {'over' if name == 'perplexity' else 'under'} {limit:g}"
+            findings.append(Finding(name, Severity.MINOR, f"{count(len(rows), 'row')}: {reason}", rows))
+            changes |= (
+                {} if options.score_only else dict(zip(rows, Each(rows, Verb.DROP, reason), strict=True))
+            )
+    if not (kept := set(each.numbers.tolist()) - changes.keys()):
+        raise SoupError(
+            f"No row of {data.name} passes, so nothing was written; --score-only shows the scores."
+        )
+    added = {f"_{name}": each.of for name, each in measured.items() if options.score_only}
+    written, proposal = (
+        write_with(data, options, added, progress, kept),
+        Proposal(f"drop {count(len(changes), 'row')}", list(changes.values())),
+    )
+    if options.apply and changes and written.passed:
+        data.apply(proposal, progress)
+    return FilterResult(
+        rows=len(each.numbers),
+        summary=f"Kept {len(kept):,} of {count(len(each.numbers), 'row')}.{written.summary}",
+        findings=[*findings, *written.findings],
+        proposal=proposal,
+        passed=written.passed,
+        kept=len(kept),
+        medians={
+            name: float(np.nanmedian(each.values))
+            for name, each in measured.items()
+            if np.isfinite(each.values).any()
+        },
+        output=written.output,
+        measured=measured,
+    )

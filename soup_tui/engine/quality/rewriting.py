@@ -1,0 +1,105 @@
+"""Changes text in a record and leaves its dialect, its other fields and their order alone."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from soup_tui.engine.data.example import Example, Reasoning, Role, Text, Turn
+from soup_tui.engine.data.records import Record
+from soup_tui.engine.data.row import Row
+from soup_tui.engine.findings import RowError
+
+Edit = Callable[[str], str]
+
+
+def map_texts(value: Any, edit: Edit) -> Any:
+    if isinstance(value, dict):
+        return {key: map_texts(item, edit) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_texts(item, edit) for item in value]
+    return edit(value) if isinstance(value, str) else value
+
+
+def _said(example: Example) -> list[str]:
+    """A reader may trim, or join two fields, so space at the edges does not count."""
+    return [" ".join((turn.reasoning + turn.text).split()) for turn in example.all_turns]
+
+
+def _substitute(changes: dict[str, str], text: str) -> str:
+    """A text may be a whole field, part of a transcript, or inside JSON or Python that a field spells."""
+    if text in changes:
+        return changes[text]
+    for old, new in changes.items():
+        for spell in (
+            str,
+            lambda each: json.dumps(each)[1:-1],
+            lambda each: json.dumps(each, ensure_ascii=False)[1:-1],
+            lambda each: repr(each)[1:-1],
+        ):
+            before, found, after = text.rpartition(spell(old))
+            if found:
+                text = before + spell(new) + after
+                break
+    return text
+
+
+def rewrite(row: Row, edit: Edit, *, replies_only: bool = False) -> Record | None:
+    """The record with what is said in it edited, or None if that changes nothing or cannot be done
+    exactly.
+    """
+    if (record := row.record) is None:
+        return None
+    if (example := row.example) is None:
+        return None if replies_only or (edited := map_texts(record, edit)) == record else dict(edited)
+    changes: dict[str, str] = {}
+
+    def edit_part(part: Any) -> Any:
+        if (
+            not isinstance(part, Text if replies_only else Text | Reasoning)
+            or (text := edit(part.text)) == part.text
+        ):
+            return part
+        changes[part.text] = text
+        return replace(part, text=text)
+
+    def edit_turns(turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
+        return tuple(
+            turn
+            if replies_only and turn.role is not Role.ASSISTANT
+            else replace(turn, parts=tuple(map(edit_part, turn.parts)))
+            for turn in turns
+        )
+
+    wanted = replace(
+        example, **{side: edit_turns(getattr(example, side)) for side in ("turns", "chosen", "rejected")}
+    )
+    if not changes:
+        return None
+    for attempt in _attempts(record, example, changes, None if replies_only else edit, wanted, row):
+        with suppress(RowError):
+            if _said(row.reader.read(attempt)) == _said(wanted):
+                return attempt
+    return None
+
+
+def _attempts(
+    record: Record, example: Example, changes: dict[str, str], edit: Edit | None, wanted: Example, row: Row
+) -> Iterator[Record]:
+    """From the least change to the most. Fields that no format reads are never touched."""
+
+    def in_fields(change: Edit) -> Record:
+        return {
+            key: value if example.extra.get(key, ...) is value else map_texts(value, change)
+            for key, value in record.items()
+        }
+
+    yield in_fields(lambda text: changes.get(text, text))
+    if edit:
+        yield in_fields(edit)
+    yield in_fields(lambda text: _substitute(changes, text))
+    if (found := row.reader.format) and found.write and not row.reader.mapping:
+        with suppress(RowError):
+            yield found.write(wanted) | example.extra

@@ -1,0 +1,72 @@
+"""A row as the texts that checks read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from soup_tui.engine.data.example import Kind, Reasoning, Role, Text
+from soup_tui.engine.data.row import Row
+from soup_tui.engine.duplicates.rule import words
+
+_WITH_REPLIES = (Kind.CHAT, Kind.PREFERENCE, Kind.LABELLED, Kind.COMPLETION, Kind.TEXT)
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Every text in a record, with its dotted path."""
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, f"{path}.{key}" if path else str(key))
+
+
+class Sample:
+    """`reply` is the last reply that is meant to be good, if there is one, and `prompt` is what it answers.
+
+    `texts` is all that is said. In a row that no format can read, that is every text in the record.
+    """
+
+    __slots__ = ("_words", "example", "input_at", "prompt", "replies", "reply", "row", "texts")
+
+    def __init__(self, row: Row) -> None:
+        self.row, self.example = row, (example := row.example)
+        self.prompt, self.reply, self.replies = "", "", list[str]()
+        self.input_at: int | None = None
+        self._words: list[str] | None = None
+        if example is None:
+            self.texts = [text for _, text in leaves(row.record)]
+            return
+        self.texts = [
+            part.text
+            for turn in example.all_turns
+            for part in turn.parts
+            if isinstance(part, Text | Reasoning)
+        ]
+        has_replies = example.kind in _WITH_REPLIES and example.label is not False
+        for turn in example.turns + example.chosen:
+            if turn.role is Role.USER:
+                self.prompt, self.reply = turn.text, ""
+                self.input_at = getattr(turn.parts[0], "input_at", None) if turn.parts else None
+            elif turn.role is Role.ASSISTANT and has_replies and turn.train is not False:
+                self.replies.append(text := turn.text)
+                self.reply = "" if turn.calls else text.strip()
+        if example.kind is Kind.PREFERENCE:  # Those in the prompt are context, which nobody vouched for.
+            self.replies = [turn.text for turn in example.chosen if turn.role is Role.ASSISTANT]
+
+    @property
+    def instruction(self) -> str:
+        return self.prompt[: self.input_at].strip()
+
+    @property
+    def input(self) -> str:
+        return "" if self.input_at is None else self.prompt[self.input_at :].strip()
+
+    @property
+    def body(self) -> str:
+        """What a model would learn to write or, where that cannot be told, everything."""
+        return "\n".join(self.replies or self.texts)
+
+    @property
+    def words(self) -> list[str]:
+        if self._words is None:
+            self._words = words(self.body)
+        return self._words
