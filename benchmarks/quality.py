@@ -17,44 +17,41 @@ JSON_LOOP = [
 LABELS = {"EMAIL_ADDRESS", "PHONE_NUMBER", "US_SSN", "CREDIT_CARD"}
 KINDS = "email,phone,ssn,card"
 # Each repeats to 10 MB, and is the worst case of some pattern.
-HOSTILE = (
-    *(
-        "a",
-        "1",
-        "1 ",
-        "1.",
-        "1-1",
-        "(1",
-        "a@",
-        "a@a.",
-        "@a.b ",
-        "a.",
-        "1:",
-        "::",
-        "GB00 ",
-        "sk-",
-        "key=",
-        "eyJ",
-        "-----BEGIN PRIVATE KEY-----",
-    ),
-    *(
-        " ",
-        "\n",
-        "`",
-        "``` ",
-        "!?",
-        "Sure! ",
-        "Hope this helps. ",
-        "i am ",
-        "translate to ",
-        "\u200d",
-        "அ ",
-        "என்னால் ",
-        "\x1b[",
-        "http://",
-        '"\\',
-    ),
-)
+HOSTILE = [
+    "a",
+    "1",
+    "1 ",
+    "1.",
+    "1-1",
+    "(1",
+    "415-555-2671 ",
+    "a@",
+    "a@a.",
+    "@a.b ",
+    "a.",
+    "1:",
+    "::",
+    "GB00 ",
+    "sk-",
+    "key=",
+    "eyJ",
+    "-----BEGIN PRIVATE KEY-----",
+    " ",
+    "\n",
+    "`",
+    "``` ",
+    "!?",
+    "Sure! ",
+    "Hope this helps. ",
+    "i am ",
+    "translate to ",
+    "\u200d",
+    "அ ",
+    "என்னால் ",
+    "\x1b[",
+    "http://",
+    '"\\',
+]
 
 
 def flagged(result):
@@ -77,7 +74,7 @@ def accuracy(data):
         if LABELS & {span["entity_type"] for span in row["spans"]}
     }
     report("personal data", flagged(engine.pii(path, field="full_text", kinds=KINDS)), truth)
-    rows = map(json.loads, Path("corpus.jsonl").read_text().splitlines())
+    rows = map(json.loads, Path("corpus.jsonl").read_bytes().splitlines())
     problems = {number for number, row in enumerate(rows, 1) if row["source"] == "gsm8k_train"}
     print(
         f"GSM8K problems flagged: {len(flagged(engine.pii('corpus.jsonl')) & problems)} of {len(problems):,}"
@@ -121,10 +118,8 @@ def speed(_):
 
 def growth(_):
     def cost(piece, size):
-        text = piece * (size // len(piece.encode()))
-        Path("row.jsonl").write_text(
-            json.dumps({"instruction": text[: len(text) // 2], "output": text[: len(text) // 2]})
-        )
+        text = piece * (size // 2 // len(piece.encode()))
+        Path("row.jsonl").write_text(json.dumps({"instruction": text, "output": text}))
         every_rule = {"strip_boilerplate": True, "repair_code": True, "repair_json": True, "prune_echo": True}
         return seconds(
             lambda: (

@@ -6,6 +6,8 @@ from typing import Any
 UNKNOWN = "unknown"
 _FEWEST_BYTES = 20
 _MOST_CHARACTERS = 2000
+# In log odds over the root of the length. English that is full of foreign names reaches 3, and German 6.
+_CLEAR_LEAD = 4
 
 
 @cache
@@ -15,9 +17,13 @@ def _identifier() -> Any:
     return LanguageIdentifier.from_model_file(MODEL_FILE)
 
 
-def language_of(text: str) -> str:
-    """An ISO 639 code, or unknown for a text with too few letters to tell."""
+def language_of(text: str, likely: str | None = None) -> str:
+    """An ISO 639 code, or unknown for too few letters. A `likely` language wins unless it is far behind."""
     text = text[:_MOST_CHARACTERS].encode(errors="replace").decode()
     if len("".join(filter(str.isalpha, text)).encode()) < _FEWEST_BYTES:
         return UNKNOWN
-    return str(_identifier().classify(text)[0])
+    best, score = _identifier().classify(text)
+    if likely in (None, best):
+        return str(best)
+    lead = score - dict(_identifier().rank(text))[likely]
+    return str(best if lead >= _CLEAR_LEAD * len(text.encode()) ** 0.5 else likely)

@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from soup_tui.engine.data.dataset import Dataset
@@ -20,7 +21,7 @@ from soup_tui.engine.text import count
 from soup_tui.engine.work.progress import Progress
 
 _STRAYS_BELOW = 0.1
-_CHARACTERS = 600
+_CHARACTERS, _SAMPLED_ROWS = 600, 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +34,19 @@ class LangdetectResult(Result):
         return super().to_json() | {"values": self.measured.to_json("language")}
 
 
-def _languages(samples: list[Sample]) -> list[str]:
+def _languages(likely: str | None, samples: list[Sample]) -> list[str]:
     """A system prompt is often in another language than the conversation, so it is left out."""
     said = ([each.prompt, *each.replies] if each.replies else each.texts for each in samples)
     return [
-        language_of("\n".join(prose_of(text[: 4 * _CHARACTERS])[:_CHARACTERS] for text in texts[:4]))
+        language_of("\n".join(prose_of(text[: 4 * _CHARACTERS])[:_CHARACTERS] for text in texts[:4]), likely)
         for texts in said
     ]
+
+
+def _dominant(data: Dataset) -> str | None:
+    votes = Counter(_languages(None, list(map(Sample, data.evenly(_SAMPLED_ROWS)))))
+    del votes[UNKNOWN]
+    return next((name for name, rows in votes.items() if rows >= (1 - _STRAYS_BELOW) * votes.total()), None)
 
 
 @Operation
@@ -49,7 +56,8 @@ def langdetect(data: Dataset, options: MeasureOptions, progress: Progress) -> La
     The output has it as _language.
     """
     check_measure(data, options)
-    measured = measure_rows(data, _languages, options.field, "identifying languages", progress, cost=10)
+    identify = partial(_languages, None if options.field else _dominant(data))
+    measured = measure_rows(data, identify, options.field, "identifying languages", progress, cost=10)
     counts, findings = Counter(measured.values.tolist()), []
     known = Counter({name: rows for name, rows in counts.items() if name != UNKNOWN})
     if known:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from soup_tui.engine.data.records import Record
@@ -76,13 +77,14 @@ _SSN = re.compile(r"(?!000|666|9)\d{3}([- ]?)(?!00)\d\d\1(?!0000)\d{4}")
 _CARD = re.compile(r"\d{12,19}|\d{4}([ -])\d{6}\1\d{4,5}|\d{4}([ -])\d{4}\2\d{4}\2\d{4}(?:\2\d{3})?")
 _ISSUED = re.compile(r"4\d{15}|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}")
 _AMERICAN_PHONE = re.compile(
-    r"(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}([.-])\d{3}\1)\d{4}(?: ?(?:x|ext\.? ?)\d+)?"
+    r"(?<![\w.-])(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}([.-])\d{3}\1)\d{4}"
+    r"(?: ?(?:x|ext\.? ?)\d{1,5})?(?![.-]?\w)"
 )
 _NOT_A_PHONE = re.compile(
     r"\d+\.\d+|\d{4}([.-])\d\d?\1\d\d?(?: .*)?|\d\d?([.-])\d\d?\2\d{4}"
     r"|[12]\d{3} ?- ?[12]\d{3}|\d{1,3}(?:[ .]?000)+"
 )
-_IN_A_SUM = re.compile(r"(?:[$€£¥*/=×÷<]|\d[,.]|\d ?[+-]) ?\Z")
+_IN_A_SUM = re.compile(r"(?:(?:[$€£¥*/=×÷<]|\d ?[+-]) ?|\d[,.])\Z")
 _SUM_GOES_ON = re.compile(r" ?(?:[*=×÷%>]|[+/] ?\(?\d+\b(?![ (-]\(?\d))|[,.]\d")
 _CUES = {
     kind: re.compile(words, re.IGNORECASE)
@@ -97,6 +99,7 @@ _CUES = {
     }.items()
 }
 _CUE_REACH = 40
+_PUBLIC_RESOLVERS = ("1.0.0.1", "1.1.1.1", "8.8.4.4", "8.8.8.8", "9.9.9.9")
 
 
 def _has_cue(kind: str, text: str, start: int) -> bool:
@@ -182,7 +185,11 @@ def _addresses(pattern: re.Pattern[str], text: str) -> Iterator[Hit]:
             is_nobodys = (
                 address.is_loopback or address.is_unspecified or address.is_reserved or address.is_multicast
             )
-            if not is_nobodys and not _has_cue("version", text, match.start()):
+            if (
+                not is_nobodys
+                and match[0] not in _PUBLIC_RESOLVERS
+                and not _has_cue("version", text, match.start())
+            ):
                 yield Hit("ip_address", *match.span())
 
 
@@ -201,7 +208,9 @@ def find_pii(text: str) -> list[Hit]:
     found += _addresses(_IP_V4, text) if has_digits and digits.count(b"0.0") > 1 else ()
     found += _addresses(_IP_V6, text) if has_digits and (b"::" in digits or digits.count(b":") > 6) else ()
     if has_digits and b"0000000" in digits.translate(None, b" ."):
-        found += filter(None, (_number(text, match) for match in _NUMBER.finditer(text)))
+        # Numbers side by side read as one long one, so those with a telling layout are sought apart.
+        numbers = chain(_NUMBER.finditer(text), _AMERICAN_PHONE.finditer(text))
+        found += filter(None, (_number(text, match) for match in numbers))
     hits: list[Hit] = []
     for hit in sorted(found, key=lambda hit: hit.start):
         if not hits or hit.start >= hits[-1].end:

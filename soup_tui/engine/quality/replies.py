@@ -69,7 +69,10 @@ def purity_of(sample: Sample, rules: Rules) -> Purity | None:
     ):
         return None
     share = scripts.purity_in_range(letters, *given) if given else scripts.purity(letters, rules.script)
-    if share >= max(rules.thresholds.script_flag, rules.thresholds.script_drop):
+    is_quoted = not given and reply in sample.prompt and reply != sample.prompt
+    if share >= max(rules.thresholds.script_flag, rules.thresholds.script_drop) or (
+        is_quoted and not intent_of(sample).is_translation
+    ):
         return None
     wanted = intent_of(sample).expected_script
     is_exempt = bool(rules.thresholds.task_aware_purity and wanted and not _is_expected(wanted, rules))

@@ -1,8 +1,11 @@
 """Changes text in a record and leaves its dialect, its other fields and their order alone."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +16,7 @@ from soup_tui.engine.data.row import Row
 from soup_tui.engine.findings import RowError
 
 Edit = Callable[[str], str]
+_TAG = "_7f3c9traced"
 
 
 def map_texts(value: Any, edit: Edit) -> Any:
@@ -28,28 +32,41 @@ def _said(example: Example) -> list[str]:
     return [" ".join((turn.reasoning + turn.text).split()) for turn in example.all_turns]
 
 
-def _substitute(changes: dict[str, str], text: str) -> str:
+def _spellings(changes: dict[str, str]) -> dict[str, str]:
     """A text may be a whole field, part of a transcript, or inside JSON or Python that a field spells."""
-    if text in changes:
-        return changes[text]
-    for old, new in changes.items():
-        for spell in (
-            str,
-            lambda each: json.dumps(each)[1:-1],
-            lambda each: json.dumps(each, ensure_ascii=False)[1:-1],
-            lambda each: repr(each)[1:-1],
-        ):
-            before, found, after = text.rpartition(spell(old))
-            if found:
-                text = before + spell(new) + after
-                break
-    return text
+    spellings: tuple[Edit, ...] = (
+        lambda each: repr(each)[1:-1],
+        lambda each: json.dumps(each)[1:-1],
+        lambda each: json.dumps(each, ensure_ascii=False)[1:-1],
+        str,
+    )
+    return {spell(old): spell(new) for spell in spellings for old, new in changes.items()}
+
+
+def _by_tracing(row: Row, changes: dict[str, str], wanted: Example) -> Record:
+    """Each place that spells an old text gets a tag, and reading the record shows which places to change."""
+    spelt, tags = _spellings(changes), count()
+    places = re.compile("|".join(map(re.escape, sorted(spelt, key=len, reverse=True))))
+    tagged = map_texts(row.record, partial(places.sub, lambda found: f"{found[0]}{_TAG}{next(tags)}_"))
+    assert row.example
+    turns = zip(row.example.all_turns, wanted.all_turns, row.reader.read(tagged).all_turns, strict=False)
+    chosen = {
+        int(tag)
+        for old, new, traced in turns
+        if old != new
+        for tag in re.findall(rf"{_TAG}(\d+)_", traced.reasoning + traced.text)
+    }
+    tags = count()
+    return dict(
+        map_texts(
+            row.record,
+            partial(places.sub, lambda found: spelt[found[0]] if next(tags) in chosen else found[0]),
+        )
+    )
 
 
 def rewrite(row: Row, edit: Edit, *, replies_only: bool = False) -> Record | None:
-    """The record with what is said in it edited, or None if that changes nothing or cannot be done
-    exactly.
-    """
+    """The record with what is said in it edited. None if that changes nothing, or cannot be exact."""
     if (record := row.record) is None:
         return None
     if (example := row.example) is None:
@@ -99,7 +116,8 @@ def _attempts(
     yield in_fields(lambda text: changes.get(text, text))
     if edit:
         yield in_fields(edit)
-    yield in_fields(lambda text: _substitute(changes, text))
+    with suppress(RowError):
+        yield _by_tracing(row, changes, wanted)
     if (found := row.reader.format) and found.write and not row.reader.mapping:
         with suppress(RowError):
             yield found.write(wanted) | example.extra

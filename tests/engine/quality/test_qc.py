@@ -37,7 +37,7 @@ def test_the_nine_checks_with_the_script_taken_from_the_data():
         "script_review": 1,
         "wrong_target_script": 1,
         "maybe_truncated": 1,
-        "restates_question": 2,
+        "restates_question": 3,
     }
     assert result["metrics"]["translation"] == {
         "share": round(2 / 26, 4),
@@ -143,3 +143,11 @@ def test_checks_come_from_an_entry_point_and_from_a_named_file():
         command, env=os.environ | {"PYTHONPATH": "site", "SOUP_TUI_CHECKS": "mine.py"}, text=True
     )
     assert "shouting 1 · always 1" in printed
+
+
+def test_an_answer_quoted_from_its_passage_may_be_in_any_script():
+    rows = [alpaca(f"Question {n}?", f"{ENGLISH} {n}.") for n in range(20)]
+    quoted = alpaca(
+        "The Greeks call it Ελληνική Δημοκρατία της Ελλάδας. What?", "Ελληνική Δημοκρατία της Ελλάδας"
+    )
+    assert qc.score([*rows, quoted])["drops"] == {}

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from soup_tui import engine
-from tests.support import chat, pair, read, reported, write
+from tests.support import alpaca, chat, pair, read, reported, write
 
 SOBER = "Tides rise and fall because the Moon pulls on the oceans as the Earth turns."
 ROT = "OMG you won't believe this lol!!! What happens next will shock you lmao!!! 😂😂"
@@ -171,3 +171,13 @@ def test_a_gate_is_not_lenient_about_a_fault_that_most_rows_have(cli):
 def test_a_gate_that_cannot_judge_says_so(cli, rows, expectation, message):
     outcome = expect(cli, rows, expectation)
     assert (outcome.code, message in outcome.err) == (3, True)
+
+
+def test_foreign_names_do_not_make_a_row_foreign():
+    names = "Quintus Caecilius Metellus Macedonicus was the second son of Quintus Caecilius Metellus."
+    french = "Le train part de la gare chaque matin à huit heures, et il arrive vers midi."
+    rows = [
+        alpaca(f"Which word comes after number {n} in the list?", "The next one does.") for n in range(40)
+    ]
+    result = engine.langdetect(write([*rows, alpaca(names, "Yes"), alpaca(french, french)]))
+    assert result.languages == {"en": 41, "fr": 1}
