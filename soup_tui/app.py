@@ -69,7 +69,7 @@ class SoupApp(App[None]):
         if self.bench:
             self.bench.jobs.cancel_all()
 
-    async def open(self, data: Dataset) -> None:
+    async def open(self, data: Dataset, tab: str = "") -> None:
         self.on_unmount()
         while len(self.screen_stack) > 1:
             await self.pop_screen()
@@ -79,7 +79,7 @@ class SoupApp(App[None]):
         self._tabs = {}
         self.bench = Workbench(self, data, self._settings, self._redraw)
         self.bench.load()
-        await self.action_show(self._first_tab)
+        await self.action_show(tab or self._first_tab)
         self.bench.jobs.start("recent", lambda _: remember_dataset(data))
 
     def _redraw(self) -> None:
@@ -128,6 +128,9 @@ class SoupApp(App[None]):
             yield command(binding.tooltip, f"key {names[0]}", binding.action, owner)
         for operation in map(operations.load, operations.names() if isinstance(screen, BenchScreen) else ()):
             yield command(
-                f"data {operation.command}", operation.summary, f"operate({operation.name!r})", screen
+                operation.invocation.removeprefix("soup-tui "),
+                operation.summary,
+                f"operate({operation.name!r})",
+                screen,
             )
         yield SystemCommand("Theme", "Change the colours", self.action_change_theme)

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from soup_tui.engine.data.dataset import open_dataset
-from soup_tui.engine.data.reader import Reader
-from soup_tui.engine.data.records import Record, encode
+from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.operations.qc import QcOptions, examine
 from soup_tui.engine.options import build, parameters
@@ -54,4 +53,4 @@ def translation_intent(row: Record | str, task_type: str | None = None) -> dict[
     record = {"instruction": row, "task_type": task_type} if isinstance(row, str) else row
     # With an answer, an instruction alone has a format too.
     complete = {"output": ""} | record if "instruction" in record else record
-    return intent_of(Sample(Row(0, 1, encode(complete), Reader())))._asdict()
+    return intent_of(Sample(Row.of(complete)))._asdict()

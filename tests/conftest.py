@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from soup_tui import engine
 from soup_tui.cli.main import main
+from tests.servers import Server
 from tests.support import SMOLLM2
 
 # Models stay in the user's own cache, though every other folder is replaced below.
@@ -16,7 +19,12 @@ os.environ.setdefault(
     "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
 )
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TZ": "UTC", "OMP_NUM_THREADS": "1"}
-os.environ.pop("NO_COLOR", None)
+# No test may reach the user's own accounts.
+for name in list(os.environ):
+    if re.match(
+        "NO_COLOR|OPENAI_|AZURE_|AZ_SUB|ANTHROPIC_|VLLM_|LANGFUSE_|SOUP_TUI_(API|SLACK|DISCORD)", name
+    ):
+        del os.environ[name]
 time.tzset()
 settings.register_profile(
     "quick",
@@ -77,6 +85,13 @@ def tiny_model(tmp_path_factory):
     from tests.tiny import save_model
 
     return save_model(tmp_path_factory.mktemp("model") / "tiny")
+
+
+@pytest.fixture
+def serve():
+    """`serve(answer)` starts a server on loopback."""
+    with ExitStack() as stack:
+        yield lambda *given: stack.enter_context(closing(Server(*given)))
 
 
 class Outcome(NamedTuple):

@@ -1,6 +1,8 @@
 """`soup-tui data VERB`: every operation's command, derived from its declaration."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,11 @@ from soup_tui.cli.terminal import is_interactive, note, progress_bar, show
 from soup_tui.engine import operations
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.open_options import OpenOptions
-from soup_tui.engine.errors import GateError, InputError, suggestion
+from soup_tui.engine.errors import InputError, explain, suggestion
+from soup_tui.engine.net.webhooks import Webhooks
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.result import Result
+from soup_tui.engine.work.progress import Progress
 
 
 def main(arguments: list[str]) -> int:
@@ -40,9 +44,13 @@ def _run(operation: Operation[Any], arguments: list[str]) -> int:
             "-c", "--config", dest="yaml", metavar="FILE", help="Options in YAML, which flags override."
         )
     parser.add_argument("--json", action="store_true", help="Print the result as one JSON object.")
+    if operation.can_detach:
+        parser.add_argument("--detach", action="store_true", help="Return at once; see `soup-tui jobs`.")
+    parser.add_options(Webhooks)
     if operation.takes_data:
-        parser.add_dataset()
+        parser.add_dataset(getattr(operation.options, "INPUT_FLAGS", ()))
     given = parser.parse_intermixed_args(arguments)
+    (hooks := options_from(given, Webhooks)).check()
     stored = {}
     if getattr(given, "yaml", None):
         from soup_tui.engine.yaml_file import read_yaml
@@ -69,9 +77,33 @@ def _run(operation: Operation[Any], arguments: list[str]) -> int:
             data.curation.refresh(progress)
         for text in data.notes():
             note(text)
-    with progress_bar() as progress:
-        result = operation.run(data, options, progress)
-    return report(result, as_json=given.json)
+    if getattr(given, "detach", False):
+        from soup_tui.engine.work.detached import detach
+
+        name = detach(operation, data, options, hooks).name
+        print(json.dumps({"job": name}) if given.json else name)
+        note(f"It has started; `soup-tui jobs show {name}` says how it is going.")
+        return 0
+    return report(
+        announced(operation.command, hooks, partial(operation.run, data, options)), as_json=given.json
+    )
+
+
+def post(hooks: Webhooks, text: str) -> None:
+    for fault in hooks.post(text):
+        note(fault)
+
+
+def announced(title: str, hooks: Webhooks, work: Callable[[Progress], Result]) -> Result:
+    """Do the work under a progress bar, and tell the webhooks how it ended."""
+    try:
+        with progress_bar() as progress:
+            result = work(progress)
+    except Exception as error:
+        post(hooks, f"{title} failed: {explain(error)}")
+        raise
+    post(hooks, f"{title} {'failed' if result.exit_code else 'finished'}: {result.summary}")
+    return result
 
 
 def report(result: Result, *, as_json: bool) -> int:
@@ -81,4 +113,4 @@ def report(result: Result, *, as_json: bool) -> int:
         from soup_tui.display.report import show_result
 
         show(show_result(result))
-    return 0 if result.passed else GateError.exit_code
+    return result.exit_code

@@ -16,6 +16,8 @@ COMMANDS = {
     "data": "inspect, check, dedup and export a dataset",
     "train": "start a training run from soup.yaml",
     "runs": "list, show, follow, stop or resume training runs",
+    "jobs": "list, show, stop or resume detached generations and pipelines",
+    "build": "build tables of rows from a manifest of transforms",
     "migrate": "turn another trainer's config into a soup.yaml",
     "expect": "hold a dataset to a suite of expectations, as a gate for CI",
     "demo": "try the workbench on bundled data",

@@ -50,7 +50,7 @@ class Parser(argparse.ArgumentParser):
                 }
             (group or self).add_argument(*flags, dest=parameter.name, **keywords)
 
-    def add_dataset(self) -> None:
+    def add_dataset(self, aliases: tuple[str, ...] = ()) -> None:
         group = self.add_argument_group("the dataset")
         group.add_argument(
             "paths",
@@ -59,7 +59,7 @@ class Parser(argparse.ArgumentParser):
             help="Files, folders, globs, URIs, a Hub name, or - for stdin.",
         )
         group.add_argument(
-            "--input", action="append", default=[], metavar="PATH", help="The same, as a flag."
+            "--input", *aliases, action="append", default=[], metavar="PATH", help="The same, as a flag."
         )
         self.add_options(OpenOptions, group)
 

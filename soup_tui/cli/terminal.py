@@ -1,6 +1,7 @@
 """Results go to stdout; notes and progress go to stderr."""
 
 import contextlib
+import shutil
 import sys
 from collections.abc import Iterator
 
@@ -41,7 +42,7 @@ _STYLES = {
 }
 # In a pipe, lines stay whole so that grep finds them.
 _UNWRAPPED = 1 << 22
-_BAR = 24
+_BAR = 16
 
 
 class _Console(Console):
@@ -77,7 +78,12 @@ def progress_bar() -> Iterator[Progress]:
         nonlocal drawn
         bar = f"{status.stage} {('━' * int(status.fraction * _BAR)).ljust(_BAR, '─')} {status.fraction:.0%}"
         if bar != drawn:
-            print(f"\r\x1b[K{(drawn := bar)}", end="", file=sys.stderr, flush=True)
+            print(
+                f"\r\x1b[K{(drawn := bar)[: shutil.get_terminal_size().columns - 1]}",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
 
     try:
         yield Progress(draw)

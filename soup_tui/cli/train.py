@@ -1,14 +1,16 @@
 """`soup-tui train`: start a detached run, and follow it."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from soup_tui.cli.data import report
-from soup_tui.cli.parser import Parser
+from soup_tui.cli.data import announced, post, report
+from soup_tui.cli.parser import Parser, options_from
 from soup_tui.cli.runs import follow, show_ending
-from soup_tui.cli.terminal import note, progress_bar, show
+from soup_tui.cli.terminal import note, show
 from soup_tui.display.document import line
+from soup_tui.engine.net.webhooks import Webhooks
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.launch import claim_again, claim_new, spawn
 from soup_tui.engine.training.preflight import dry_run
@@ -44,6 +46,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "-y", "--yes", action="store_true", help="Start without asking, which is the default."
     )
+    parser.add_options(Webhooks)
     how = parser.add_mutually_exclusive_group()
     how.add_argument("-f", "--force", action="store_true", help="Replace the run in the output folder.")
     how.add_argument(
@@ -71,6 +74,7 @@ def _config(given: argparse.Namespace) -> Config:
 
 def main(arguments: list[str]) -> int:
     given = _parse(arguments)
+    (hooks := options_from(given, Webhooks)).check()
 
     def claim() -> tuple[Run, BinaryIO]:
         if given.resume:
@@ -80,12 +84,13 @@ def main(arguments: list[str]) -> int:
         return claim_new(_config(given), force=given.force)
 
     if given.dry_run:
-        with progress_bar() as progress:
-            result = dry_run(_config(given), progress)
-        return report(result, as_json=given.json)
+        return report(announced("dry run", hooks, partial(dry_run, _config(given))), as_json=given.json)
     if is_under_launcher():
-        return show_ending(run, as_json=given.json) if (run := take_part(claim)) else 0
-    run = spawn(*claim())
+        if not (run := take_part(claim)):
+            return 0
+        post(hooks, run.ending())
+        return show_ending(run, as_json=given.json)
+    run = spawn(*claim(), hooks)
     if not given.detach:
         return follow(run, stop_on_interrupt=True, as_json=given.json)
     if given.json:

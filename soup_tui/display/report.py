@@ -8,6 +8,7 @@ from soup_tui.display.diff import show_difference
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line, single_line
 from soup_tui.display.evidence import show_edit
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
+from soup_tui.display.pipelines import show_graph
 from soup_tui.display.review import show_agreement, show_length_bias
 from soup_tui.display.topics import topic_line, topic_plot
 from soup_tui.engine.clusters.topics import TopicMap
@@ -18,6 +19,7 @@ from soup_tui.engine.duplicates.contamination import Overlap
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.masking.encoded import Preview
 from soup_tui.engine.operations.history import NumberedActions
+from soup_tui.engine.pipelines.graph import Graph
 from soup_tui.engine.query.distribution import Distribution
 from soup_tui.engine.result import Result, show_fact, show_rows
 from soup_tui.engine.reviewing.lint import LengthBias
@@ -56,7 +58,7 @@ def show_result(result: Result) -> Document:
         *map(show_exhibit, result.exhibits),
     ]
     blocks = [block for section in sections if section for block in (*section, GAP)]
-    return [*blocks, line(result.summary, Tone.BOLD if result.passed else Tone.BAD)]
+    return [*blocks, line(result.summary, Tone.BAD if result.exit_code else Tone.BOLD)]
 
 
 @singledispatch
@@ -138,3 +140,4 @@ def _(ranking: Ranking) -> Document:
 
 
 show_exhibit.register(Edited, show_edit)
+show_exhibit.register(Graph, show_graph)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from soup_tui.display.charts import Series, line_chart
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line
+from soup_tui.engine.text import duration
 from soup_tui.engine.training.run import Metric, Phase, Run, RunState, seconds_left, tokens_per_second
 
 PHASES: dict[Phase, Span] = {
@@ -36,7 +37,7 @@ def standing(state: RunState, metrics: list[Metric]) -> str:
         parts.append(
             f"{trained.memory / 1e9:.1f} GB{' GPU' if state.plan and state.plan.device == 'cuda' else ''}"
         )
-    parts += [f"{_duration(left)} left"] if (left := seconds_left(state, metrics)) else []
+    parts += [f"{duration(left)} left"] if (left := seconds_left(state, metrics)) else []
     return " · ".join(parts)
 
 
@@ -67,9 +68,3 @@ def show_run(run: Run) -> Document:
         *map(Block, line_chart(loss_curves(metrics), state.steps, 72, 10)),
         line(state.message, tone),
     ]
-
-
-def _duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"

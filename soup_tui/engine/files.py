@@ -4,7 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -57,6 +57,33 @@ def staged(path: Path) -> Iterator[BinaryIO]:
         staging.replace(path)
     finally:
         staging.unlink(missing_ok=True)
+
+
+def publish(files: Mapping[Path, Path | None]) -> None:
+    """Move each finished file to its target, or remove a target that has none: all of them, or none.
+
+    The last target marks the set as whole, so it is the first to go and the last to come.
+    """
+    targets = {path.resolve(): ready for path, ready in files.items()}
+    spare = {path: path.with_name(f".soup-tui-{secrets.token_hex(6)}.previous") for path in targets}
+    placed = []
+    try:
+        for path in reversed(targets):
+            if path.exists():
+                path.replace(spare[path])
+        for path, ready in targets.items():
+            if ready:
+                with ready.open("rb") as source, staged(path) as file:
+                    shutil.copyfileobj(source, file)
+                placed.append(path)
+    except BaseException:
+        for path in reversed(placed):
+            path.unlink()
+        for path in (each for each in targets if spare[each].exists()):
+            spare[path].replace(path)
+        raise
+    for path in spare.values():
+        path.unlink(missing_ok=True)
 
 
 def _open_nameless(folder: Path) -> BinaryIO | None:

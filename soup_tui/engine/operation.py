@@ -1,16 +1,20 @@
 """One declaration, from which an operation's command, form and Python call are derived."""
 
 import inspect
+import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from soup_tui.engine import operations
+from soup_tui.engine.curation.decision import REPEAT
 from soup_tui.engine.data.dataset import Dataset, open_dataset
-from soup_tui.engine.options import as_flags, build, parameters
+from soup_tui.engine.options import as_flags, build, parameters, stored_values
 from soup_tui.engine.result import Result
 from soup_tui.engine.work.progress import SILENT, Progress
 
 R = TypeVar("R", bound=Result)
+_BY_RULE, _OF_ONE_RUN = {"apply", "fix", "search", "where"}, ("output", "force", "report", "dry_run")
 
 
 class Operation(Generic[R]):
@@ -28,6 +32,7 @@ class Operation(Generic[R]):
         self.summary = self.description.partition("\n")[0]
         self.takes_data = "data" in function.__annotations__
         self.options: type[Any] = function.__annotations__["options"]
+        self.can_detach = hasattr(self.options, "DETACHES")
         self.parameters = parameters(self.options)
         self.__doc__ = "\n".join([self.description, "", *(f"{p.name}: {p.about}" for p in self.parameters)])
         argument = inspect.Parameter
@@ -53,12 +58,24 @@ class Operation(Generic[R]):
         return self.run(data if isinstance(data, Dataset) else open_dataset(data), options, progress)
 
     def run(self, data: Dataset | None, options: Any, progress: Progress) -> R:
-        return (
-            self._function(data, options, progress) if self.takes_data else self._function(options, progress)
-        )
+        token = REPEAT.set(self.repeat(options))
+        try:
+            result = self._function(*([data] if self.takes_data else []), options, progress)
+        finally:
+            REPEAT.reset(token)
+        if result.proposal and getattr(options, "apply", None) is False:
+            return replace(result, proposal=replace(result.proposal, repeat=self.repeat(options, apply=True)))
+        return result
 
-    def command_line(self, data: Dataset, options: Any) -> str:
-        dataset = data.shell_words() if self.takes_data else []
+    def repeat(self, options: Any, **more: Any) -> str | None:
+        """For the journal, if these options decide by a rule, which would hold for other rows too."""
+        values = {
+            key: value for key, value in stored_values(options).items() if key not in _OF_ONE_RUN
+        } | more
+        return json.dumps([self.name, values]) if values.keys() & _BY_RULE else None
+
+    def command_line(self, data: Dataset | None, options: Any) -> str:
+        dataset = data.shell_words() if self.takes_data and data is not None else []
         return " ".join([self.invocation, *dataset, *as_flags(options)])
 
     def __reduce__(self) -> tuple[Any, ...]:

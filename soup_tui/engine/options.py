@@ -1,6 +1,7 @@
 """Typed options, declared once as a dataclass. Flags, forms, YAML keys and keywords are derived from it."""
 
 import dataclasses
+import json
 import math
 import os
 import shlex
@@ -28,10 +29,16 @@ def option(
     positional: bool = False,
     least: float | None = None,
     most: float | None = None,
+    secret: bool = False,
 ) -> Any:
-    """A dataclass field with its help text, short flag and range. Without a default it is required."""
-    flags = {"short": short, "aliases": aliases, "positional": positional}
-    return dataclasses.field(default=default, metadata={"about": about, "least": least, "most": most} | flags)
+    """A dataclass field with its help text, short flag and range. Without a default it is required.
+
+    A `secret` is never shown, stored or put in a command line.
+    """
+    flags = {"short": short, "aliases": aliases, "positional": positional, "secret": secret}
+    return dataclasses.field(
+        default=default, repr=not secret, metadata={"about": about, "least": least, "most": most} | flags
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +56,7 @@ class Parameter:
     positional: bool = False
     least: float | None = None
     most: float | None = None
+    secret: bool = False
 
     @property
     def required(self) -> bool:
@@ -84,7 +92,7 @@ class Parameter:
             parsed = _convert(value, kind)
             if parsed is not None and (kind not in (int, float) or self._in_range(parsed)):
                 return parsed
-        raise InputError(f"{self.name} must be {self.expected}, not {value!r}.")
+        raise InputError(f"{self.name} must be {self.expected}{'' if self.secret else f', not {value!r}'}.")
 
     def _in_range(self, number: float) -> bool:
         return (self.least is None or number >= self.least) and (self.most is None or number <= self.most)
@@ -181,12 +189,33 @@ def values_of(options: Any) -> dict[str, Any]:
     return values
 
 
+def stored_values(options: Any) -> dict[str, Any]:
+    """The values that were given, as JSON can hold them, without secrets."""
+    values = values_of(options)
+    given = {
+        p.name: values[p.name]
+        for p in parameters(type(options))
+        if values[p.name] != p.default and not p.secret
+    }
+    return dict(json.loads(json.dumps(given, default=os.fspath)))
+
+
+def narrowed(options: Any, model: type[T]) -> T:
+    """The part of these options that one of their base classes declares."""
+    return model(**{each.name: getattr(options, each.name) for each in dataclasses.fields(model)})  # type: ignore[arg-type]
+
+
+def given_among(options: Any, model: type) -> list[str]:
+    """The names of that base class's options that are not at their default."""
+    return [each.name for each in dataclasses.fields(model) if getattr(options, each.name) != each.default]
+
+
 def as_flags(options: Any) -> list[str]:
     """The shell words that give these options, leaving out defaults."""
     values, words = values_of(options), list[str]()
     for parameter in parameters(type(options)):
         value = values[parameter.name]
-        if value == parameter.default:
+        if value == parameter.default or parameter.secret:
             continue
         if parameter.positional:
             words[:0] = [shlex.quote(str(each)) for each in (value if parameter.many else [value])]

@@ -6,6 +6,7 @@ from html import escape
 from typing import Any
 
 from soup_tui.engine.curation.decision import Proposal
+from soup_tui.engine.errors import GateError
 from soup_tui.engine.findings import Finding
 from soup_tui.engine.text import safe
 
@@ -23,6 +24,10 @@ class Result:
     exhibits: Sequence[object] = field(default=(), repr=False)
     proposal: Proposal | None = field(default=None, repr=False)
     passed: bool = field(default=True, repr=False)
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.passed else GateError.exit_code
 
     def facts(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}

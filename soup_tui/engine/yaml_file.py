@@ -7,10 +7,15 @@ import yaml
 
 from soup_tui.engine.errors import InputError
 
+_MOST_BYTES = 1 << 20
+
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        document = yaml.safe_load(path.read_bytes())
+        with path.open("rb") as file:
+            if len(text := file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
+                raise InputError(f"{path} is larger than the limit of 1 MiB for settings.")
+        document = yaml.safe_load(text)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist; write one, or name another with --config.") from None
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult
@@ -12,10 +13,8 @@ from soup_tui.display.document import Span, Tone, single_line, width_of
 from soup_tui.engine import operations
 from soup_tui.engine.curation.decision import Proposal
 from soup_tui.engine.curation.proposals import propose_edit
-from soup_tui.engine.errors import InputError
 from soup_tui.engine.masking.settings import MaskSettings
 from soup_tui.engine.options import build, parameters, values_of
-from soup_tui.engine.result import Result
 from soup_tui.engine.text import count
 from soup_tui.screens.dialogs.help import help_page
 from soup_tui.screens.dialogs.menu import Menu
@@ -131,6 +130,14 @@ class BenchScreen(Screen[None]):
         declared = operations.load(operation)
         self.bench.command = declared.command_line(self.bench.data, build(declared.options, values))
 
+    def decide_by(
+        self, proposal: Proposal, then: Callable[[], object], operation: str, **values: Any
+    ) -> None:
+        """Save what this operation would decide with these options."""
+        declared = operations.load(operation)
+        self.bench.decide(replace(proposal, repeat=declared.repeat(build(declared.options, values))), then)
+        self.remember(operation, **values)
+
     def decide(self, proposal: Proposal, then: Callable[[], object] = lambda: None) -> None:
         from soup_tui.engine.operations.decide import DecideOptions
 
@@ -190,9 +197,9 @@ class BenchScreen(Screen[None]):
         def accept(settings: MaskSettings) -> None:
             self.bench.settings |= {MASK_KEYS[name]: value for name, value in values_of(settings).items()}
 
-        self.ask("model", MaskSettings, self._mask_values(), accept)
+        self.ask("model", MaskSettings, self.mask_values(), accept)
 
-    def _mask_values(self) -> dict[str, Any]:
+    def mask_values(self) -> dict[str, Any]:
         return {
             name: self.bench.settings[key] for name, key in MASK_KEYS.items() if key in self.bench.settings
         }
@@ -201,36 +208,9 @@ class BenchScreen(Screen[None]):
         self.operate(name, {})
 
     def operate(self, name: str, values: Mapping[str, Any]) -> None:
-        from soup_tui.display.report import show_result
+        from soup_tui.screens.operating import operate
 
-        operation, bench = operations.load(name), self.bench
-
-        def accept(options: Any) -> None:
-            if (
-                getattr(options, "output", None)
-                and options.output.exists()
-                and not getattr(options, "force", True)
-            ):
-                raise InputError(f"{options.output} already exists; set force to replace it.")
-            bench.command = operation.command_line(bench.data, options)
-            bench.jobs.start_in_child(operation.command, operation.run, (bench.data, options), finished)
-
-        def finished(result: Result) -> None:
-            bench.poll()
-            if result.findings or result.exhibits or not result.passed or not getattr(result, "output", None):
-                self.app.push_screen(Reader(operation.command, show_result(result)))
-            else:
-                self.app.notify(result.summary, markup=False)
-
-        needs_output = any(each.name == "output" and each.required for each in operation.parameters)
-        stem = bench.data.name.partition(".")[0]
-        suggested = (
-            {"output": f"{stem}.{'curated' if name == 'export' else name}.jsonl"} if needs_output else {}
-        )
-        # A model that an operation has a default for is not the one to tune.
-        has_own = any(each.name == "model" and isinstance(each.default, str) for each in operation.parameters)
-        masking = {} if has_own or name == "educational" else self._mask_values()
-        self.ask(operation.command, operation.options, masking | suggested | dict(values), accept)
+        operate(self, operations.load(name), values)
 
     def action_copy_command(self) -> None:
         model = self.bench.settings.get("base")

@@ -142,14 +142,20 @@ class BrowseScreen(RowScreen):
         if verb is Verb.TAG and not reason.strip():
             raise InputError("A tag needs a name.")
         proposal, query = propose(verb, numbers, reason.strip()), self.query_now
-        self.bench.decide(proposal, lambda: self.say(f"done: {proposal.label}"))
         is_match = len(numbers) > 1 and (query.search or query.where)
         which = (
             {"search": query.search, "regex": query.regex, "where": query.where}
             if is_match
             else {"rows": numbers}
         )
-        self.remember("decide", verb=verb.value, reason=reason, **which)
+        self.decide_by(
+            proposal,
+            lambda: self.say(f"done: {proposal.label}"),
+            "decide",
+            verb=verb.value,
+            reason=reason,
+            **which,
+        )
 
     async def action_tag(self) -> None:
         if row := self.bench.row:

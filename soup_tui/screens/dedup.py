@@ -193,11 +193,11 @@ class DedupScreen(BenchScreen):
             self._accept_version()
             self.say(f"dropped {count(len(pending), 'duplicate')}" if pending else "nothing is left to drop")
 
-        self.bench.decide(propose_drops(pending), applied)
+        by_hand = {"verb": "drop", "rows": [match.row for match in pending], "reason": "duplicate"}
         if self.scan.overrides and pending:
-            self.remember("decide", verb="drop", rows=[match.row for match in pending], reason="duplicate")
+            self.decide_by(propose_drops(pending), applied, "decide", **by_hand)
         else:
-            self.remember("dedup", threshold=self.threshold, apply=True)
+            self.decide_by(propose_drops(pending), applied, "dedup", threshold=self.threshold, apply=True)
 
     def action_spare(self) -> None:
         if match := self._match():

@@ -1,11 +1,10 @@
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from textual.app import ComposeResult
 from textual.containers import Container
 
-from soup_tui.display.document import Document, Styled, Tone
+from soup_tui.display.document import Styled, Tone
 from soup_tui.display.evidence import show_evidence, show_fix
 from soup_tui.display.report import severity_label
 from soup_tui.engine.data.scores import score_versions
@@ -17,7 +16,7 @@ from soup_tui.engine.quality.checks import needs_this_process
 from soup_tui.engine.quality.health import stages_for
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
-from soup_tui.screens.dialogs.reader import Reader
+from soup_tui.screens.dialogs.reader import Confirmation
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import key
 from soup_tui.widgets.line_list import LineList
@@ -32,25 +31,6 @@ _SLOW_CHECKS = {
     "questions from test sets": "decontaminate",
     "topics": "topics",
 }
-
-
-class FixPreview(Reader):
-    BINDINGS = [
-        key(
-            "enter,a",
-            "apply",
-            "apply",
-            "Make these changes, as one undo step",
-            show=True,
-        )
-    ]
-
-    def __init__(self, title: str, document: Document, apply: Callable[[], object]) -> None:
-        super().__init__(title, document)
-        self._apply = apply
-
-    def action_apply(self) -> None:
-        self.answer(self._apply)
 
 
 class HealthScreen(BenchScreen):
@@ -171,10 +151,11 @@ class HealthScreen(BenchScreen):
             return
 
         def apply() -> None:
-            self.bench.decide(fix, lambda: self.say(f"done: {fix.label}"))
-            self.remember("score", fix=finding.check, **self._values())
+            self.decide_by(
+                fix, lambda: self.say(f"done: {fix.label}"), "score", fix=finding.check, **self._values()
+            )
 
-        self.app.push_screen(FixPreview(fix.label, show_fix(self.bench.data, finding, fix), apply))
+        self.app.push_screen(Confirmation(fix.label, show_fix(self.bench.data, finding, fix), apply))
 
     def action_more_checks(self) -> None:
         self.app.push_screen(

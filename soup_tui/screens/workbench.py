@@ -81,7 +81,7 @@ class Workbench:
         self.jobs = Jobs(app, self.changed_soon)
         self.selection: Selection | None = None
         self.cursor = 0
-        self.command = ""
+        self.command = self.newest_job = ""
         self.columns: list[str] = []
         self.lengths: Styled = []
         self._rows = lru_cache(maxsize=4)(lambda position, _: self.data.row_at(position))

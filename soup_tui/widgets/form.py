@@ -151,7 +151,7 @@ def _field(parameter: Parameter) -> Input | Choice:
     if parameter.choices and set(parameter.types) <= {NoneType} and not parameter.many:
         choices = ("", *parameter.choices) if parameter.types else parameter.choices
         return Choice(choices, choices[0])
-    field = Input(placeholder=parameter.show(parameter.default), compact=True)
+    field = Input(placeholder=parameter.show(parameter.default), compact=True, password=parameter.secret)
     # A blinking cursor would keep an idle connection busy.
     field.cursor_blink = False
     return field

@@ -1,7 +1,19 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from soup_tui.engine import operations
-from tests.support import chat, sums, write
+from tests.servers import example_about
+from tests.support import chat, read, sums, write
+
+
+async def fill(user, tool, **values):
+    await user.press("7", "slash")
+    await user.enter(tool)
+    await user.press("enter")
+    user.screen.form.fill(values)
+    await user.press("enter")
 
 
 async def test_a_tool_runs_from_its_generated_form(use):
@@ -21,3 +33,33 @@ async def test_every_operation_has_a_form(use, name):
         user.screen.action_operate(name)
         await user.settle()
         assert list(user.screen.form.fields) == [each.name for each in operations.load(name).parameters]
+
+
+async def test_a_generation_is_tried_then_detached_then_opened(use, chats, serve):
+    recipe = json.dumps({"template": "Prompt {variant}", "axes": {"a": ["t"], "b": ["u"]}})
+    async with use(chats) as user:
+        await fill(
+            user,
+            "generate",
+            recipe=recipe,
+            count=20,
+            **(server := serve(example_about)).options(api_key="sk-1"),
+        )
+        assert "3 rows took 45 tokens" in user.text
+        assert "sk-1" not in user.bench.command
+        await user.press("enter")
+        await user.until(lambda: "· finished" in user.text)
+        assert len(server.asked) == 20
+        await user.press("enter")
+        await user.until(lambda: user.screen.TAB == "browse" and "generated.jsonl" in user.text)
+
+
+async def test_what_was_done_in_the_app_runs_as_a_pipeline(use):
+    write([*sums(3), *sums(2)])
+    async with use("data.jsonl") as user:
+        await user.press("down", "down", "d", "5", "a", "7", "p", "enter", "escape")
+        assert "kind: dedup" in Path("curation.yaml").read_text()
+        await fill(user, "recipe", file="curation.yaml", execute=True, output="out")
+        await user.until(lambda: "· finished" in user.text)
+        await user.matches_snapshot("pipeline")
+        assert read("out/curated.jsonl") == sums(2)

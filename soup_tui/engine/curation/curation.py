@@ -44,6 +44,10 @@ class Action(NamedTuple):
     undone: bool
     steps: dict[int, Step]
 
+    @property
+    def repeat(self) -> str | None:
+        return next(iter(self.steps.values())).repeat
+
 
 class Curation:
     """With no journals, this is the raw view: nothing is decided and nothing can be."""
@@ -120,7 +124,8 @@ class Curation:
         now = time.time()
         for part, book in ((part, self.books[part]) for part in entries):
             book.journal.append(
-                Step(0, "decide", None, proposal.label, self.author, now, book.stamp), entries[part]
+                Step(0, "decide", None, proposal.label, self.author, now, book.stamp, proposal.repeat),
+                entries[part],
             )
         self.refresh(progress)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
 from typing import Any, NamedTuple
@@ -93,11 +94,17 @@ class Proposal:
     """Changes that are applied together, as one undo step.
 
     With a `repair`, an edit's record is what that makes of the row when it is applied, if anything.
+    `repeat` is the operation that would decide the same way about other rows: JSON of its name and options.
     """
 
     label: str
     changes: Sequence[Change] = field(repr=False)
     repair: Callable[[Any], dict[str, Any] | None] | None = field(default=None, repr=False)
+    repeat: str | None = field(default=None, repr=False)
+
+
+# The same, of the operation that is running in this thread.
+REPEAT = ContextVar[str | None]("repeat", default=None)
 
 
 class Decision(NamedTuple):
@@ -117,3 +124,4 @@ class Step(NamedTuple):
     author: str
     time: float
     stamp: str
+    repeat: str | None = None

@@ -20,7 +20,8 @@ VERSION = 1
 _SCHEMA = (
     """CREATE TABLE steps (
         id INTEGER PRIMARY KEY, action TEXT NOT NULL, target INTEGER REFERENCES steps,
-        label TEXT NOT NULL, author TEXT NOT NULL, time REAL NOT NULL, stamp TEXT NOT NULL)""",
+        label TEXT NOT NULL, author TEXT NOT NULL, time REAL NOT NULL, stamp TEXT NOT NULL,
+        repeat TEXT)""",
     """CREATE TABLE decisions (
         id INTEGER PRIMARY KEY, step INTEGER NOT NULL REFERENCES steps,
         digest INTEGER NOT NULL, copy INTEGER, position INTEGER NOT NULL,
@@ -76,7 +77,7 @@ class Journal:
             for step, entries in steps:
                 values = step._replace(label=safe(step.label), author=safe(step.author))[1:]
                 added = database.execute(
-                    "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?)", values
+                    "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values
                 ).lastrowid
                 database.executemany(
                     "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",

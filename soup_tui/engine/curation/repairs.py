@@ -13,7 +13,7 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.example import Role, Text
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.errors import InputError
+from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.findings import Finding, dropping
 from soup_tui.engine.options import option
 from soup_tui.engine.text import count
@@ -67,11 +67,11 @@ class FixOptions:
 
 def apply_fixes(data: Dataset, findings: Sequence[Finding], options: FixOptions, progress: Progress) -> str:
     """Return a sentence on what was done. A row that several findings repair gets each repair in turn."""
-    fixes = {finding.check: finding.fix for finding in findings if finding.fix}
-    if unknown := set(options.fix) - {"all", *fixes}:
-        raise InputError(
-            f"No finding of {min(unknown)} has a fix; those with one: {', '.join(fixes) or 'none'}."
-        )
+    from soup_tui.engine.quality.health import check_stages
+
+    # A check that finds nothing today is no mistake, as a pipeline names it for every file.
+    for name in set(options.fix) - {"all", *(known := check_stages()), *(each.check for each in findings)}:
+        raise InputError(f"There is no check {name} to fix{suggestion(name, known)}")
     changes: dict[tuple[int, Verb], Change] = {}
     repairs: defaultdict[int, list[Callable[[Row], Record | None]]] = defaultdict(list)
     for fix in (each.fix for each in findings if each.fix and {"all", each.check} & set(options.fix)):

@@ -1,5 +1,6 @@
 """A source and its journal, read as one lazy sequence."""
 
+import hashlib
 import operator
 import os
 import shlex
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from soup_tui.engine.curation.curation import Curation
-from soup_tui.engine.curation.decision import Decision, Proposal, State, Verb
+from soup_tui.engine.curation.decision import REPEAT, Decision, Proposal, State, Verb
 from soup_tui.engine.curation.journal import Journal
 from soup_tui.engine.curation.proposals import propose, propose_edit, propose_swap
 from soup_tui.engine.data import mapping
@@ -269,7 +270,11 @@ class Dataset:
             for each in changes
             if each.record is not None or each.verb is not Verb.EDIT
         ]
-        self.curation.decide(Proposal(proposal.label, changes), progress, quickly=quickly)
+        self.curation.decide(
+            Proposal(proposal.label, changes, repeat=proposal.repeat or REPEAT.get()),
+            progress,
+            quickly=quickly,
+        )
 
     def judge(self, row: int, verdict: str, *, settles: bool = False) -> None:
         """Give your verdict, as the Review screen does."""
@@ -344,6 +349,13 @@ class Dataset:
             ),
             *filter(None, [self.view_note()]),
         ]
+
+    def content_digest(self, progress: Progress = SILENT) -> str:
+        """Of the curated rows and how they are read, wherever they are kept."""
+        digest = hashlib.sha256(repr((self.format and self.format.name, self.reader.mapping)).encode())
+        for row in self.rows(progress):
+            digest.update(row.raw + b"\n")
+        return digest.hexdigest()
 
     def is_source(self, path: Path) -> bool:
         return any(part.origin.key == str(path.resolve()) for part in self.source.parts)

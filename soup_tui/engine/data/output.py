@@ -67,7 +67,7 @@ def beside(data: Dataset, tag: str) -> Path:
     return (given.parent if is_local else Path()) / f"{stem}{tag}.jsonl"
 
 
-def check_target(data: Dataset, path: Path, options: WriteOptions) -> None:
+def check_target(data: Dataset | None, path: Path, options: WriteOptions) -> None:
     """Refuse a bad output before any work is done."""
     check_report(data, path, force=options.force)
     if not (container := containers.for_name(path.name)) or not container.write:
@@ -75,8 +75,8 @@ def check_target(data: Dataset, path: Path, options: WriteOptions) -> None:
         raise InputError(f"The output {path} must end in one of {suffixes}.")
 
 
-def check_report(data: Dataset, path: Path | None, *, force: bool) -> None:
-    if path and data.is_source(path):
+def check_report(data: Dataset | None, path: Path | None, *, force: bool) -> None:
+    if path and data is not None and data.is_source(path):
         raise InputError(f"{path} is the source, which is never written; name another output.")
     if path:
         check_output(path, force=force)
@@ -131,11 +131,19 @@ def at_positions(
         yield as_piece(write_row, islice(rows, _ROWS_PER_PIECE))
 
 
+def of_lines(lines: Iterable[bytes]) -> Iterator[Piece]:
+    """Rows that were made, and so have no numbers but their places."""
+    numbered = enumerate(lines, 1)
+    while piece := list(islice(numbered, _ROWS_PER_PIECE)):
+        (tally := Tally()).rows = len(piece)
+        yield piece, tally
+
+
 class _RefusedError(Exception):
     """Unwinds the staged files."""
 
 
-def write(data: Dataset, outputs: Mapping[Path, Iterable[Piece]], options: WriteOptions) -> Written:
+def write(data: Dataset | None, outputs: Mapping[Path, Iterable[Piece]], options: WriteOptions) -> Written:
     """Write all the outputs, or none."""
     for path in outputs:
         check_target(data, path, options)
@@ -155,7 +163,7 @@ def write(data: Dataset, outputs: Mapping[Path, Iterable[Piece]], options: Write
             for path in outputs:
                 container = containers.for_name(path.name)
                 assert container and container.write
-                schema = data.source.parts[0].schema() if container.schema else None
+                schema = data.source.parts[0].schema() if container.schema and data is not None else None
                 with _packed(stack.enter_context(staged(path)), path) as file:
                     container.write(chain.from_iterable(pieces(path)), Target(file, losses, schema))
             if not options.allow_loss and (

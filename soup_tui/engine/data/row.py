@@ -70,6 +70,11 @@ class Row:
     def dropped(self) -> bool:
         return State.DROPPED in self.state
 
+    @classmethod
+    def of(cls, record: Record, number: int = 1) -> "Row":
+        """A record on its own, in whatever format it has."""
+        return cls(number - 1, number, encode(record), Reader())
+
     def edited(self, record: Record) -> "Row":
         return Row(self.position, self.number, encode(record), self.reader, self.state, self._folder)
 

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from soup_tui.engine.data.reader import Reader
-from soup_tui.engine.data.records import encode
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.duplicates.comparison import Match
 from soup_tui.engine.duplicates.matcher import lowest_similarity
@@ -45,15 +43,17 @@ class DedupIndex:
         self._kept: dict[int, list[Any]] = {}
 
     def add(self, record: Mapping[str, Any]) -> Match | None:
+        return self.add_row(Row.of(dict(record)))
+
+    def add_row(self, row: Row) -> Match | None:
         self._offered += 1
-        return self.offer(self._texts(record, self._offered))
+        return self.offer(self._texts(row)._replace(number=self._offered))
 
     def query(self, record: Mapping[str, Any]) -> Match | None:
         """The match that `add` would give, without adding the row."""
-        return self.offer(self._texts(record, self._offered + 1), keep=False)
+        return self.offer(self._texts(Row.of(dict(record), self._offered + 1)), keep=False)
 
-    def _texts(self, record: Mapping[str, Any], number: int) -> Texts:
-        row = Row(0, number, encode(dict(record)), Reader())
+    def _texts(self, row: Row) -> Texts:
         if (texts := self._signer.texts_of(row)) is None:
             raise InputError(
                 "The row cannot be compared: "

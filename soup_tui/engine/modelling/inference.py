@@ -12,11 +12,11 @@ from transformers import GenerationConfig, TextStreamer
 
 from soup_tui.engine.errors import InputError, first_line
 from soup_tui.engine.masking.encoded import IGNORED
-from soup_tui.engine.masking.settings import MaskSettings, masker_for
+from soup_tui.engine.masking.settings import masker_for
 from soup_tui.engine.modelling import batches
 from soup_tui.engine.modelling.loading import load_model
 from soup_tui.engine.modelling.row_attention import keep_rows_apart
-from soup_tui.engine.training.subject import Subject
+from soup_tui.engine.training.subject import Subject, subject_named
 from soup_tui.engine.work.progress import Progress
 
 _TOKENS_AT_ONCE = 1024
@@ -37,7 +37,7 @@ def _load(base: str, weights: Any, vocabulary: int, device: str) -> tuple[Any, b
         raise InputError(f"{weights or base} cannot be loaded on {device}: {first_line(error)}") from error
 
 
-def _model(subject: Subject, device: str) -> tuple[Any, bool]:
+def model_of(subject: Subject, device: str) -> tuple[Any, bool]:
     return _load(subject.settings.model, subject.weights, len(masker_for(subject.settings).tokenizer), device)
 
 
@@ -56,7 +56,7 @@ def token_losses(subject: Subject, rows: Iterable[dict[str, Any]], device: str =
     """For each row of input_ids and labels, an array with each token's loss, or NaN where it is not
     trained.
     """
-    model, joins_rows = _model(subject, device)
+    model, joins_rows = model_of(subject, device)
     for group in _grouped(rows, _TOKENS_AT_ONCE if joins_rows else 0):
         batch = batches.joined(group)
         ids, labels, positions = (
@@ -84,7 +84,7 @@ class _Streamer(TextStreamer):  # type: ignore[misc]
 
 def answer(subject: Subject, prompt: str, progress: Progress) -> tuple[str, bool]:
     """The likeliest reply, with its special tokens, and whether the model ended it by itself."""
-    masker, (model, _) = masker_for(subject.settings), _model(subject, "auto")
+    masker, (model, _) = masker_for(subject.settings), model_of(subject, "auto")
     tokenizer, template = masker.tokenizer, masker.template or masker.tokenizer.chat_template
     if is_chat := subject.is_chat and template:
         prompt = tokenizer.apply_chat_template(
@@ -110,8 +110,8 @@ def answer(subject: Subject, prompt: str, progress: Progress) -> tuple[str, bool
 
 def perplexities(name: str, texts: list[str]) -> list[float]:
     """Of plain texts, with no template, read in windows that the model can hold."""
-    subject = Subject(name, MaskSettings(model=name))
-    tokenizer, (model, _) = masker_for(subject.settings).tokenizer, _model(subject, "auto")
+    subject = subject_named(name)
+    tokenizer, (model, _) = masker_for(subject.settings).tokenizer, model_of(subject, "auto")
     size = min(getattr(model.config, "max_position_embeddings", _TOKENS_AT_ONCE), _TOKENS_AT_ONCE)
     opening = [each for each in (tokenizer.bos_token_id, tokenizer.eos_token_id) if each is not None][:1]
     whole = [

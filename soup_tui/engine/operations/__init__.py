@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from soup_tui.engine.operation import Operation
 
 # Those whose command has no `data` before it.
-TOP_LEVEL = ("expect", "migrate")
+TOP_LEVEL = ("build", "expect", "migrate")
 
 
 def names() -> list[str]:

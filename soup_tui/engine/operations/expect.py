@@ -9,22 +9,26 @@ from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import build, option
-from soup_tui.engine.quality.checks import all_checks
-from soup_tui.engine.quality.health import STAGES, Health, HealthOptions, examine, stages_for
+from soup_tui.engine.quality.health import Health, HealthOptions, check_stages, examine, stages_for
 from soup_tui.engine.quality.measuring import measure_rows
 from soup_tui.engine.quality.pii import KINDS
 from soup_tui.engine.quality.sample import Sample
 from soup_tui.engine.result import Result
+from soup_tui.engine.synthesis.judge import JudgeOptions, judge_option
+from soup_tui.engine.synthesis.preferring import Preferring, has_judge, not_preferred
+from soup_tui.engine.synthesis.settings import Limits
 from soup_tui.engine.text import count
 from soup_tui.engine.work.progress import Progress
 from soup_tui.engine.yaml_file import read_yaml
 
 _MOST_EXPECTATIONS = 64
 _LENGTH = "expect_token_length_between"
+_JUDGED = "expect_chosen_preferred_over_rejected_by_judge"
 _OF_THE_MANUAL = {
     "expect_no_pii": [f"pii_{kind}" for kind in KINDS],
     "expect_no_refusal_pattern": ["boilerplate_refusal"],
     _LENGTH: [],
+    _JUDGED: [],
 }
 _NEEDS = {
     "doctor": "a model among its args",
@@ -37,8 +41,14 @@ _UNREADABLE = ("invalid_json", "record_size", "record_depth")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpectOptions:
+class _Suite:
     suite: Path = option("The YAML file that lists the expectations.", positional=True)
+    judge: str | None = judge_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectOptions(Limits, JudgeOptions, _Suite):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,11 +93,7 @@ def _parse(entry: object) -> _Expectation:
         or not isinstance(args := entry.get("args") or {}, Mapping)
     ):
         raise InputError(f"An expectation has a name and perhaps args, and nothing else, unlike {entry!r}.")
-    stages = {check: stage for stage, names in STAGES.items() for check in names.split()} | dict.fromkeys(
-        all_checks(), "rules"
-    )
-    if (name := str(entry.get("name"))).endswith("_by_judge"):
-        raise InputError(f"{name} needs a judge, which is not supported.")
+    stages, name = check_stages(), str(entry.get("name"))
     if name not in _OF_THE_MANUAL and (check := name.removeprefix("expect_no_")) not in stages:
         known = [*_OF_THE_MANUAL, *(f"expect_no_{each}" for each in stages)]
         raise InputError(f"There is no expectation {name}{suggestion(name, known)}")
@@ -97,8 +103,8 @@ def _parse(entry: object) -> _Expectation:
         for wanted in (True, False)
     )
     options = (
-        build(_Lengths, others)
-        if name == _LENGTH
+        build(_Lengths if name == _LENGTH else Preferring, others)
+        if name in (_LENGTH, _JUDGED)
         else build(HealthOptions, others | ({"toxicity": True} if stage == "toxicity" else {}))
     )
     return _Expectation(name, checks, stage, build(_Allowance, allowed), options)
@@ -155,6 +161,8 @@ def expect(data: Dataset, options: ExpectOptions, progress: Progress) -> ExpectR
                     (lengths.values < each.options.min_tokens) | (lengths.values > each.options.max_tokens)
                 )
             )
+        elif each.name == _JUDGED:
+            violating.update(not_preferred(data, each.options, options.judge, options, options, progress))
         else:
             found = health_by(each.stage, each.options).findings
             violating.update(
@@ -164,15 +172,17 @@ def expect(data: Dataset, options: ExpectOptions, progress: Progress) -> ExpectR
                 for row in finding.rows
             )
         holds = len(violating) <= max(each.allowance.max_rows, each.allowance.max_share * rows)
+        is_advice = not holds and getattr(each.options, "advisory", False)
         message = (
-            f"{'passed' if holds else 'failed'}, "
+            f"{'passed' if holds else 'advises against' if is_advice else 'failed'}, "
             f"with {count(len(violating), 'violation')} in {count(rows, 'row')}"
         )
-        findings.append(
-            Finding(each.name, Severity.OK if holds else Severity.MAJOR, message, sorted(violating))
-        )
-        outcomes.append({"name": each.name, "passed": holds, "violations": len(violating)})
-    failed = sum(bool(each.severity) for each in findings)
+        if each.name == _JUDGED and not has_judge(each.options, options.judge, options):
+            message += ", as no judge is named"
+        severity = Severity.OK if holds else Severity.MINOR if is_advice else Severity.MAJOR
+        findings.append(Finding(each.name, severity, message, sorted(violating)))
+        outcomes.append({"name": each.name, "passed": holds or is_advice, "violations": len(violating)})
+    failed = sum(each.severity is Severity.MAJOR for each in findings)
     summary = (
         f"{failed:,} of {count(len(suite), 'expectation')} failed." if failed else "Every expectation holds."
     )

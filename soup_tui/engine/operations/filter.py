@@ -1,5 +1,5 @@
-import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,12 +7,12 @@ import numpy as np
 from soup_tui.engine.curation.decision import Change, Each, Proposal, Verb
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import beside
-from soup_tui.engine.duplicates.rule import SHORT_REPLY
 from soup_tui.engine.embeddings.embedder import Embedder, EmbedOptions
 from soup_tui.engine.errors import InputError, SoupError
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
+from soup_tui.engine.quality.coherence import coherence
 from soup_tui.engine.quality.measuring import (
     Measured,
     MeasureOptions,
@@ -25,8 +25,6 @@ from soup_tui.engine.quality.sample import Sample
 from soup_tui.engine.result import Result
 from soup_tui.engine.text import count
 from soup_tui.engine.work.progress import Progress
-
-_SENTENCE_END = re.compile(r"[.!?。！？\n]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,37 +67,6 @@ def _whole_text(sample: Sample) -> list[str]:
     return ["\n".join([sample.prompt, *sample.replies] if sample.replies else sample.texts).strip()]
 
 
-def _sides(sample: Sample) -> tuple[str, str]:
-    """A prompt and its reply, or the halves of a text."""
-    if sample.prompt and sample.reply:
-        return sample.prompt, sample.reply
-    text = sample.body
-    cut = (
-        found.end()
-        if (found := _SENTENCE_END.search(text, len(text) // 3, len(text) - 2))
-        else len(text) // 2
-    )
-    return text[:cut], text[cut:]
-
-
-def _coherence(embedder: Embedder, samples: list[Sample]) -> Any:
-    """How close in meaning the sides are, less what goes round in circles.
-
-    A short reply says too little to judge.
-    """
-    judged = [place for place, each in enumerate(samples) if len(each.words) >= SHORT_REPLY]
-    scores, vectors = (
-        np.full(len(samples), np.nan),
-        iter(embedder.passages([side for at in judged for side in _sides(samples[at])])),
-    )
-    for place in judged:
-        trigrams = list(zip(*(samples[place].words[shift:] for shift in range(3)), strict=False))
-        scores[place] = (
-            np.clip((next(vectors) @ next(vectors).T).max(), 0, 1) * len(set(trigrams)) / len(trigrams)
-        )
-    return scores
-
-
 @Operation
 def filter(data: Dataset, options: FilterOptions, progress: Progress) -> FilterResult:  # noqa: A001
     """Drop rows that a language model finds unlikely, or whose reply does not fit its prompt."""
@@ -113,7 +80,7 @@ def filter(data: Dataset, options: FilterOptions, progress: Progress) -> FilterR
     if both or options.coherence is not None:
         with Embedder(options) as embedder:
             measured["coherence"] = measure_rows(
-                data, lambda samples: _coherence(embedder, samples), options.field, "embedding", progress
+                data, partial(coherence, embedder), options.field, "embedding", progress
             )
     findings, changes = [], dict[int, Change]()
     for name, each in measured.items():

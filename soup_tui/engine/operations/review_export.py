@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from soup_tui import __version__
 from soup_tui.engine.curation.decision import State, Verb, Verdict, ranking_of
 from soup_tui.engine.data.containers import Line
 from soup_tui.engine.data.dataset import Dataset
@@ -18,13 +19,14 @@ from soup_tui.engine.operation import Operation
 from soup_tui.engine.operations.review import disputes
 from soup_tui.engine.options import option
 from soup_tui.engine.reviewing.lint import sides
+from soup_tui.engine.synthesis.candidates import group_digest
 from soup_tui.engine.work.progress import Progress
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Target:
-    to: Literal["dpo", "kto", "sft"] = option(
-        "The rows to make: pairs, labelled replies, or the good replies."
+    to: Literal["dpo", "kto", "sft", "judgments"] = option(
+        "The rows to make: pairs, labelled replies, the good replies, or judgments for best-of-n."
     )
     output: Path = output_option()
 
@@ -79,6 +81,22 @@ def _records(
         )
 
 
+def _judgment(row: Row, verdict: str, reviewers: list[str]) -> Record:
+    if not row.example or not (group := row.record) or group.get("group_digest") != group_digest(group):
+        raise InputError(f"Row {row.number:,} is not as best-of-n wrote it; undo its edit, or export as sft.")
+    ranking = ranking_of(verdict)
+    return {
+        "prompt_id": group["prompt_id"],
+        "group_digest": group["group_digest"],
+        "winner_idx": ranking[0] if ranking else None,
+        "scores": [
+            len(row.example.chosen) - ranking.index(at) if at in ranking else 0
+            for at in range(len(row.example.chosen))
+        ],
+        "verifier": {"name": ", ".join(reviewers)[:128], "version": f"soup-tui {__version__} review"},
+    }
+
+
 def _export_row(data: Dataset, to: str, row: Row, tally: Tally) -> list[Line]:
     said = [
         each
@@ -91,9 +109,13 @@ def _export_row(data: Dataset, to: str, row: Row, tally: Tally) -> list[Line]:
         issue._replace(reason=f"left out, as {issue.reason}") for issue in row.issues if issue.blocking
     ]
     tally.add(row.number, [] if is_withdrawn else blocked)
+    if to == "judgments" and said[-1].verb is Verb.DROP and not blocked:
+        is_withdrawn, verdict = False, Verdict.BAD
     if is_withdrawn or blocked or row.example is None:
         return []
     names = sorted({each.author for each in said if each.verb in (Verb.JUDGE, Verb.RULE)})
+    if to == "judgments":
+        return [(row.number, encode(_judgment(row, verdict, names)))]
     place = data.source.place(row.position) or f"{data.name}:{row.number}"
     provenance = {
         "source": place,

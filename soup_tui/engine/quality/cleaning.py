@@ -195,7 +195,7 @@ def _find_boilerplate(sample: Sample, _: Rules) -> Found:
 
 
 def _of_replies(edit: Callable[[str], str], sample: Sample) -> Record | None:
-    return rewrite(sample.row, edit, replies_only=True)
+    return rewrite(sample.row, edit, [Role.ASSISTANT])
 
 
 def _strip_boilerplate(sample: Sample) -> Record | None:

@@ -14,7 +14,7 @@ from soup_tui.engine.data.scores import load_scores, score_names
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.findings import Finding, Severity, worst_first
 from soup_tui.engine.masking.settings import MaskOptions
-from soup_tui.engine.options import option
+from soup_tui.engine.options import given_among, option
 from soup_tui.engine.quality.checks import Thresholds, all_checks
 from soup_tui.engine.quality.profile import Profile
 from soup_tui.engine.quality.scan import findings_of, rules_for, scan
@@ -54,9 +54,7 @@ class HealthOptions(MaskOptions, Thresholds, _Extras):
     def __post_init__(self) -> None:
         Thresholds.__post_init__(self)
         MaskOptions.__post_init__(self)
-        if not self.model and (
-            given := [each.name for each in fields(MaskOptions) if getattr(self, each.name) != each.default]
-        ):
+        if not self.model and (given := given_among(self, MaskOptions)):
             raise InputError(f"{given[0]} is about tokens, so it needs a model.")
 
 
@@ -80,6 +78,12 @@ class Health:
             if each.severity or each.check not in failed
         }
         self.findings = worst_first(merged.values())
+
+
+def check_stages() -> dict[str, str]:
+    """The stage of every check."""
+    named = {check: stage for stage, names in STAGES.items() for check in names.split()}
+    return named | dict.fromkeys(all_checks(), "rules")
 
 
 def _earlier_toxicity(data: Dataset) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -25,6 +25,12 @@ def map_texts(value: Any, edit: Edit) -> Any:
     if isinstance(value, list):
         return [map_texts(item, edit) for item in value]
     return edit(value) if isinstance(value, str) else value
+
+
+def pieces_of(part: Text | Reasoning) -> list[str]:
+    """An instruction and its input are one text, in two fields."""
+    at = getattr(part, "input_at", None)
+    return [part.text[: at - 1], part.text[at:]] if at else [part.text]
 
 
 def _said(example: Example) -> list[str]:
@@ -65,27 +71,31 @@ def _by_tracing(row: Row, changes: dict[str, str], wanted: Example) -> Record:
     )
 
 
-def rewrite(row: Row, edit: Edit, *, replies_only: bool = False) -> Record | None:
-    """The record with what is said in it edited. None if that changes nothing, or cannot be exact."""
+def rewrite(row: Row, edit: Edit, roles: Collection[Role] = ()) -> Record | None:
+    """The record with what is said in it edited. None if that changes nothing, or cannot be exact.
+
+    With `roles`, only what those say aloud is edited.
+    """
     if (record := row.record) is None:
         return None
     if (example := row.example) is None:
-        return None if replies_only or (edited := map_texts(record, edit)) == record else dict(edited)
+        return None if roles or (edited := map_texts(record, edit)) == record else dict(edited)
     changes: dict[str, str] = {}
 
+    def edit_text(old: str) -> str:
+        if (new := edit(old)) != old:
+            changes[old] = new
+        return new
+
     def edit_part(part: Any) -> Any:
-        if (
-            not isinstance(part, Text if replies_only else Text | Reasoning)
-            or (text := edit(part.text)) == part.text
-        ):
+        if not isinstance(part, Text if roles else Text | Reasoning):
             return part
-        changes[part.text] = text
-        return replace(part, text=text)
+        return replace(part, text="\n".join(map(edit_text, pieces_of(part))))
 
     def edit_turns(turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
         return tuple(
             turn
-            if replies_only and turn.role is not Role.ASSISTANT
+            if roles and turn.role not in roles
             else replace(turn, parts=tuple(map(edit_part, turn.parts)))
             for turn in turns
         )
@@ -95,7 +105,7 @@ def rewrite(row: Row, edit: Edit, *, replies_only: bool = False) -> Record | Non
     )
     if not changes:
         return None
-    for attempt in _attempts(record, example, changes, None if replies_only else edit, wanted, row):
+    for attempt in _attempts(record, example, changes, None if roles else edit, wanted, row):
         with suppress(RowError):
             if _said(row.reader.read(attempt)) == _said(wanted):
                 return attempt

@@ -12,6 +12,7 @@ from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.findings import Finding, Severity, Tally, dropping
+from soup_tui.engine.options import narrowed
 from soup_tui.engine.quality.checks import Check, Rules, Thresholds, all_checks, needs_this_process
 from soup_tui.engine.quality.profile import Profile
 from soup_tui.engine.quality.sample import Sample
@@ -42,7 +43,7 @@ class Scan:
 def rules_for(data: Dataset, thresholds: Thresholds, others: Mapping[str, Any] | None = None) -> Rules:
     for name in set(thresholds.allow) - all_checks().keys():
         raise InputError(f"allow names {name}, which is no check{suggestion(name, all_checks())}")
-    shared = Thresholds(**{name: getattr(thresholds, name) for name in Thresholds.__dataclass_fields__})
+    shared = narrowed(thresholds, Thresholds)
     return Rules(
         shared, commonest_script(Sample(row).body for row in data.evenly(_SAMPLED_ROWS)), dict(others or {})
     )

@@ -1,21 +1,19 @@
 """Starts a run as a process of its own, which outlives the terminal."""
 
-import os
 import shutil
-import subprocess
-import threading
 import time
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from soup_tui.engine.errors import InputError, require_extra
 from soup_tui.engine.files import staged
+from soup_tui.engine.net.webhooks import Webhooks
 from soup_tui.engine.options import build, values_of
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.run import Phase, Run, RunState
 from soup_tui.engine.training.soup_yaml import as_config, to_yaml
 from soup_tui.engine.training.sources import check_kind, open_training
-from soup_tui.engine.work.child import python_command
+from soup_tui.engine.work.child import spawn_detached
 
 _MAY_NAME_FILES = ("base", "data.chat_template", "data.train", "data.validation", "data.replay")
 
@@ -115,16 +113,8 @@ def _anchored(config: Config) -> Config:
     return build(Config, values)
 
 
-def spawn(run: Run, lock: BinaryIO) -> Run:
-    with lock, run.log_file.open("ab") as log:
-        process = subprocess.Popen(
-            python_command("soup_tui.engine.training.process", str(run.folder)),
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=[lock.fileno()],
-            start_new_session=True,
-            env={"HF_HUB_DISABLE_TELEMETRY": "1", "TQDM_DISABLE": "1", "PYTHONUNBUFFERED": "1", **os.environ},
-        )
-    threading.Thread(target=process.wait, daemon=True).start()
+def spawn(run: Run, lock: BinaryIO, hooks: Webhooks | None = None) -> Run:
+    spawn_detached(
+        "soup_tui.engine.training.process", run.folder, lock, run.log_file, hooks.variables() if hooks else {}
+    )
     return run

@@ -11,6 +11,7 @@ from importlib.metadata import version
 
 from soup_tui import __version__
 from soup_tui.engine.errors import CancelledError, GateError, SoupError, explain
+from soup_tui.engine.net.webhooks import Webhooks
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.plan import memory_advice
 from soup_tui.engine.training.preflight import preflight
@@ -110,4 +111,8 @@ def recording(run: Run, work: Callable[[Run, RunState, Config], None]) -> bool:
 if __name__ == "__main__":
     collect_rarely()
     faulthandler.enable()
-    sys.exit(not recording(Run(sys.argv[1]), fit_here if _WORKER in sys.argv[2:] else _supervise))
+    run, is_worker = Run(sys.argv[1]), _WORKER in sys.argv[2:]
+    went_well = recording(run, fit_here if is_worker else _supervise)
+    for fault in () if is_worker else Webhooks().post(run.ending()):
+        print(fault)
+    sys.exit(not went_well)

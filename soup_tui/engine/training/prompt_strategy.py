@@ -1,39 +1,24 @@
 """Runs the user's own function over each record."""
 
-import pkgutil
 import secrets
-import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.data.records import encode
 from soup_tui.engine.errors import InputError, explain
 from soup_tui.engine.findings import Issue, Tally
+from soup_tui.engine.user_code import load_function
 from soup_tui.engine.work.progress import Progress
 
 _DROPPED = Issue("prompt_strategy", "prompt_strategy dropped it")
-
-
-def _resolve(name: str) -> Callable[[Any], Any]:
-    # Last, so that a module in the user's folder never shadows an installed one.
-    sys.path += {str(Path.cwd())} - set(sys.path)
-    try:
-        function = pkgutil.resolve_name(name)
-    except Exception as error:  # Importing runs the user's code.
-        raise InputError(f"data.prompt_strategy: {name} cannot be imported: {explain(error)}") from error
-    if not callable(function):
-        raise InputError(f"data.prompt_strategy: {name} is not a function; write module:function.")
-    return function  # type: ignore[no-any-return]
 
 
 def rewritten(
     data: Dataset, name: str, folder: Path, progress: Progress, rows: int | None
 ) -> tuple[Dataset, Tally]:
     """The new records, each on the line of its old number, and the rows that were left out."""
-    function, left_out, line = _resolve(name), Tally(), 1
+    function, left_out, line = load_function(name).value, Tally(), 1
     path = folder / secrets.token_hex(6) / f"{Path(data.name).stem}.jsonl"
     path.parent.mkdir(parents=True)
     with path.open("wb") as file:

@@ -1,6 +1,5 @@
 """A training run: its folder, and what can be told and asked of its process from outside."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -19,6 +18,7 @@ from soup_tui.engine.errors import InputError
 from soup_tui.engine.files import data_folder, staged
 from soup_tui.engine.training.plan import Plan, Workload, memory_advice
 from soup_tui.engine.training.soup_yaml import load_config
+from soup_tui.engine.work import lock
 
 VERSION = 1
 _LOG_TAIL_BYTES = 1 << 15
@@ -142,30 +142,16 @@ class Run:
             return log.read().decode(errors="replace")
 
     def is_alive(self) -> bool:
-        """The process holds a lock for as long as it lives, which unlike its id cannot be reused."""
-        try:
-            with self._lock_file.open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except OSError:
-            pass
-        return False
+        return lock.is_held(self._lock_file)
 
     def claim(self) -> BinaryIO:
         """Take the lock, to hand on to the training process."""
         if self.is_alive():
             raise InputError(f"A run is still going in {self.folder}; stop it, or choose another output.")
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = self._lock_file.open("ab")
-        for _ in range(20):  # Someone may be holding it for an instant, to see whether the run is alive.
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return lock
-            except BlockingIOError:
-                time.sleep(0.01)
-        lock.close()
-        raise InputError(f"Another run has just started in {self.folder}.")
+        if not lock.take(file := self._lock_file.open("ab")):
+            raise InputError(f"Another run has just started in {self.folder}.")
+        return file
 
     def stop(self) -> None:
         """Ask the run to save a checkpoint after its current step, and end."""
@@ -182,6 +168,11 @@ class Run:
     def wait(self) -> RunState:
         *_, last = self.follow()
         return last
+
+    def ending(self) -> str:
+        """In one line, for a webhook."""
+        state = self.stored_state()
+        return f"run {state.name} {Phase.FAILED if state.phase.is_live else state.phase}: {state.message}"
 
     def to_json(self) -> dict[str, Any]:
         metrics = self.metrics()

@@ -34,6 +34,12 @@ def subject_of(run: Run) -> Subject:
     return Subject(state.name, settings, weights, config.task != "pretrain")
 
 
+def subject_named(name: str) -> Subject:
+    """A Hub name, a model's folder or a run's."""
+    run = Run(Path(name).expanduser())
+    return subject_of(run) if run.state_file.exists() else Subject(name, MaskSettings(model=name))
+
+
 def find_subject(model: str | None, tuned: str | None, options: MaskOptions) -> Subject:
     """`tuned` is a run, which knows its base and how it was masked, or any adapter for `model`."""
     require_extra("train", "A model's loss", "torch", "peft")

@@ -16,7 +16,8 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 
 from soup_tui.engine.errors import CancelledError, SoupError, explain
@@ -33,6 +34,31 @@ _ONE_THREAD = dict.fromkeys(
 def python_command(module: str, *arguments: str) -> list[str]:
     # -P keeps the user's own modules, such as a tokenize.py in their folder, from shadowing ours.
     return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def spawn_detached(
+    module: str,
+    folder: Path,
+    lock: IO[bytes],
+    log: Path,
+    variables: Mapping[str, str],
+    stdin: IO[bytes] | None = None,
+    directory: str | None = None,
+) -> None:
+    """Run a module on a folder, in a process that outlives this one and holds the lock while it lives."""
+    quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "TQDM_DISABLE": "1", "PYTHONUNBUFFERED": "1"}
+    with lock, log.open("ab") as output:
+        process = subprocess.Popen(
+            python_command(module, str(folder)),
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+            cwd=directory,
+            env={**quiet, **os.environ, **variables},
+        )
+    threading.Thread(target=process.wait, daemon=True).start()
 
 
 def hide_torch() -> None:

@@ -1,5 +1,6 @@
 """A document to read."""
 
+from collections.abc import Callable
 from typing import Self
 
 from textual.app import ComposeResult
@@ -7,6 +8,7 @@ from textual.binding import Binding
 
 from soup_tui.display.document import Document, line
 from soup_tui.screens.dialogs.dialog import Dialog
+from soup_tui.widgets.keys import key
 from soup_tui.widgets.text_view import TextView
 
 
@@ -24,3 +26,14 @@ class Reader(Dialog):
 
     def body(self) -> ComposeResult:
         yield self.view
+
+
+class Confirmation(Reader):
+    BINDINGS = [key("enter,a", "accept", "go ahead", "Do this", show=True)]
+
+    def __init__(self, title: str, document: Document, accept: Callable[[], object]) -> None:
+        super().__init__(title, document)
+        self._accept = accept
+
+    def action_accept(self) -> None:
+        self.answer(self._accept)

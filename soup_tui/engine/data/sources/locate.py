@@ -94,6 +94,7 @@ def _data_files(names: Iterable[str], where: str, options: OpenOptions) -> list[
         for name in names
         if not any(part.startswith(".") for part in name.split("/"))
         and Path(name).name.partition(".")[0].lower() not in _NOT_DATA
+        and not name.endswith((".checkpoint.jsonl", ".manifest.json"))
         and (container := containers.for_name(name))
     }
     data = [

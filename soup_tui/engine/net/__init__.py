@@ -1,0 +1,1 @@
+"""Requests to other machines: with a deadline, a size limit and no redirects."""

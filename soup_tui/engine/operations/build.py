@@ -1,0 +1,36 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import option
+from soup_tui.engine.pipelines.executor import Executor, PipelineResult, RunOptions, plan
+from soup_tui.engine.pipelines.graph import read_manifest
+from soup_tui.engine.work.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Build:
+    manifest: Path = option("YAML that lists the models.", positional=True)
+    output_dir: Path = option("The folder for the tables.", Path("build_out"), short="-o")
+    dry_run: bool = option("Show the order, and run nothing.", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions(RunOptions, _Build):
+    @property
+    def only_looks(self) -> bool:
+        return self.dry_run
+
+
+@Operation
+def build(options: BuildOptions, progress: Progress) -> PipelineResult:
+    """Build tables of rows from sources and from each other. An incremental one redoes only changed rows.
+
+    A transform of yours runs with your rights, so build only manifests that you trust.
+    """
+    steps = read_manifest(options.manifest)
+    return (
+        plan(steps)
+        if options.dry_run
+        else Executor(steps, options.output_dir, options, progress, adds_ids=True).run()
+    )

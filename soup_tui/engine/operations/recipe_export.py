@@ -1,0 +1,78 @@
+import json
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from soup_tui.engine.curation.exchange import exported
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.output import check_report
+from soup_tui.engine.data.records import encode
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.files import staged
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import option, stored_values
+from soup_tui.engine.pipelines.executor import PipelineResult, plan
+from soup_tui.engine.pipelines.graph import VERSION, read_recipe
+from soup_tui.engine.work.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeExportOptions:
+    output: Path = option("The YAML file to write.", Path("curation.yaml"), short="-o")
+    force: bool = option("Replace it if it exists.", False, short="-f")
+
+
+def _seed(data: Dataset) -> dict[str, Any]:
+    if not data.names or "-" in data.names:
+        raise InputError("The rows have no file for a recipe to name; save them to one first.")
+    opening = {
+        key: value
+        for key, value in stored_values(data.options).items()
+        if key not in ("workspace", "author", "map")
+    }
+    mapping = {"map": list(map("=".join, data.reader.mapping))} if data.reader.mapping else {}
+    path = data.names[0] if len(data.names) == 1 else list(data.names)
+    return {"name": "source", "kind": "seed", "config": {"path": path, "raw": True} | opening | mapping}
+
+
+@Operation
+def recipe_export(data: Dataset, options: RecipeExportOptions, progress: Progress) -> PipelineResult:
+    """Write what was done to this dataset as a recipe, which repeats it on another file.
+
+    A rule is applied afresh. A decision about one row holds wherever that same row turns up.
+    """
+    if not (actions := [each for each in data.curation.actions() if not each.undone]):
+        raise InputError(f"Nothing has been decided about {data.name} yet.")
+    nodes, files = [_seed(data)], dict[Path, set[tuple[str, float]]]()
+    for repeat, group in groupby(actions, lambda action: action.repeat):
+        if repeat:
+            kind, config = json.loads(repeat)
+        else:
+            path = options.output.with_suffix(f".decisions-{len(files) + 1}.jsonl")
+            files[path] = {(each.author, each.time) for each in group}
+            kind, config = "decisions_import", {"decisions": str(path)}
+        name = "by_hand" if not repeat else config.get("verb", "fix" if kind == "score" else kind)
+        nodes.append({"name": f"{len(nodes)}_{name}", "kind": kind, "config": config})
+    nodes.append({"name": "curated", "kind": "sampler"})
+    for path in (options.output, *files):
+        check_report(data, path, force=options.force)
+    for path, steps in files.items():
+        with staged(path) as file:
+            lines = (line for line in exported(data.curation, progress) if (line.author, line.time) in steps)
+            file.writelines(encode(msgspec.to_builtins(line)) + b"\n" for line in lines)
+    edges = [[first["name"], second["name"]] for first, second in pairwise(nodes)]
+    with staged(options.output) as file:
+        document = {"version": VERSION, "nodes": nodes, "edges": edges}
+        file.write(
+            yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True).encode()
+        )
+    planned = plan(read_recipe(options.output))
+    summary = (
+        f"Wrote {options.output}. To repeat it: "
+        f"soup-tui data recipe {options.output} --source FILE --execute -o FOLDER"
+    )
+    return PipelineResult(rows=len(data), summary=summary, exhibits=planned.exhibits, steps=planned.steps)

@@ -1,0 +1,72 @@
+"""Any operation as a step, with its options as the config."""
+
+import shutil
+from functools import partial
+from typing import Any
+
+from soup_tui.engine import operations
+from soup_tui.engine.data.output import WriteOptions
+from soup_tui.engine.errors import GateError, InputError, SoupError
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import build, given_among
+from soup_tui.engine.pipelines.context import Action, Context, View, file_versions
+from soup_tui.engine.pipelines.graph import Step
+from soup_tui.engine.synthesis.checkpoint import digest
+from soup_tui.engine.synthesis.producing import Made, MakeOptions
+from soup_tui.engine.work.progress import Progress
+
+NO_STEPS = ("build", "recipe", "recipe_export")
+
+
+def _values(operation: Operation[Any], step: Step) -> tuple[dict[str, Any], bool]:
+    """Its options, and whether the rows that it writes are the step's. Otherwise its curated view is."""
+    values, names = dict(step.config), {each.name for each in operation.parameters}
+    passes_on = {"apply", "output", "export_candidates"} & {key for key, value in values.items() if value}
+    writes_rows = issubclass(operation.options, WriteOptions) and "output" in names and not passes_on
+    writes_rows = writes_rows and operation.name != "split"
+    return values | ({"force": True} if "force" in names and "force" not in values else {}), writes_rows
+
+
+def _run(operation: Operation[Any], context: Context) -> View:
+    values, writes_rows = _values(operation, context.step)
+    view = context.branch() if operation.takes_data else context.own_view()
+    data, made = view.open(context.root) if operation.takes_data else None, context.folder / "made.jsonl"
+    values |= {"output": made} if writes_rows else {}
+    if issubclass(operation.options, MakeOptions) and not values.get("judgments"):
+        has_own = values.keys() & {"provider", "base_url", "teacher", "judge_provider", "ollama_model"}
+        has_own = has_own or values.keys() & ({"base"} if operation.name == "best_of_n" else set())
+        for shared in (context.limits, *([] if has_own else [context.provider])):
+            values = {name: getattr(shared, name) for name in given_among(shared, type(shared))} | values
+        job = digest(
+            [
+                build(operation.options, values).identity(),
+                data and data.content_digest(),
+                file_versions(context.step.config.values()),
+            ]
+        )
+        values = {"resume": True, "checkpoint": context.folder / f"{job[:16]}.checkpoint.jsonl"} | values
+    quiet = Progress(context.progress.on_status, None, context.progress.is_cancelled)
+    result = operation.run(data, build(operation.options, values), quiet)
+    if not result.passed:
+        raise GateError(result.summary)
+    if isinstance(result, Made):
+        if result.stopped:
+            raise SoupError(f"{result.stopped.reason} Its replies are kept for the next run.")
+        context.tokens, context.is_whole = sum(result.tokens.values()), not result.failed
+    if not writes_rows:
+        return view
+    if not made.exists() or not made.stat().st_size:
+        raise SoupError(f"it left no rows. {result.summary}")
+    made.replace(context.folder / "rows.jsonl")
+    shutil.rmtree(context.folder / "journal", ignore_errors=True)
+    return View(context.step.name, context.step.name, view.map)
+
+
+def prepare(step: Step) -> Action:
+    operation = operations.load(step.kind.replace("-", "_"))
+    values, writes_rows = _values(operation, step)
+    if not operation.takes_data and not writes_rows:
+        raise InputError(f"{step.kind} gives no rows for a later step.")
+    build(operation.options, values | ({"output": "rows.jsonl"} if writes_rows else {}))
+    read = [value for key, value in step.config.items() if key != "output"]
+    return Action(run=partial(_run, operation), version=file_versions(read), takes_rows=operation.takes_data)

@@ -1,0 +1,2 @@
+models:
+  - {name: m, kind: incremental, source: data.jsonl, transform: lowercase}
