@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from soup_tui.cli.parser import Parser, listing, options_from
 from soup_tui.cli.terminal import is_interactive, note, progress_bar, show
@@ -13,16 +12,15 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.errors import InputError, explain, suggestion
 from soup_tui.engine.net.webhooks import Webhooks
-from soup_tui.engine.operation import Operation
 from soup_tui.engine.result import Result
 from soup_tui.engine.work.progress import Progress
 
 
 def main(arguments: list[str]) -> int:
-    verbs = {name.replace("_", "-"): name for name in operations.names()}
+    verbs = {operations.verb(name): name for name in operations.names()}
     for words in (2, 1):  # `canary insert` is the operation canary_insert.
         if len(arguments) >= words and (verb := "-".join(arguments[:words])) in verbs:
-            return _run(operations.load(verbs[verb]), arguments[words:])
+            return run(verbs[verb], arguments[words:])
     if arguments and not arguments[0].startswith("-"):
         raise InputError(f"There is no command `data {arguments[0]}`{suggestion(arguments[0], verbs)}")
     summaries = {
@@ -36,7 +34,8 @@ def main(arguments: list[str]) -> int:
     return InputError.exit_code
 
 
-def _run(operation: Operation[Any], arguments: list[str]) -> int:
+def run(name: str, arguments: list[str]) -> int:
+    operation = operations.load(name)
     parser = Parser(operation.invocation, operation.description)
     parser.add_options(operation.options, positionals=not operation.takes_data)
     if hasattr(operation.options, "from_yaml"):

@@ -17,6 +17,8 @@ COMMANDS = {
     "train": "start a training run from soup.yaml",
     "runs": "list, show, follow, stop or resume training runs",
     "jobs": "list, show, stop or resume detached generations and pipelines",
+    "ingest": "turn production traces into conversations",
+    "prune-prompt": "take out the opening that nearly all prompts share",
     "build": "build tables of rows from a manifest of transforms",
     "migrate": "turn another trainer's config into a soup.yaml",
     "expect": "hold a dataset to a suite of expectations, as a gate for CI",
@@ -28,10 +30,11 @@ def main(arguments: Sequence[str]) -> int:
     command, rest = (
         (arguments[0], arguments[1:]) if arguments and arguments[0] in COMMANDS else ("app", arguments)
     )
-    if command in TOP_LEVEL:
-        command, rest = "data", arguments
     try:
-        code: int = import_module(f"soup_tui.cli.{command}").main(list(rest))
+        if (name := command.replace("-", "_")) in TOP_LEVEL:
+            code: int = import_module("soup_tui.cli.data").run(name, list(rest))
+        else:
+            code = import_module(f"soup_tui.cli.{command}").main(list(rest))
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as head, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -25,6 +25,8 @@ class Parser(argparse.ArgumentParser):
             names = (parameter.short, parameter.flag, *parameter.aliases)
             # An operation's own flag outranks an alias for opening its dataset.
             flags = [flag for flag in names if flag and flag not in self._option_string_actions]
+            if not flags:
+                continue
             shown = "" if parameter.default is False else parameter.show(parameter.default)
             about = (parameter.about + (f" Default: {shown}." if shown else "")).replace("%", "%%")
             keywords: dict[str, Any] = {"default": argparse.SUPPRESS, "help": about}
@@ -67,7 +69,10 @@ class Parser(argparse.ArgumentParser):
 def options_from(given: argparse.Namespace, model: type[T], stored: dict[str, Any] | None = None) -> T:
     names = {parameter.name for parameter in parameters(model)}
     # A positional's name ends in a space, to keep it apart from its flag.
-    values = {name.strip(): value for name, value in vars(given).items() if value not in (None, [])}
+    values = {name: value for name, value in vars(given).items() if value not in (None, [])}
+    for name in [name for name in values if name.endswith(" ")]:
+        value, flagged = values[name], values.get(name.strip(), [])
+        values[name.strip()] = [*flagged, *value] if isinstance(value, list) else value
     return build(model, (stored or {}) | {name: value for name, value in values.items() if name in names})
 
 

@@ -27,7 +27,9 @@ class Operation(Generic[R]):
         self._function = function
         self.name = self.__name__ = function.__name__
         self.command = self.name.replace("_", "-")
-        self.invocation = f"soup-tui {'' if self.name in operations.TOP_LEVEL else 'data '}{self.command}"
+        self.invocation = (
+            f"soup-tui {'' if self.name in operations.TOP_LEVEL else 'data '}{operations.verb(self.name)}"
+        )
         self.description = inspect.cleandoc(function.__doc__ or "")
         self.summary = self.description.partition("\n")[0]
         self.takes_data = "data" in function.__annotations__

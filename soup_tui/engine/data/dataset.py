@@ -76,11 +76,14 @@ class Dataset:
         origins = origins or locate(names, options)
         first = Path(names[0]).absolute().name or names[0] if names and names[0] != "-" else origins[0].name
         self.name = first if len(names) < 2 else f"{first} and {len(names) - 1} more"
-        self.source = Source(self.name, origins, options)
-        self._journals = [Journal(each.key, each.home, options.workspace) for each in origins]
-        self.curation = Curation(self.source, () if options.raw else self._journals, options.author)
+        self._open(origins)
         self.reader = reader or Reader()
         self.reader = reader or self._find_reader()
+
+    def _open(self, origins: Sequence[Origin]) -> None:
+        self.source = Source(self.name, origins, options := self.options)
+        self._journals = [Journal(each.key, each.home, options.workspace) for each in origins]
+        self.curation = Curation(self.source, () if options.raw else self._journals, options.author)
 
     @property
     def format(self) -> Format | None:
@@ -97,6 +100,12 @@ class Dataset:
             raise InputError(
                 f"{self.name} holds no rows that can be read: in “{opening}”, {first.issues[0].reason}."
             )
+        if not columns and self.options.format == "auto":
+            from soup_tui.engine.traces.exports import as_export
+
+            if export := as_export([part.origin for part in self.source.parts], sample):
+                self._open([export])
+                sample = self.sample() or [{"messages": []}]
         media_dir = self.options.media_dir and self.options.media_dir.resolve()
         reader = reader_for(sample, self.options.format, columns, media_dir)
         if given and not forgets and not reader.format:
@@ -347,7 +356,7 @@ class Dataset:
                 if columns
                 else []
             ),
-            *filter(None, [self.view_note()]),
+            *filter(None, [self.source.parts[0].origin.note, self.view_note()]),
         ]
 
     def content_digest(self, progress: Progress = SILENT) -> str:
@@ -358,7 +367,7 @@ class Dataset:
         return digest.hexdigest()
 
     def is_source(self, path: Path) -> bool:
-        return any(part.origin.key == str(path.resolve()) for part in self.source.parts)
+        return any(part.origin.holds(str(path.resolve())) for part in self.source.parts)
 
     def shell_words(self) -> list[str]:
         """How a command names this view."""

@@ -146,6 +146,8 @@ def reader_for(sample: Sequence[Record], name: str, mapping: Mapping, media_dir:
                 f"{clip(', '.join(columns), 120)}{suggestion(column, columns)}"
             )
     reader = Reader(None, mapping, _stands_alone(mapping, sample), media_dir=media_dir)
+    if name == "none":
+        return reader
     found = _most_common(Counter(map(reader.own_format, sample))) if name == "auto" else formats.named(name)
     reader = replace(reader, format=found)
     return replace(reader, others=_unread(found, sample, columns)) if found and reader.shortcut else reader

@@ -8,7 +8,12 @@ if TYPE_CHECKING:
     from soup_tui.engine.operation import Operation
 
 # Those whose command has no `data` before it.
-TOP_LEVEL = ("build", "expect", "migrate")
+TOP_LEVEL = ("build", "expect", "ingest", "migrate", "prune_prompt")
+_VERBS = {"ingest_documents": "ingest"}
+
+
+def verb(name: str) -> str:
+    return _VERBS.get(name, name.replace("_", "-"))
 
 
 def names() -> list[str]:

@@ -156,7 +156,7 @@ def test_a_cell_that_would_be_a_formula_is_a_loss_and_is_disarmed():
 
 def test_markdown_becomes_sections_and_a_comment_in_code_is_no_heading():
     Path("guide.md").write_text("# Soup\n\n## Stock\nBoil.\n\n```sh\n# stir\n\nstir\n```\n## Salt\nTaste.\n")
-    assert engine.ingest("guide.md").output == "guide.jsonl"
+    assert engine.ingest_documents("guide.md").output == "guide.jsonl"
     assert [(row["section"], row["text"]) for row in read("guide.jsonl")] == [
         ("Stock", "# Soup\n\n## Stock\n\nBoil.\n\n```sh\n# stir\n\nstir\n```"),
         ("Salt", "## Salt\n\nTaste."),

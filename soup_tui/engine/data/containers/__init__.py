@@ -6,6 +6,7 @@ A container turns a file into JSON text, and JSON lines into a file.
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ COMPRESSIONS = {
     ".zstd": b"\x28\xb5\x2f\xfd",
     ".xz": b"\xfd7zXZ\0",
 }
+# What a program printed is often saved as .txt.
+_JSON_OBJECT = re.compile(rb'\s*\{\s*"[^"\n]+"\s*:')
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,8 @@ def _unpack(file: BinaryIO, name: str, options: OpenOptions) -> tuple[Container,
     if by_magic := next((each for each in all_containers() if head.startswith(each.magic)), None):
         return by_magic, stream
     container = for_name(name)
+    if container and container.name == "txt" and _JSON_OBJECT.match(head.removeprefix(BOM)):
+        return _named("jsonl"), stream
     if head.count(0) > 1 and not (container and container.name in ("document", "parquet", "arrow")):
         raise InputError(f"{name} is not UTF-8 text: it is a binary file, or was saved as UTF-16.")
     if container is None and head.removeprefix(BOM).lstrip()[:1] not in b"{[":

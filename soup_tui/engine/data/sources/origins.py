@@ -50,6 +50,14 @@ class Origin:
     def has_changed(self) -> bool:
         return False
 
+    def holds(self, key: str) -> bool:
+        return key == self.key
+
+    @property
+    def note(self) -> str:
+        """What someone should know about how it is read."""
+        return ""
+
 
 @dataclass(frozen=True)
 class File(Origin):

@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.open_options import OpenOptions
+from soup_tui.engine.data.output import WriteOptions, Written, beside, in_order, output_option, write
+from soup_tui.engine.data.sources.locate import locate
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.operation import Operation
+from soup_tui.engine.options import option
+from soup_tui.engine.work.progress import Progress
+
+_SUFFIXES = (".pdf", ".docx", ".md", ".markdown", ".txt")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Documents:
+    input: tuple[str, ...] = option("Documents, or folders of them.", positional=True)
+    output: Path | None = output_option("NAME.jsonl")
+
+
+@dataclass(frozen=True, kw_only=True)
+class IngestDocumentsOptions(WriteOptions, _Documents):
+    pass
+
+
+@Operation
+def ingest_documents(options: IngestDocumentsOptions, progress: Progress) -> Written:
+    """Turn PDF, DOCX, Markdown and text files into rows of text, one for each page or section."""
+    origins = locate(options.input, as_documents := OpenOptions(container="document"))
+    for origin in origins:
+        if not origin.name.lower().endswith(_SUFFIXES):
+            raise InputError(f"{origin.name} is not a document: those end in {', '.join(_SUFFIXES)}.")
+    data = Dataset(options.input, as_documents, origins)
+    return write(data, {options.output or beside(data, ""): in_order(data, progress)}, options)

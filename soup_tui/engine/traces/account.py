@@ -1,0 +1,104 @@
+"""What became of an export's records, and the personal data in what was written."""
+
+import secrets
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from soup_tui.engine.data.output import WriteOptions, Written
+from soup_tui.engine.errors import SoupError
+from soup_tui.engine.findings import Finding, Severity
+from soup_tui.engine.options import option
+from soup_tui.engine.quality.pii import KINDS
+from soup_tui.engine.text import count
+from soup_tui.engine.traces.events import FAILED, NOT_CHAT
+
+_MOST_REASONS = 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceOptions(WriteOptions):
+    score: str | None = option("The score that holds the thumbs, if its name does not tell.", None)
+    redact: bool = option("Write a placeholder for each piece of personal data.", False)
+
+    def salt(self) -> bytes | None:
+        return secrets.token_bytes(16) if self.redact else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracesResult(Written):
+    """`rows` counts the records read. A finding's rows are the input's, but those of `pii` are the output's."""
+
+    source: str
+    usable: int
+    skipped: int
+    skipped_by_reason: dict[str, int] = field(repr=False)
+    pii: dict[str, int] = field(repr=False)
+
+    @property
+    def exit_code(self) -> int:
+        return SoupError.exit_code if self.passed and not self.written else super().exit_code
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"skipped_by_reason": self.skipped_by_reason, "pii": self.pii}
+
+
+class NothingUsableError(Exception):
+    """Unwinds a write, so that an earlier output stays."""
+
+
+class Account:
+    def __init__(self, options: TraceOptions) -> None:
+        self._is_redacted = options.redact
+        self.usable = self.written = self._flagged = 0
+        self.skipped = Counter[str]()
+        self._numbers = defaultdict[str, "array[int]"](lambda: array("q"))
+
+    def skip(self, number: int, why: str) -> None:
+        why = why if why in self.skipped or len(self.skipped) < _MOST_REASONS else "other reasons"
+        self.skipped[why] += 1
+        if self._numbers[why][-1:].tolist() != [number]:
+            self._numbers[why].append(number)
+
+    def wrote(self, personal: Iterable[str]) -> None:
+        self.written += 1
+        self._flagged += bool(personal)
+        for kind in personal:
+            self._numbers[kind].append(self.written)
+
+    def result(self, written: Written | None, sources: set[str], said: str, **more: Any) -> TracesResult:
+        found = {kind: self._numbers[kind] for kind in KINDS if kind in self._numbers}
+        severity, verb = (Severity.OK, "held") if self._is_redacted else (Severity.MAJOR, "hold")
+        findings = [
+            Finding(
+                f"pii_{kind}", severity, f"{count(len(rows), 'row')} of the output {verb} {KINDS[kind]}", rows
+            )
+            for kind, rows in found.items()
+        ]
+        for why, times in self.skipped.most_common():
+            severity = Severity.OK if why in (NOT_CHAT, FAILED) else Severity.MINOR
+            findings.append(
+                Finding("skipped", severity, f"{count(times, 'record')}: {why}", self._numbers[why])
+            )
+        flagged = count(self._flagged, "row")
+        privacy = (
+            f"Redacted personal data in {flagged}."
+            if self._is_redacted
+            else f"There is personal data in {flagged}; --redact takes it out."
+        )
+        privacy = privacy if self._flagged else "No personal data was found, though names are not sought."
+        return TracesResult(
+            rows=self.usable + self.skipped.total() + more.get("joined", 0),
+            summary=f"{said} {written.summary} {privacy}" if written else f"{said} Nothing was written.",
+            findings=[*findings, *more.get("findings", ()), *(written.findings if written else ())],
+            passed=not written or written.passed,
+            written=written.written if written else 0,
+            output=written.output if written else None,
+            source=", ".join(sorted(sources)) or "unknown",
+            usable=self.usable,
+            skipped=self.skipped.total(),
+            skipped_by_reason=dict(self.skipped.most_common()),
+            pii={kind: len(rows) for kind, rows in found.items()},
+        )

@@ -1,0 +1,108 @@
+"""A call as a row: its conversation, with Soup's flat fields beside it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+from soup_tui.engine.data.example import Example, Kind, Role, Text, Turns
+from soup_tui.engine.data.records import Record
+from soup_tui.engine.data.usability import issues_of
+from soup_tui.engine.data.writing import as_chatml
+from soup_tui.engine.findings import RowError
+from soup_tui.engine.quality.pii import find_pii, redacted
+from soup_tui.engine.quality.rewriting import map_texts
+from soup_tui.engine.traces.dialects import Reply, read_replies, read_request, read_tools
+from soup_tui.engine.traces.events import NO_PROMPT, NO_REPLY, Call, Entry, parsed, timestamp
+
+_CUT_OFF, _WITHHELD = "the reply was cut off", "the provider withheld the reply"
+_ENDINGS = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "error"), _CUT_OFF),
+    **dict.fromkeys(("content_filter", "safety", "recitation", "prohibited_content", "refusal"), _WITHHELD),
+}
+_LONGEST_REMEMBERED = 20_000
+
+
+def _fault(prompt: Turns, reply: Reply, finish: Any) -> str | None:
+    if ending := _ENDINGS.get(str(reply.finish or finish).lower()):
+        return ending
+    issues = issues_of(Example(Kind.CHAT, (*(turn.untrained() for turn in prompt), reply.turn)))
+    if reply.turn.role is not Role.ASSISTANT or any(each.check == "empty_reply" for each in issues):
+        return NO_REPLY
+    return issues[0].reason if issues else None
+
+
+def rows_of(call: Call, source: str) -> list[Record]:
+    """One for each choice. It raises RowError if there is none."""
+    prompt, offered = read_request(call.input, call.system)
+    replies = read_replies(call.output, is_typed=call.is_typed)
+    if not any(not isinstance(part, Text) or part.text.strip() for turn in prompt for part in turn.parts):
+        raise RowError("no_prompt", NO_PROMPT)
+    faults = [_fault(prompt, reply, call.finish) for reply in replies]
+    if all(faults):
+        raise RowError("no_reply", str(faults[0]) if faults else NO_REPLY)
+    response, tools = Entry(call.output), read_tools(offered or call.tools)
+    links = {key: getattr(call, key) for key in ("trace", "session", "user", "regenerated_from")}
+    metadata = Entry(parsed(call.metadata)).record | {
+        key: str(value) for key, value in links.items() if value
+    }
+    model = call.model or response("model", "modelversion") or Entry(call.input)("model")
+    own = call.id if call.id is not None else response("id")
+    return [
+        {"messages": as_chatml((*prompt, reply.turn))}
+        | ({"tools": list(tools)} if tools else {})
+        | {
+            "trace_id": None if own is None else str(own),
+            "prompt": "\n".join(filter(None, (turn.text for turn in prompt))),
+            "output": reply.turn.text,
+            "source": source,
+            "model": model and str(model),
+            "time": timestamp(call.time or response("created", "createdat")),
+            "metadata": metadata | ({"choice": place} if len(replies) > 1 else {}),
+        }
+        for place, (reply, fault) in enumerate(zip(replies, faults, strict=True))
+        if not fault
+    ]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+
+
+def _kinds(text: str) -> frozenset[str]:
+    return frozenset(hit.kind for hit in find_pii(text))
+
+
+# Most calls share their system prompt and their tools.
+_remembered_kinds = lru_cache(256)(_kinds)
+
+
+def personal_data(value: Any) -> frozenset[str]:
+    found = frozenset[str]()
+    for text in _texts(value):
+        if len(text) > 5:
+            found |= (_remembered_kinds if len(text) < _LONGEST_REMEMBERED else _kinds)(text)
+    return found
+
+
+def without_personal_data(row: Record, salt: bytes) -> Record:
+    """A user's or a session's id becomes a pseudonym, so that different people stay apart."""
+    clean: Record = map_texts(row, redacted)
+    for key in ("user", "session"):
+        if (known := row.get("metadata", {}).get(key)) != clean.get("metadata", {}).get(key):
+            name = blake2b(str(known).encode(errors="replace"), digest_size=8, key=salt).hexdigest()
+            clean["metadata"][key] = f"{key}_{name}"
+    if "prompt" in row and isinstance(row["prompt"], str):  # Joined texts may hide what each one shows.
+        said = (each["content"] for each in clean["messages"][:-1])
+        clean["prompt"] = "\n".join(
+            filter(None, (text if isinstance(text, str) else _words(text) for text in said))
+        )
+    return clean
+
+
+def _words(parts: list[Record]) -> str:
+    return "".join(part.get("text", "") for part in parts)

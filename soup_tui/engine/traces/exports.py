@@ -1,0 +1,69 @@
+"""Trace exports as datasets: opened as the conversations that they hold, or read whole."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.open_options import OpenOptions
+from soup_tui.engine.data.reader import Reader
+from soup_tui.engine.data.records import Record, broken_line
+from soup_tui.engine.data.sources.origins import Origin, fingerprint
+from soup_tui.engine.traces.events import Entry
+from soup_tui.engine.traces.joining import Join
+from soup_tui.engine.traces.reading import Read, Reading
+from soup_tui.engine.traces.sources import recognised
+from soup_tui.engine.work.progress import SILENT, Progress
+
+# Raised whenever the same export would give other rows.
+_CONVERSION = 1
+_MOST_JOINED_BYTES, _RECORDS_LOOKED_AT = 8 << 20, 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export(Origin):
+    """A record that makes no conversation becomes a broken row, which says why."""
+
+    files: tuple[Origin, ...]
+    source: str
+
+    def records(self, options: OpenOptions) -> Dataset:
+        return Dataset((), replace(options, raw=True), self.files, Reader())
+
+    def convert(self, options: OpenOptions) -> Iterator[tuple[bytes, float]]:
+        reading, batches = Reading(finds_personal_data=False), self.records(options).batches()
+        # A large file must open at once, so there a score finds only the calls that are near it.
+        is_joined = len(self.files) > 1 or self.size <= _MOST_JOINED_BYTES
+        for some, done in [(batches, 1.0)] if is_joined else ((iter([each]), each.done) for each in batches):
+            for item in Join(reading).items(map(reading, some), SILENT):
+                hint = item.hint.encode(errors="replace")
+                yield broken_line("skipped", item.why, hint) if item.why else item.line + b"\n", done
+
+    @property
+    def note(self) -> str:
+        return f"Reading traces from {self.source} as conversations; --format none shows the records as they are."
+
+    def holds(self, key: str) -> bool:
+        return any(each.holds(key) for each in self.files)
+
+    def has_changed(self) -> bool:
+        return any(each.has_changed() for each in self.files)
+
+
+def as_export(origins: Sequence[Origin], sample: list[Record]) -> Export | None:
+    """If these records are a service's, and some conversation can be had from them."""
+    found = [source for record in sample[:_RECORDS_LOOKED_AT] for _, source in recognised(Entry(record))]
+    if not found or not all(source and source.is_export for source in found):
+        return None
+    read = Reading(finds_personal_data=False).of_records(enumerate(sample))
+    if not any(item.line or (item.waiting and read.prompts) for item in read.items):
+        return None
+    first, stamp = origins[0], fingerprint([each.stamp for each in origins], _CONVERSION)
+    size, source = sum(each.size for each in origins), ", ".join(sorted(read.sources))
+    return Export(first.name, first.key, stamp, size, first.home, files=tuple(origins), source=source)
+
+
+def reads_of(data: Dataset, reading: Reading, progress: Progress) -> Iterator[Read]:
+    """From the export's own records, unless its conversations have been curated."""
+    if isinstance(origin := data.source.parts[0].origin, Export) and not data.view_note():
+        data = origin.records(data.options)
+    return data.map(reading, "reading traces", progress, cost=4)
