@@ -5,6 +5,7 @@ from pathlib import Path
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CASES = Path(__file__).with_name("cases")
+TRACES = CASES.with_name("traces")
 EXPECTED = json.loads((CASES / "expected.json").read_text("utf-8"))
 
 

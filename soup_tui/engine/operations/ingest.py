@@ -84,5 +84,6 @@ def ingest(options: IngestOptions, progress: Progress) -> TracesResult:
         written = write(None, {output: of_lines(lines())}, options)
     except NothingUsableError:
         written = None
-    said = f"Found {count(account.usable, 'conversation')}, and skipped {count(account.skipped.total(), 'record')}."
+    skipped = count(account.skipped.total(), "record")
+    said = f"Found {count(account.usable, 'conversation')}, and skipped {skipped}."
     return account.result(written, join.sources, said, joined=join.joined, findings=findings)

@@ -29,7 +29,7 @@ class TraceOptions(WriteOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class TracesResult(Written):
-    """`rows` counts the records read. A finding's rows are the input's, but those of `pii` are the output's."""
+    """`rows` counts the records read. Skipped rows are the input's, and personal ones the output's."""
 
     source: str
     usable: int

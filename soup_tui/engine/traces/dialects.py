@@ -77,7 +77,7 @@ def _messages(given: Any, role: str) -> Iterator[Record]:
     role = message.word("role") or (kind if kind in _SPEAKERS else role)
     content = message("content", "parts", "contents", "contentparts", "text")
     if kind in (*_CALLS, *_RESULTS, "reasoning"):  # In the Responses API, these stand beside messages.
-        role, content = "assistant", [given]
+        role, content, message = "assistant", [given], Entry(None)
     calls = message.entries("toolcalls") or message.inner("additionalkwargs").entries("toolcalls")
     calls += [message.inner("functioncall")] if message("functioncall") else []
     if message("invalidtoolcalls"):

@@ -40,7 +40,7 @@ class Export(Origin):
 
     @property
     def note(self) -> str:
-        return f"Reading traces from {self.source} as conversations; --format none shows the records as they are."
+        return f"Reading {self.source} traces as conversations; --format none shows their own records."
 
     def holds(self, key: str) -> bool:
         return any(each.holds(key) for each in self.files)

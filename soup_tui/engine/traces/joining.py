@@ -42,13 +42,15 @@ CREATE INDEX by_id ON calls (id);
 CREATE INDEX by_trace ON calls (trace, time);
 UPDATE marks SET place = coalesce(
     (SELECT place FROM calls WHERE digest = marks.digest),
-    (SELECT place FROM calls WHERE id = marks.call AND (marks.trace IS NULL OR trace IS NULL OR trace = marks.trace)),
+    (SELECT place FROM calls WHERE id = marks.call
+        AND (marks.trace IS NULL OR trace IS NULL OR trace = marks.trace)),
     (SELECT place FROM calls WHERE trace = coalesce(marks.call, marks.trace) ORDER BY time DESC, place DESC));
 CREATE INDEX by_place ON marks (place);
 """
 _STRAYS = """
 SELECT number, 'it is a score, and its call is not here' FROM marks WHERE place IS NULL AND number IS NOT NULL
-UNION ALL SELECT number, 'it is a prompt, and the file with its reply is not here' FROM prompts WHERE NOT is_used
+UNION ALL
+SELECT number, 'it is a prompt, and the file with its reply is not here' FROM prompts WHERE NOT is_used
 """
 
 

@@ -118,8 +118,8 @@ class Pairing:
                     yield row | {"messages": [*row["messages"][:-1], edited]}, row
             return
         found = self._store.execute(
-            "SELECT min(rowid) OVER (PARTITION BY context) AS first, rowid, text, id, vote, time, asker, replaces "
-            "FROM replies ORDER BY first, rowid"
+            "SELECT min(rowid) OVER (PARTITION BY context) AS first, "
+            "rowid, text, id, vote, time, asker, replaces FROM replies ORDER BY first, rowid"
         )
         for _, group in groupby(found, itemgetter(0)):
             replies = [_Reply(*each[1:]) for each in group]

@@ -77,7 +77,7 @@ class Pull:
                 self.findings.append(Finding("scores", Severity.MINOR, message))
 
     def _pages(self, http: Http, route: str, query: dict[str, str]) -> Iterator[list[Record]]:
-        what, cursors, cursor = route.partition("/")[2], set[str](), {}
+        what, cursors, cursor = route.partition("/")[2], set[str](), dict[str, str]()
         for page in range(self._most_pages):
             self._progress.update(f"pulling {what}, page {page + 1:,}", page, self._most_pages)
             url = f"{self._url}/api/public/{route}?{urlencode(query | {'limit': _PAGE} | cursor, safe=',')}"
@@ -127,7 +127,6 @@ class Pull:
             429: f"still after {_RETRIES} retries; try again later",
         }
         if response.status != 200:
-            raise SoupError(
-                f"{self._host} answered {response.status}, {causes.get(response.status, 'so nothing was written')}."
-            )
+            cause = causes.get(response.status, "so nothing was written")
+            raise SoupError(f"{self._host} answered {response.status}, {cause}.")
         return response

@@ -12,6 +12,7 @@ from soup_tui.engine.findings import RowError
 from soup_tui.engine.traces import sources
 from soup_tui.engine.traces.conversations import personal_data, rows_of, without_personal_data
 from soup_tui.engine.traces.events import Call, Entry, Event, Prompt, Score
+from soup_tui.engine.traces.sources.logs import is_ingested
 from soup_tui.engine.traces.thumbs import as_value
 
 _UNKNOWN, _ODD = (
@@ -114,7 +115,7 @@ class Reading:
                 raise InputError(
                     f"Record {number:,} is from {found.name}, not {wanted.name}; name no source."
                 )
-            is_ours = entry.has("messages") and entry.has("traceid") and entry.has("signal")
+            is_ours = is_ingested(entry)
             source = found if is_ours or not wanted else wanted
             name = str(entry("source") if is_ours else source and source.name)
             try:

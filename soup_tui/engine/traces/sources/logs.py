@@ -9,13 +9,17 @@ _PROMPTS, _REPLIES = ("messages", "prompt", "input", "request"), ("response", "o
 _EDITS = ("editedoutput", "editedresponse")
 
 
+def is_ingested(entry: Entry) -> bool:
+    return all(map(entry.has, ("messages", "traceid", "signal", "source")))
+
+
 def read_log(entry: Entry) -> Iterator[Call]:
     asked, reply = entry(*_PROMPTS), entry.record if entry.has("choices") else entry(*_REPLIES)
     messages, metadata = parsed(entry("messages")), entry.inner("metadata")
-    if isinstance(messages, list) and messages and Entry(messages[-1]).word("role") == "assistant":
-        # Our own rows end with their reply, and `output` is only a copy of its text.
-        if reply is None or entry.has("traceid") or reply == messages[-1].get("content"):
-            asked, reply = messages[:-1], messages[-1]
+    last = Entry(messages[-1] if isinstance(messages, list) and messages else None)
+    # Our own rows end with their reply, and `output` is only a copy of its text.
+    if last.word("role") == "assistant" and (reply in (None, last("content")) or is_ingested(entry)):
+        asked, reply = messages[:-1], last.record
     said = entry.inner("feedback")
     feedback = {
         key: value for key, value in said.record.items() if key not in ("edited_output", "edited_response")

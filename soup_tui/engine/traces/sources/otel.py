@@ -76,7 +76,7 @@ def _event(span: Entry) -> Event:
             call=span.word("parentspanid", "parentid").removeprefix("0x") or own,
             trace=trace,
         )
-    feedback = {}
+    feedback: Record = {}
     for event in span.entries("events"):
         if "gen_ai.evaluation.name" in (more := _attributes(event("attributes"))):
             feedback.update([_score(more)])
