@@ -22,7 +22,7 @@ def write_export(shared, traces):
 def parse_and_write():
     with Path("calls.jsonl").open("rb") as calls, Path("floor.jsonl").open("w") as floor:
         for record in map(json.loads, calls):
-            print(json.dumps([json.loads(record[key] or "null") for key in ("input", "output")]), file=floor)
+            print(json.dumps([json.loads(record["input"]), record["output"]]), file=floor)
 
 
 def main():

@@ -30,7 +30,7 @@ async def test_from_an_export_through_a_review_to_a_dpo_step(use, cli, tiny_mode
         await user.press("4")
         assert "Whenever." in user.text
         await user.press("s", "x")
-        await user.press("enter")
+        await user.enter("prefs_curated.jsonl")
     [found], [reviewed] = read("prefs.jsonl"), read("prefs_curated.jsonl")
     assert (reviewed["chosen"], reviewed["chosen_trace_id"]) == (
         found["rejected"],

@@ -103,7 +103,7 @@ class Dataset:
         if not columns and self.options.format == "auto":
             from soup_tui.engine.traces.exports import as_export
 
-            if export := as_export([part.origin for part in self.source.parts], sample):
+            if export := as_export([part.origin for part in self.source.parts], sample, self.options):
                 self._open([export])
                 sample = self.sample() or [{"messages": []}]
         media_dir = self.options.media_dir and self.options.media_dir.resolve()

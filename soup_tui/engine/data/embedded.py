@@ -3,7 +3,10 @@
 import ast
 import json
 import warnings
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from soup_tui.engine.data.records import encode, too_deep
 
@@ -15,6 +18,8 @@ def embedded_list(text: str) -> Any:
     """The list or object that the text spells, or None."""
     if not text.lstrip().startswith(("[", "{")) or too_deep(text.encode(errors="replace")):
         return None
+    with suppress(ValueError):
+        return msgspec.json.decode(text)
     try:
         try:
             value = json.loads(text)

@@ -12,7 +12,6 @@ from soup_tui.engine.errors import InputError, SoupError
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import given_among, option
-from soup_tui.engine.quality.pii import redact
 from soup_tui.engine.synthesis.job import Ask, LeftOutError, Task
 from soup_tui.engine.synthesis.judge import HIGHEST, LOWEST, JudgeOptions, judge_for
 from soup_tui.engine.synthesis.producing import Spool, passing_job
@@ -20,7 +19,7 @@ from soup_tui.engine.synthesis.settings import Limits
 from soup_tui.engine.text import count
 from soup_tui.engine.traces import sources
 from soup_tui.engine.traces.account import Account, NothingUsableError, TraceOptions, TracesResult
-from soup_tui.engine.traces.conversations import personal_data
+from soup_tui.engine.traces.conversations import personal_data, without_personal_data
 from soup_tui.engine.traces.exports import reads_of
 from soup_tui.engine.traces.joining import Join
 from soup_tui.engine.traces.pairing import Pairing
@@ -124,7 +123,7 @@ def _judged(
 def _private(records: Iterable[Record]) -> Iterator[Record]:
     """Last, as prompts that differ in an address alone are not the same; but before a judge sees them."""
     for record in records:
-        if "chosen" not in (clean := redact(record) or record) or clean["chosen"] != clean["rejected"]:
+        if "chosen" not in (clean := without_personal_data(record)) or clean["chosen"] != clean["rejected"]:
             yield clean | {"": sorted(personal_data(record))}
 
 

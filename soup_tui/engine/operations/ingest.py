@@ -55,7 +55,7 @@ def ingest(options: IngestOptions, progress: Progress) -> TracesResult:
 
     Prompts or scores that come in another file are joined. Personal data is always looked for.
     """
-    data = Dataset(options.logs, OpenOptions()) if options.logs else None
+    data = Dataset(options.logs, OpenOptions(format="none")) if options.logs else None
     check_target(data, output := options.output or Path("traces.jsonl"), options)
     reading, account = (
         Reading("langfuse" if options.pull else options.source, options.salt()),

@@ -1,8 +1,8 @@
 """A call as a row: its conversation, with Soup's flat fields beside it."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import repeat
 from typing import Any
 
 from soup_tui.engine.data.example import Example, Kind, Role, Text, Turns
@@ -11,7 +11,6 @@ from soup_tui.engine.data.usability import issues_of
 from soup_tui.engine.data.writing import as_chatml
 from soup_tui.engine.findings import RowError
 from soup_tui.engine.quality.pii import find_pii, redacted
-from soup_tui.engine.quality.rewriting import map_texts
 from soup_tui.engine.traces.dialects import Reply, read_replies, read_request, read_tools
 from soup_tui.engine.traces.events import NO_PROMPT, NO_REPLY, Call, Entry, parsed, timestamp
 
@@ -65,12 +64,30 @@ def rows_of(call: Call, source: str) -> list[Record]:
     ]
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
+def _is_id(key: str, value: Any) -> bool:
+    """Among a million random ids, a few would pass for card numbers."""
+    return key.endswith(("trace", "trace_id")) and isinstance(value, str) and "@" not in value
+
+
+def _texts(value: Any, found: list[str]) -> list[str]:
+    for key, each in value.items() if isinstance(value, dict) else zip(repeat(""), value):
+        if isinstance(each, dict | list):
+            _texts(each, found)
+        elif isinstance(each, str) and len(each) > 5 and not _is_id(key, each):
+            found.append(each)
+    return found
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: each if _is_id(key, each) else _redacted(each) for key, each in value.items()}
+    return (
+        list(map(_redacted, value))
+        if isinstance(value, list)
+        else redacted(value)
+        if isinstance(value, str)
+        else value
+    )
 
 
 def _kinds(text: str) -> frozenset[str]:
@@ -81,17 +98,16 @@ def _kinds(text: str) -> frozenset[str]:
 _remembered_kinds = lru_cache(256)(_kinds)
 
 
-def personal_data(value: Any) -> frozenset[str]:
-    found = frozenset[str]()
-    for text in _texts(value):
-        if len(text) > 5:
-            found |= (_remembered_kinds if len(text) < _LONGEST_REMEMBERED else _kinds)(text)
-    return found
+def personal_data(row: Record) -> frozenset[str]:
+    texts = _texts(row, [])
+    return frozenset().union(
+        *[(_remembered_kinds if len(each) < _LONGEST_REMEMBERED else _kinds)(each) for each in texts]
+    )
 
 
-def without_personal_data(row: Record, salt: bytes) -> Record:
+def without_personal_data(row: Record, salt: bytes = b"") -> Record:
     """A user's or a session's id becomes a pseudonym, so that different people stay apart."""
-    clean: Record = map_texts(row, redacted)
+    clean: Record = _redacted(row)
     for key in ("user", "session"):
         if (known := row.get("metadata", {}).get(key)) != clean.get("metadata", {}).get(key):
             name = blake2b(str(known).encode(errors="replace"), digest_size=8, key=salt).hexdigest()

@@ -13,6 +13,7 @@ from soup_tui.engine.findings import RowError
 from soup_tui.engine.traces.events import FAILED, NOT_CHAT, Entry, parsed
 
 _SPEAKERS = ("system", "human", "ai", "tool", "function", "user", "assistant")
+_PLAIN_ROLES = {each.value: each for each in Role}
 _CALLS = ("tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response", "function_call_output", "function_response")
 _ITEMS = ("message", "reasoning", "function_call", "function_call_output")
@@ -118,10 +119,21 @@ def _messages(given: Any, role: str) -> Iterator[Record]:
     }
 
 
+def _plain_turn(given: Any) -> Turn | None:
+    """The commonest shape, read some ten times faster."""
+    is_plain = type(given) is dict and len(given) == 2 and type(given.get("content")) is str
+    role = _PLAIN_ROLES.get(str(given.get("role"))) if is_plain else None
+    return said(role, given["content"]) if role else None
+
+
 def _turns(messages: list[Any], role: str) -> Turns:
     turns: list[Turn] = []
     was_item = False
     for given in messages:
+        if plain := _plain_turn(given):
+            turns.append(plain)
+            was_item = False
+            continue
         is_pair = isinstance(given, list) and len(given) == 2 and given[0] in _SPEAKERS
         is_item = isinstance(given, dict) and given.get("type") in _ITEMS
         for message in _messages({"role": given[0], "content": given[1]} if is_pair else given, role):
@@ -192,7 +204,9 @@ def _reply(given: Any, finish: Any = None) -> Reply:
 
 def read_replies(given: Any, *, is_typed: bool) -> list[Reply]:
     """One for each choice. A model may answer in JSON, so only known shapes are taken apart."""
-    response = Entry(value := parsed(given))
+    if plain := _plain_turn(value := parsed(given)):
+        return [Reply(plain)]
+    response = Entry(value)
     if value is None or value in ({}, []):
         return [Reply(said(Role.ASSISTANT, given))] if isinstance(given, str) else []
     if isinstance(choices := response("choices", "generations", "candidates"), list):

@@ -7,7 +7,9 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.data.reader import Reader
 from soup_tui.engine.data.records import Record, broken_line
+from soup_tui.engine.data.row import Row
 from soup_tui.engine.data.sources.origins import Origin, fingerprint
+from soup_tui.engine.data.sources.source import Source
 from soup_tui.engine.traces.events import Entry
 from soup_tui.engine.traces.joining import Join
 from soup_tui.engine.traces.reading import Read, Reading
@@ -16,7 +18,7 @@ from soup_tui.engine.work.progress import SILENT, Progress
 
 # Raised whenever the same export would give other rows.
 _CONVERSION = 1
-_MOST_JOINED_BYTES, _RECORDS_LOOKED_AT = 8 << 20, 20
+_MOST_JOINED_BYTES, _RECORDS_NEAR, _RECORDS_LOOKED_AT, _FILES_LOOKED_AT = 4 << 20, 512, 20, 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,22 +27,25 @@ class Export(Origin):
 
     files: tuple[Origin, ...]
     source: str
+    is_joined: bool
 
     def records(self, options: OpenOptions) -> Dataset:
         return Dataset((), replace(options, raw=True), self.files, Reader())
 
     def convert(self, options: OpenOptions) -> Iterator[tuple[bytes, float]]:
-        reading, batches = Reading(finds_personal_data=False), self.records(options).batches()
-        # A large file must open at once, so there a score finds only the calls that are near it.
-        is_joined = len(self.files) > 1 or self.size <= _MOST_JOINED_BYTES
-        for some, done in [(batches, 1.0)] if is_joined else ((iter([each]), each.done) for each in batches):
+        reading, batches = (
+            Reading(finds_personal_data=False),
+            self.records(options).batches(rows=_RECORDS_NEAR),
+        )
+        for some, done in [(batches, 1.0)] if self.is_joined else ((iter([b]), b.done) for b in batches):
             for item in Join(reading).items(map(reading, some), SILENT):
                 hint = item.hint.encode(errors="replace")
                 yield broken_line("skipped", item.why, hint) if item.why else item.line + b"\n", done
 
     @property
     def note(self) -> str:
-        return f"Reading {self.source} traces as conversations; --format none shows their own records."
+        far = "" if self.is_joined else " Only `soup-tui ingest` joins scores that lie far from their calls."
+        return f"Reading {self.source} traces as conversations; --format none shows their records.{far}"
 
     def holds(self, key: str) -> bool:
         return any(each.holds(key) for each in self.files)
@@ -49,17 +54,32 @@ class Export(Origin):
         return any(each.has_changed() for each in self.files)
 
 
-def as_export(origins: Sequence[Origin], sample: list[Record]) -> Export | None:
+def as_export(origins: Sequence[Origin], sample: list[Record], options: OpenOptions) -> Export | None:
     """If these records are a service's, and some conversation can be had from them."""
     found = [source for record in sample[:_RECORDS_LOOKED_AT] for _, source in recognised(Entry(record))]
     if not found or not all(source and source.is_export for source in found):
         return None
-    read = Reading(finds_personal_data=False).of_records(enumerate(sample))
+    # The first file may hold nothing but prompts or scores.
+    heads = (Source(each.name, [each], options) for each in origins[1:][-_FILES_LOOKED_AT:] if each.size)
+    rows = (raw for head in heads for some in head.slices(0, _RECORDS_LOOKED_AT) for raw in some.read())
+    others = filter(None, (Row(0, 0, raw, Reader()).record for raw in rows))
+    read = Reading(finds_personal_data=False).of_records(enumerate([*sample, *others]))
     if not any(item.line or (item.waiting and read.prompts) for item in read.items):
         return None
     first, stamp = origins[0], fingerprint([each.stamp for each in origins], _CONVERSION)
     size, source = sum(each.size for each in origins), ", ".join(sorted(read.sources))
-    return Export(first.name, first.key, stamp, size, first.home, files=tuple(origins), source=source)
+    # A large export must open at once, unless its prompts lie apart from its replies.
+    is_joined = size <= _MOST_JOINED_BYTES or bool(read.prompts)
+    return Export(
+        first.name,
+        first.key,
+        stamp,
+        size,
+        first.home,
+        files=tuple(origins),
+        source=source,
+        is_joined=is_joined,
+    )
 
 
 def reads_of(data: Dataset, reading: Reading, progress: Progress) -> Iterator[Read]:

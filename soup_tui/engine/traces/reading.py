@@ -168,7 +168,7 @@ class Reading:
         return Item(number, why=why, hint=f"{call.id or ''} {call.input or ''}".strip()[:_HINT_CHARACTERS])
 
     def _item(self, number: int, call: Call, row: Record) -> tuple[Item, Record]:
-        searched = [row["messages"], row.get("tools"), row["metadata"], row["trace_id"]]
+        searched = {key: row.get(key) for key in ("messages", "tools", "metadata", "trace_id")}
         personal = personal_data(searched) if self.finds_personal_data else frozenset()
         written = without_personal_data(row, self.salt) if personal and self.salt else row
         is_one = "choice" in row["metadata"]

@@ -10,6 +10,7 @@ import pytest
 from soup_tui import engine
 from soup_tui.engine.training.process import recording
 from soup_tui.engine.training.soup_yaml import load_config
+from tests.servers import Raw, in_turn
 from tests.support import CASES, sums, write
 from tests.training import config, losses, ready, trained
 
@@ -45,7 +46,9 @@ def test_a_run_counts_what_it_leaves_out_and_ends_in_an_adapter_that_peft_loads(
     assert cli("runs", "--json").json["runs"][0]["step"] == 12
 
 
-def test_a_run_that_is_stopped_and_then_killed_ends_with_the_weights_of_an_unbroken_one(cli, tiny_model):
+def test_a_run_that_is_stopped_and_then_killed_ends_with_the_weights_of_an_unbroken_one(
+    cli, tiny_model, serve
+):
     write(sums(24))
     settings = config(
         tiny_model, max_steps=150, save_steps=7, batch_size=2, gradient_accumulation_steps=2, lr=0.002
@@ -59,7 +62,10 @@ def test_a_run_that_is_stopped_and_then_killed_ends_with_the_weights_of_an_unbro
     [process] = [each for each in psutil.Process().children() if str(run.folder) in " ".join(each.cmdline())]
     process.kill()
     assert (run.wait().phase, "lower training.batch_size from 2" in run.state().message) == ("failed", True)
-    assert cli("train", "--resume", "output").code == 0
+    slack = serve(in_turn(Raw(200)))
+    assert cli("train", "--resume", "output", "--slack-url", f"{slack.url}/T0KEN").code == 0
+    assert ["finished" in asked.body["text"] for asked in slack.asked] == [True]
+    assert not any(b"T0KEN" in path.read_bytes() for path in run.folder.rglob("*") if path.is_file())
     assert [each.step for each in run.metrics() if each.loss] == list(range(1, 151))
     assert same_weights(run, trained(settings | {"output": "unbroken"}))
 

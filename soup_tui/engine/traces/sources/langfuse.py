@@ -57,8 +57,7 @@ def _score_columns(entry: Entry) -> Record:
     columns = {
         key: values
         for key, cell in entry.record.items()
-        if isinstance(cell, list | str)
-        and cell[:1] not in ([], "")
+        if (type(cell) is list or (type(cell) is str and cell[:1] == "["))
         and plain(key) not in _NO_SCORES
         and isinstance(values := parsed(cell), list)
         and values
