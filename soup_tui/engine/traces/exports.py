@@ -1,6 +1,7 @@
 """Trace exports as datasets: opened as the conversations that they hold, or read whole."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from soup_tui.engine.data.dataset import Dataset
@@ -10,6 +11,7 @@ from soup_tui.engine.data.records import Record, broken_line
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.data.sources.origins import Origin, fingerprint
 from soup_tui.engine.data.sources.source import Source
+from soup_tui.engine.errors import InputError
 from soup_tui.engine.traces.events import Entry
 from soup_tui.engine.traces.joining import Join
 from soup_tui.engine.traces.reading import Read, Reading
@@ -54,15 +56,19 @@ class Export(Origin):
         return any(each.has_changed() for each in self.files)
 
 
+def _head(origin: Origin, options: OpenOptions) -> Iterator[Record]:
+    with suppress(InputError):  # One empty file among others is no fault.
+        for rows in Source(origin.name, [origin], options).slices(0, _RECORDS_LOOKED_AT):
+            yield from filter(None, (Row(0, 0, raw, Reader()).record for raw in rows.read()))
+
+
 def as_export(origins: Sequence[Origin], sample: list[Record], options: OpenOptions) -> Export | None:
     """If these records are a service's, and some conversation can be had from them."""
     found = [source for record in sample[:_RECORDS_LOOKED_AT] for _, source in recognised(Entry(record))]
     if not found or not all(source and source.is_export for source in found):
         return None
     # The first file may hold nothing but prompts or scores.
-    heads = (Source(each.name, [each], options) for each in origins[1:][-_FILES_LOOKED_AT:] if each.size)
-    rows = (raw for head in heads for some in head.slices(0, _RECORDS_LOOKED_AT) for raw in some.read())
-    others = filter(None, (Row(0, 0, raw, Reader()).record for raw in rows))
+    others = (record for each in origins[1:][-_FILES_LOOKED_AT:] for record in _head(each, options))
     read = Reading(finds_personal_data=False).of_records(enumerate([*sample, *others]))
     if not any(item.line or (item.waiting and read.prompts) for item in read.items):
         return None
