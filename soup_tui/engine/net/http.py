@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 from urllib.request import getproxies, proxy_bypass
 
@@ -27,6 +27,7 @@ from soup_tui.engine.net.addresses import is_loopback
 MOST_BYTES = 64 << 20
 _HEADERS = {"user-agent": f"soup-tui/{__version__}", "accept-encoding": "identity"}
 _ssl_context = cache(httpx.create_ssl_context)
+_parsed = lru_cache(8)(httpx.URL)
 
 
 class NetworkError(SoupError):
@@ -73,10 +74,10 @@ class Http:
     def send(self, url: str, seconds: float, headers: Mapping[str, str], body: Any = None) -> Response:
         """GET, or POST if there is a JSON body. `seconds` covers connecting and the whole response."""
         if body is None:
-            request = httpx.Request("GET", url, headers=_HEADERS | dict(headers))
+            request = httpx.Request("GET", _parsed(url), headers=_HEADERS | dict(headers))
         else:
             typed = _HEADERS | {"content-type": "application/json"} | dict(headers)
-            request = httpx.Request("POST", url, headers=typed, content=json.dumps(body))
+            request = httpx.Request("POST", _parsed(url), headers=typed, content=json.dumps(body))
         with self._lock:
             if self._is_closed:
                 raise CancelledError("Stopped.")

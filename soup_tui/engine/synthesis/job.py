@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -81,11 +81,12 @@ class Ask:
         options, job = client.options, self._job
         heat = options.temperature if request.temperature is None else request.temperature
         request = replace(request, temperature=heat, max_tokens=request.max_tokens or options.max_tokens)
-        key = digest([self._key, client.identity, asdict(request)])[:32]
+        key = digest([self._key, client.identity, vars(request)])[:32]
         try:
             if (reply := job.checkpoint.get(key)) is None:
                 self.is_fresh = True
-                reply = job.pay(client, request, self._item, key)
+                with job.slots:
+                    reply = job.pay(client, request, self._item, key)
             return read(text_of(reply, request.stop))
         except RequestError as error:
             job.note_failure(error)
@@ -114,7 +115,9 @@ class Job:
         self._stopping, self._budget = threading.Event(), threading.Condition()
         self._reserved = self._streak = 0
         self._replayed, self._pace_from = checkpoint.items, (time.monotonic(), 0.0)
-        self._threads = ThreadPoolExecutor(self.concurrency, "request")
+        # Spare threads have the next requests ready, so that no slot idles while a reply is being read.
+        self.slots, self._most_running = threading.Semaphore(self.concurrency), self.concurrency * 9 // 8
+        self._threads = ThreadPoolExecutor(self._most_running, "request")
         self._status_due = 0.0
 
     def stop(self, why: Stop) -> None:
@@ -178,7 +181,7 @@ class Job:
         begun = emitted = running = 0
         while True:
             self._look_around()
-            while running < self.concurrency and self._may_begin(begun, begun - emitted):
+            while running < self._most_running and self._may_begin(begun, begun - emitted):
                 if (item := next(items, items)) is items:
                     break
                 future = self._threads.submit(task.work, item, ask := Ask(self, begun, task.key(begun, item)))
