@@ -27,7 +27,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.train: EXTRAS := train
-.venv/.dev: EXTRAS := train,dev
+.venv/.dev: EXTRAS := train,notebook,ray,dev
 .venv/.train .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a few minutes the first time." >&2
 	@$(INSTALL) --editable ".[$(EXTRAS)]" >&2

@@ -14,12 +14,14 @@ from soup_tui.engine import operations
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.data.recent import remember_dataset
-from soup_tui.engine.errors import SoupError
+from soup_tui.engine.errors import InputError, SoupError
+from soup_tui.engine.files import config_file
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.jobs import Jobs, attempt, report
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import documented_keys
-from soup_tui.widgets.look import THEME
+from soup_tui.widgets.look import LIGHT_THEME, THEME
+from soup_tui.widgets.preferences import preferences
 
 _SECONDS_BETWEEN_POLLS = 1
 
@@ -56,7 +58,14 @@ class SoupApp(App[None]):
         self._companions, self._first_tab = companions, tab
         self._tabs: dict[str, BenchScreen] = {}
         self.register_theme(THEME)
-        self.theme = THEME.name
+        self.register_theme(LIGHT_THEME)
+        if (theme := preferences().theme or THEME.name) not in self.available_themes:
+            raise InputError(
+                f"In {config_file()}, theme must be one of {', '.join(sorted(self.available_themes))}."
+            )
+        self.theme = theme
+        if preferences().keys:
+            import_module("soup_tui.screens.keymap").check_keys()
         self.animation_level = "none"
         # A thread that is converting a table would otherwise hold up each step of a redraw by 5 ms.
         sys.setswitchinterval(0.0005)

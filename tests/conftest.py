@@ -18,11 +18,12 @@ from tests.support import SMOLLM2
 os.environ.setdefault(
     "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
 )
+os.environ["XDG_CONFIG_HOME"] = os.devnull  # Keys are read from there as screens are imported.
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TZ": "UTC", "OMP_NUM_THREADS": "1"}
 # No test may reach the user's own accounts.
 for name in list(os.environ):
     if re.match(
-        "NO_COLOR|OPENAI_|AZURE_|AZ_SUB|ANTHROPIC_|VLLM_|LANGFUSE_|SOUP_TUI_(API|SLACK|DISCORD)", name
+        "NO_COLOR|OPENAI_|AZURE_|AZ_SUB|ANTHROPIC_|VLLM_|LANGFUSE_|SOUP_TUI_(API|SLACK|DISCORD|RAY)", name
     ):
         del os.environ[name]
 time.tzset()

@@ -12,19 +12,23 @@ from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.errors import InputError, suggestion
 
 
-def main(arguments: list[str]) -> int:
-    parser = Parser(
+def parser() -> Parser:
+    made = Parser(
         "soup-tui",
         "See exactly what your model will train on, fix it, and train it, in one terminal.\n\n"
         + listing("commands", COMMANDS),
         usage="soup-tui [PATH ...] [--model MODEL]\n       soup-tui COMMAND ...",
     )
-    parser.add_argument("-m", "--model", help="The model whose tokens Masks shows: a Hub name or a folder.")
-    parser.add_dataset()
-    parser.add_argument("--version", action="version", version=f"soup-tui {__version__}")
+    made.add_argument("-m", "--model", help="The model whose tokens Masks shows: a Hub name or a folder.")
+    made.add_dataset()
+    made.add_argument("--version", action="version", version=f"soup-tui {__version__}")
+    return made
+
+
+def main(arguments: list[str]) -> int:
     if arguments and arguments[0].isalpha() and not Path(arguments[0]).exists():
         raise InputError(f"There is no command or file {arguments[0]}{suggestion(arguments[0], COMMANDS)}")
-    given = parser.parse_intermixed_args(arguments)
+    given = parser().parse_intermixed_args(arguments)
     options = options_from(given, OpenOptions)
 
     from soup_tui.engine.data.dataset import Dataset

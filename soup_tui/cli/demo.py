@@ -13,14 +13,18 @@ from soup_tui.engine.errors import InputError
 from soup_tui.engine.options import build
 
 
-def main(arguments: list[str]) -> int:
-    parser = Parser(
+def parser() -> Parser:
+    made = Parser(
         "soup-tui demo", "Try the workbench on small model-written datasets with faults worth finding."
     )
-    parser.add_argument("set", nargs="?", choices=TOURS, default="chat", help="Which to open. Default: chat.")
-    parser.add_argument("-m", "--model", help=f"The model for Masks. Default: {TOUR_MODEL}.")
-    parser.add_argument("--reset", action="store_true", help="Forget the decisions made on the demo data.")
-    given = parser.parse_args(arguments)
+    made.add_argument("set", nargs="?", choices=TOURS, default="chat", help="Which to open. Default: chat.")
+    made.add_argument("-m", "--model", help=f"The model for Masks. Default: {TOUR_MODEL}.")
+    made.add_argument("--reset", action="store_true", help="Forget the decisions made on the demo data.")
+    return made
+
+
+def main(arguments: list[str]) -> int:
+    given = parser().parse_args(arguments)
     paths = install_tours(reset=given.reset)
     if not is_interactive():
         _tour(engine.open(paths[given.set]), given.model)

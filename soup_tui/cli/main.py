@@ -9,7 +9,7 @@ from importlib import import_module
 from soup_tui.engine.errors import SoupError, explain
 from soup_tui.engine.operations import TOP_LEVEL
 from soup_tui.engine.text import safe
-from soup_tui.engine.work.child import collect_rarely, hide_torch
+from soup_tui.engine.work.child import tune_for_interface
 
 # Each is an operation, or a module here with a `main` that is imported only when it is asked for.
 COMMANDS = {
@@ -23,6 +23,7 @@ COMMANDS = {
     "migrate": "turn another trainer's config into a soup.yaml",
     "expect": "hold a dataset to a suite of expectations, as a gate for CI",
     "demo": "try the workbench on bundled data",
+    "completion": "print a script that completes commands in bash, zsh or fish",
 }
 
 
@@ -32,7 +33,7 @@ def main(arguments: Sequence[str]) -> int:
     )
     try:
         if (name := command.replace("-", "_")) in TOP_LEVEL:
-            code: int = import_module("soup_tui.cli.data").run(name, list(rest))
+            code: int = import_module("soup_tui.cli.operating").run(name, list(rest))
         else:
             code = import_module(f"soup_tui.cli.{command}").main(list(rest))
         sys.stdout.flush()
@@ -51,9 +52,6 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> None:
-    hide_torch()
+    tune_for_interface()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    collect_rarely()
-    # At Textual's 60, a key waits up to two frames of 16 ms before anything is drawn.
-    os.environ.setdefault("TEXTUAL_FPS", "200")
     sys.exit(main(sys.argv[1:]))

@@ -52,6 +52,30 @@ class Parser(argparse.ArgumentParser):
                 }
             (group or self).add_argument(*flags, dest=parameter.name, **keywords)
 
+    def add_ray(self) -> None:
+        about = (
+            "Do row-wise work on the Ray cluster at HOST:PORT; by default, the one that this machine is in."
+        )
+        self.add_argument("--ray", nargs="?", const="auto", metavar="ADDRESS", help=about)
+
+    @property
+    def arguments(self) -> list[argparse.Action]:
+        return [each for each in self._actions if each.dest != "help"]
+
+    def offers(self, previous: str, word: str) -> list[str]:
+        """What a shell may complete the word to."""
+        if word.startswith("-"):
+            return [flag for flag in self._option_string_actions if flag.startswith("--")]
+        if (flag := self._option_string_actions.get(previous)) and flag.nargs != 0:
+            return str(flag.metavar).split("|") if "|" in str(flag.metavar) else []
+        is_first = self.prog.endswith(f" {previous}")
+        return [
+            choice
+            for each in self._actions
+            if is_first and not each.option_strings
+            for choice in each.choices or ()
+        ]
+
     def add_dataset(self, aliases: tuple[str, ...] = ()) -> None:
         group = self.add_argument_group("the dataset")
         group.add_argument(

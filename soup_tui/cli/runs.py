@@ -12,19 +12,23 @@ from soup_tui.engine.training.run import Phase, Run, find_run, list_runs
 _INTERRUPTED = 130
 
 
-def main(arguments: list[str]) -> int:
-    parser = Parser("soup-tui runs", "List training runs, or show, follow, stop or resume one.")
-    parser.add_argument(
+def parser() -> Parser:
+    made = Parser("soup-tui runs", "List training runs, or show, follow, stop or resume one.")
+    made.add_argument(
         "action", nargs="?", choices=("list", "show", "follow", "stop", "resume"), default="list"
     )
-    parser.add_argument("run", nargs="?", metavar="RUN", help="The run's name or folder.")
-    parser.add_argument("--detach", action="store_true", help="With stop or resume, return at once.")
-    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
-    given = parser.parse_intermixed_args(arguments)
+    made.add_argument("run", nargs="?", metavar="RUN", help="The run's name or folder.")
+    made.add_argument("--detach", action="store_true", help="With stop or resume, return at once.")
+    made.add_argument("--json", action="store_true", help="Print one JSON object.")
+    return made
+
+
+def main(arguments: list[str]) -> int:
+    given = parser().parse_intermixed_args(arguments)
     if (given.action == "list") != (given.run is None):
-        parser.error("list takes no run, and the others take one")
+        parser().error("list takes no run, and the others take one")
     if given.detach and given.action not in ("stop", "resume"):
-        parser.error("--detach is for stop and resume")
+        parser().error("--detach is for stop and resume")
     if given.action == "list":
         return _list(as_json=given.json)
     run = find_run(given.run)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from soup_tui.cli.data import announced, post, report
+from soup_tui.cli.operating import announced, post, report
 from soup_tui.cli.parser import Parser, options_from
 from soup_tui.cli.runs import follow, show_ending
 from soup_tui.cli.terminal import note, show
@@ -17,6 +17,7 @@ from soup_tui.engine.training.preflight import dry_run
 from soup_tui.engine.training.run import Run, find_run
 from soup_tui.engine.training.soup_yaml import load_config
 from soup_tui.engine.training.under_launcher import is_under_launcher, take_part
+from soup_tui.engine.work.cluster import on_ray
 
 _OVERRIDES = {
     "name": "experiment_name",
@@ -26,40 +27,43 @@ _OVERRIDES = {
 }
 
 
-def _parse(arguments: list[str]) -> argparse.Namespace:
-    parser = Parser(
+def parser() -> Parser:
+    made = Parser(
         "soup-tui train",
         "Train on the curated view, as a detached process.\n"
         "Ctrl-C stops the run with a checkpoint. A lost connection does not stop it.",
     )
-    parser.add_argument("path", nargs="?", metavar="CONFIG", help="The config. Default: soup.yaml.")
-    parser.add_argument("-c", "--config", help="The config, as a flag.")
-    parser.add_argument("-n", "--name", help="The run's name.")
-    parser.add_argument("-o", "--output", help="The run's folder, instead of the config's.")
-    parser.add_argument(
+    made.add_argument("path", nargs="?", metavar="CONFIG", help="The config. Default: soup.yaml.")
+    made.add_argument("-c", "--config", help="The config, as a flag.")
+    made.add_argument("-n", "--name", help="The run's name.")
+    made.add_argument("-o", "--output", help="The run's folder, instead of the config's.")
+    made.add_argument(
         "--processes", "--gpus", metavar="N", help="How many train at once. Default: one for each GPU."
     )
-    parser.add_argument("--raw", action="store_true", default=None, help="Ignore the journal of decisions.")
-    parser.add_argument("--workspace", help="The folder that holds the journal.")
-    parser.add_argument("--detach", action="store_true", help="Return at once.")
-    parser.add_argument("--json", action="store_true", help="Print the outcome as one JSON object.")
-    parser.add_argument(
-        "-y", "--yes", action="store_true", help="Start without asking, which is the default."
-    )
-    parser.add_options(Webhooks)
-    how = parser.add_mutually_exclusive_group()
+    made.add_argument("--raw", action="store_true", default=None, help="Ignore the journal of decisions.")
+    made.add_argument("--workspace", help="The folder that holds the journal.")
+    made.add_argument("--detach", action="store_true", help="Return at once.")
+    made.add_argument("--json", action="store_true", help="Print the outcome as one JSON object.")
+    made.add_argument("-y", "--yes", action="store_true", help="Start without asking, which is the default.")
+    made.add_options(Webhooks)
+    how = made.add_mutually_exclusive_group()
     how.add_argument("-f", "--force", action="store_true", help="Replace the run in the output folder.")
     how.add_argument(
         "--dry-run", action="store_true", help="Report rows, tokens, steps and memory, without training."
     )
     how.add_argument("--resume", metavar="RUN|auto", help="Go on with a run; auto is the config's output.")
-    given = parser.parse_args(arguments)
+    made.add_ray()
+    return made
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    given = parser().parse_args(arguments)
     if given.path and given.config:
-        parser.error("name one config")
+        parser().error("name one config")
     if given.resume and any(getattr(given, flag) for flag in _OVERRIDES):
-        parser.error("a resumed run keeps its name, its data and its processes")
+        parser().error("a resumed run keeps its name, its data and its processes")
     if is_under_launcher() and (given.detach or given.processes):
-        parser.error("under torchrun or accelerate, it is for them to detach and to count processes")
+        parser().error("under torchrun or accelerate, it is for them to detach and to count processes")
     return given
 
 
@@ -73,7 +77,11 @@ def _config(given: argparse.Namespace) -> Config:
 
 
 def main(arguments: list[str]) -> int:
-    given = _parse(arguments)
+    with on_ray((given := _parse(arguments)).ray):
+        return _train(given)
+
+
+def _train(given: argparse.Namespace) -> int:
     (hooks := options_from(given, Webhooks)).check()
 
     def claim() -> tuple[Run, BinaryIO]:

@@ -1,6 +1,9 @@
 """Why a finding is there, and what its fix would do."""
 
+import re
 from collections.abc import Iterator
+
+from rapidfuzz.distance import Indel
 
 from soup_tui.display.conversation import show_row
 from soup_tui.display.diff import inline
@@ -57,15 +60,15 @@ def show_evidence(data: Dataset, finding: Finding) -> Document:
 
 def show_edit(edited: Edited) -> Document:
     """Each text that changes, as a word diff in which no character is invisible."""
-    before, after = (dict(leaves(record)) for record in (edited.row.record, edited.record))
-    changed = [path for path in before | after if before.get(path) != after.get(path)]
-    diffs = (
-        Block(
-            inline(*(revealed(side.get(path, "")) for side in (before, after))),
-            [(f"{path[-24:]}  ", Tone.DIM)],
-        )
-        for path in changed
-    )
+    before, after = (list(leaves(record)) for record in (edited.row.record, edited.record))
+    # Without their places in lists, so that one message that is removed does not shift all the others.
+    keys = ([(re.sub(r"\d+", "", path), text) for path, text in side] for side in (before, after))
+    changes = dict[str, list[str]]()
+    for edit in Indel.editops(*keys):
+        is_new = edit.tag == "insert"
+        path, text = after[edit.dest_pos] if is_new else before[edit.src_pos]
+        changes.setdefault(path, ["", ""])[is_new] = revealed(text)
+    diffs = (Block(inline(*texts), [(f"{path[-24:]}  ", Tone.DIM)]) for path, texts in changes.items())
     return [line(f"row {edited.row.number:,}", Tone.BOLD), *diffs]
 
 

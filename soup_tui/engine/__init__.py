@@ -17,6 +17,7 @@ _PUBLIC = {
     "Severity": ("findings", "Severity"),
     "Masker": ("masking.masker", "Masker"),
     "Progress": ("work.progress", "Progress"),
+    "on_ray": ("work.cluster", "on_ray"),
     "dry_run": ("training.preflight", "dry_run"),
     "resume": ("training.launch", "resume"),
     "Run": ("training.run", "Run"),

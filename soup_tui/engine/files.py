@@ -25,6 +25,10 @@ def data_folder() -> Path:
     return platformdirs.user_data_path(_APP)
 
 
+def config_file() -> Path:
+    return platformdirs.user_config_path(_APP) / "config.yaml"
+
+
 def is_writable(path: Path) -> bool:
     # Root passes the access check everywhere, so a folder without write bits is respected too.
     return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from soup_tui.engine.curation.decision import Each, Proposal, Verb
 from soup_tui.engine.errors import InputError
+from soup_tui.engine.showing import as_html
 from soup_tui.engine.text import count
 
 # Reasons can quote a row, so a check's rarer ones are pooled to keep a report short.
@@ -55,6 +56,8 @@ class Finding:
     fix: Proposal | None = field(default=None, repr=False)
     advice: str = field(default="", repr=False)
     marks: Callable[[Any], Sequence[str]] | None = field(default=None, repr=False, compare=False)
+
+    _repr_html_ = as_html
 
     def to_json(self) -> dict[str, Any]:
         return {

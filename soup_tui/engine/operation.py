@@ -11,6 +11,7 @@ from soup_tui.engine.curation.decision import REPEAT
 from soup_tui.engine.data.dataset import Dataset, open_dataset
 from soup_tui.engine.options import as_flags, build, parameters, stored_values
 from soup_tui.engine.result import Result
+from soup_tui.engine.showing import shown
 from soup_tui.engine.work.progress import SILENT, Progress
 
 R = TypeVar("R", bound=Result)
@@ -55,9 +56,12 @@ class Operation(Generic[R]):
         """The first argument is a Dataset or what `open` takes, or else the operation's positional option."""
         if not self.takes_data:
             given = {each.name: data for each in self.parameters if each.positional and data is not None}
-            return self.run(None, build(self.options, given | values), progress)
+            data, values = None, given | values
         options = build(self.options, values)
-        return self.run(data if isinstance(data, Dataset) else open_dataset(data), options, progress)
+        if self.takes_data and not isinstance(data, Dataset):
+            data = open_dataset(data)
+        with shown(progress) as watched:
+            return self.run(data, options, watched)
 
     def run(self, data: Dataset | None, options: Any, progress: Progress) -> R:
         token = REPEAT.set(self.repeat(options))

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from html import escape
 from typing import Any
 
 from soup_tui.engine.curation.decision import Proposal
 from soup_tui.engine.errors import GateError
 from soup_tui.engine.findings import Finding
-from soup_tui.engine.text import safe
+from soup_tui.engine.showing import as_html
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,19 +34,7 @@ class Result:
     def to_json(self) -> dict[str, Any]:
         return self.facts() | {"findings": [finding.to_json() for finding in self.findings]}
 
-    def _repr_html_(self) -> str:
-        facts = [(name, show_fact(value)) for name, value in self.facts().items() if value is not None]
-        findings = [
-            (each.severity.name, each.check, each.message, show_rows(each.rows)) for each in self.findings
-        ]
-        return f"<p>{escape(safe(self.summary))}</p>{_table(facts)}{_table(findings)}"
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    cells = (
-        "".join(f'<td style="text-align:left">{escape(safe(cell))}</td>' for cell in row) for row in rows
-    )
-    return "<table>" + "".join(f"<tr>{row}</tr>" for row in cells) + "</table>"
+    _repr_html_ = as_html
 
 
 def show_fact(value: Any) -> str:

@@ -10,7 +10,7 @@ from soup_tui.engine.errors import InputError
 _MOST_BYTES = 1 << 20
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             if len(text := file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
@@ -25,6 +25,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML: line {line}: {error.problem}.") from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(f"{path} is not a YAML text file.") from None
+    if document is None and may_be_empty:
+        return {}
     if not isinstance(document, dict):
         raise InputError(f"{path} holds no settings.")
     return document

@@ -4,11 +4,18 @@ from textual.binding import ActiveBinding, Binding
 from textual.keys import format_key
 from textual.screen import Screen
 
+from soup_tui.widgets.preferences import plain_label, preferences
+
 _SPELLINGS = {"escape": "esc", "space": "space", "enter": "enter", "tab": "tab"}
+# The default keys of each label that has been declared.
+DEFAULTS: dict[str, str] = {}
 
 
 def key(keys: str, action: str, label: str, about: str, *, show: bool = False) -> Binding:
-    """`show` puts it in the key bar. The action names it in a keymap."""
+    """`show` puts it in the key bar. The label names it in the user's config."""
+    name = plain_label(label)
+    DEFAULTS[name] = ",".join(dict.fromkeys(f"{DEFAULTS.get(name, keys)},{keys}".split(",")))
+    keys = preferences().keys.get(name, keys)
     # A priority binding runs before the next key is routed, so keys typed ahead reach the dialog it opens.
     return Binding(keys, action, label, show=show, tooltip=about, priority=True, id=action)
 

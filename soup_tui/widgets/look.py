@@ -28,6 +28,22 @@ THEME = Theme(
     variables={"input-selection-background": "#f2a65a 35%"},
 )
 
+LIGHT_THEME = Theme(
+    "soup-light",
+    primary="#b45309",
+    secondary="#1d5fbf",
+    accent="#7c3aad",
+    success="#1f7a37",
+    warning="#946200",
+    error="#c0263a",
+    foreground="#15161c",
+    background="#fcfbf8",
+    surface="#f1efe9",
+    panel="#e3e0d7",
+    dark=False,
+    variables={"input-selection-background": "#b45309 25%"},
+)
+
 _STYLES = {
     Tone.PLAIN: "",
     Tone.DIM: "$foreground 60%",

@@ -6,7 +6,7 @@ from typing import Self
 from soup_tui.engine.clusters.kmeans import Vectors
 from soup_tui.engine.clusters.lexical import TermWeights
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.duplicates.semantic import chunks_of
+from soup_tui.engine.duplicates.semantic import chunks_of, sides_in
 from soup_tui.engine.duplicates.signatures import Signer, Texts
 from soup_tui.engine.embeddings.embedder import Embedder, EmbedOptions
 from soup_tui.engine.work.progress import Progress
@@ -30,6 +30,8 @@ class RowVectors:
         return self._weights.vectors([" ".join(sides) for sides in rows])
 
     def everything(self, progress: Progress) -> Iterator[tuple[list[Texts], Vectors]]:
+        if self._embedder:
+            self._embedder.work_ahead(sides_in(self._data, Signer(), progress))
         return (
             (chunk, self.of([row.sides for row in chunk]))
             for chunk in chunks_of(self._data, Signer(), progress)

@@ -30,6 +30,7 @@ from soup_tui.engine.data.sources.source import SLICE_ROWS, Source
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.findings import RowError
 from soup_tui.engine.options import as_flags, build
+from soup_tui.engine.showing import as_html
 from soup_tui.engine.text import clip, count
 from soup_tui.engine.work.batch_map import batch_map
 from soup_tui.engine.work.progress import SILENT, Progress
@@ -398,6 +399,8 @@ class Dataset:
         if self.source.has_changed():
             raise SourceChangedError(f"{self.name} changed on disk since it was opened.")
         return Dataset, (self.names, self.options, origins, self.reader)
+
+    _repr_html_ = as_html
 
     def __repr__(self) -> str:
         described = self.format.name if self.format else "no format"

@@ -12,6 +12,7 @@ from soup_tui.engine.data.records import BOM, Record, decode, encode
 from soup_tui.engine.data.sources.slices import Slice
 from soup_tui.engine.data.usability import issues_of, media_issues
 from soup_tui.engine.findings import Issue, RowError
+from soup_tui.engine.showing import as_html
 
 _UNREAD: Any = object()
 _UNTOUCHED, _DROPPED = State.UNTOUCHED, State.DROPPED.value
@@ -80,6 +81,8 @@ class Row:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Row, (self.position, self.number, self.raw, self.reader, self.state, self._folder)
+
+    _repr_html_ = as_html
 
     def __repr__(self) -> str:
         return f"<Row {self.number}: {self.issues[0].reason if self.issues else 'usable'}>"

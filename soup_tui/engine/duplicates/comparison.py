@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from soup_tui.engine.curation.decision import Change, Proposal, Verb
 from soup_tui.engine.data.row import Row
+from soup_tui.engine.showing import as_html
 from soup_tui.engine.text import count
 
 # A row with this tag is never dropped as a duplicate.
@@ -38,6 +39,9 @@ class Comparison(NamedTuple):
     match: Match
     row: Row
     keeper: Row
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
 
 def propose_drops(matches: Sequence[Match]) -> Proposal:

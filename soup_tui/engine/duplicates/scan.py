@@ -1,18 +1,23 @@
 """A dataset's duplicates, at one threshold or at all of them."""
 
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.duplicates.comparison import SPARED, Match
-from soup_tui.engine.duplicates.matcher import Edge, Matcher
+from soup_tui.engine.duplicates.matcher import Edge
 from soup_tui.engine.duplicates.signatures import Signer
 from soup_tui.engine.duplicates.store import Store
+from soup_tui.engine.errors import InputError
+from soup_tui.engine.work import cluster
 from soup_tui.engine.work.progress import SILENT, Progress
+
+if TYPE_CHECKING:
+    from soup_tui.engine.duplicates.partitioned import PartitionedStore
 
 EVERY_THRESHOLD = [step / 100 for step in range(50, 101)]
 _SAMPLE_ROWS = 2000
@@ -79,27 +84,55 @@ def find_duplicates(
         signer.tuned(data.spread_batches(max(len(data.source) // 32, _SAMPLE_ROWS))),
         data.tagged(SPARED),
     )
+    if cluster.address():
+        return _on_cluster(data, signer, thresholds, against, spared, window, progress)
     with Store(thresholds[0]) as store:
+        near = partial(store.near, window=window)
         for batch in against.map(signer, "reading the other set", progress) if against is not None else ():
             store.add(batch)
         given, shown = len(store), 0
         for batch in data.map(signer, "dedup", progress, cost=_COST):
             store.add(batch)
             if progress.on_partial and len(store) >= _GROWTH * shown:
-                progress.partial(_decide(store, thresholds, given, spared, window, SILENT))
+                progress.partial(_decide(store, near, thresholds, given, spared, SILENT))
                 shown = len(store)
-        return _decide(store, thresholds, given, spared, window, progress)
+        return _decide(store, near, thresholds, given, spared, progress)
+
+
+def _on_cluster(
+    data: Dataset,
+    signer: Signer,
+    thresholds: Sequence[float],
+    against: Dataset | None,
+    spared: list[int],
+    window: int,
+    progress: Progress,
+) -> Duplicates:
+    from soup_tui.engine.duplicates.partitioned import PartitionedStore
+
+    if window:
+        raise InputError("A window goes through the rows one by one, so it cannot run on a cluster.")
+    with PartitionedStore() as store:
+        store.sign(signer, () if against is None else against.batches(progress), progress)
+        given = len(store)
+        store.sign(signer, data.batches(progress), progress)
+        return _decide(store, store.near, thresholds, given, spared, progress)
 
 
 def _decide(
-    store: Store, thresholds: Sequence[float], given: int, spared: list[int], window: int, progress: Progress
+    store: "Store | PartitionedStore",
+    find_near: Callable[[Sequence[float], Any, Any, Progress], Iterable[Edge]],
+    thresholds: Sequence[float],
+    given: int,
+    spared: list[int],
+    progress: Progress,
 ) -> Duplicates:
     numbers, rows = store.column("numbers"), np.arange(len(store))
     _, firsts, group = np.unique(store.column("exact"), return_index=True, return_inverse=True)
     first, stays = firsts[group], (rows < given) | np.isin(numbers, spared)
     copies = rows[(first != rows) & ~stays]
     near = np.array(
-        list(_near(store, thresholds, first == rows, stays, window, progress)),
+        list(find_near(thresholds, first == rows, stays, progress)),
         np.dtype(list(zip(Edge._fields, ["i8", "i8", "f8", "i8"], strict=True))),
     )
     # A copy matches its first where that is kept, and otherwise the row that the first matches.
@@ -126,22 +159,3 @@ def _decide(
     questions, counts = np.unique(asked[asked != 0], return_counts=True)
     conflicts = numbers[np.isin(asked, questions[counts > 1])].tolist()
     return Duplicates(list(thresholds), edges[np.argsort(edges["row"], kind="stable")], conflicts)
-
-
-def _near(
-    store: Store, thresholds: Sequence[float], distinct: Any, stays: Any, window: int, progress: Progress
-) -> Iterator[Edge]:
-    matcher, fixed = Matcher(thresholds, store.outline, store.shingles), set(stays.nonzero()[0].tolist())
-    originals, dropped = np.cumsum(distinct) - distinct, list[int]()
-
-    def kept_before(row: int) -> int:
-        return int(originals[row]) - bisect_left(dropped, row)
-
-    for done, (row, prefixes) in enumerate(store.involved(distinct)):
-        earliest = bisect_left(range(row), kept_before(row) - window, key=kept_before) if window else 0
-        edges = [] if row in fixed else matcher.match(row, prefixes, earliest)
-        matcher.keep(row, prefixes, matcher.everywhere - sum([edge.thresholds for edge in edges]))
-        dropped += [row] * bool(edges)
-        yield from edges
-        if done % 512 == 0:
-            progress.update("comparing", row, len(store))

@@ -75,6 +75,10 @@ def chunks_of(data: Dataset, signer: Signer, progress: Progress) -> Iterator[lis
             yield chunk
 
 
+def sides_in(data: Dataset, signer: Signer, progress: Progress) -> Iterator[str]:
+    return (side for chunk in chunks_of(data, signer, progress) for row in chunk for side in row.sides)
+
+
 class SemanticSearch:
     """A row of the other dataset goes by the negative of its number."""
 
@@ -89,6 +93,8 @@ class SemanticSearch:
     def run(self, copies: list[Match], progress: Progress) -> Outcome:
         """`copies` are the exact ones, which need no embedding."""
         outcome, known = Outcome(), {match.row for match in copies}
+        for data in (self._data,) if self._against is None else (self._against, self._data):
+            self._embedder.work_ahead(sides_in(data, self._signer, progress))
         for chunk in chunks_of(self._against, self._signer, progress) if self._against is not None else ():
             self._take([row._replace(number=-row.number) for row in chunk], outcome)
         for chunk in chunks_of(self._data, self._signer, progress):

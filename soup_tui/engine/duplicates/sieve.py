@@ -3,7 +3,7 @@
 It never rules out one that can.
 """
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -27,20 +27,20 @@ def sketch(sizes: Counts, shingles: Hashes) -> Hashes:
     return np.packbits(bits).view(np.uint64).reshape(-1, SKETCH_BITS // 64)
 
 
-def may_match(
+def close_pairs(
     entries: Hashes, row_bits: int, first_side: Counts, sizes: Counts, sketches: Hashes, threshold: float
-) -> Any:
-    """For each row, whether it may match another.
+) -> Iterator[tuple[Counts, Counts]]:
+    """Pairs of rows, such that any two that match are linked, perhaps through others.
 
     An entry is an indexed shingle of a last side, above its row.
     """
     entries.sort()
     shingles, rows = entries >> np.uint64(row_bits), entries.view(np.int64) & (1 << row_bits) - 1
-    verdicts = np.zeros(len(first_side) - 1, np.bool_)
     group_sizes = np.diff(np.flatnonzero(np.diff(shingles, prepend=~shingles[:1])), append=len(shingles))
     in_crowd = np.repeat(group_sizes > _CROWD, group_sizes)
-    verdicts[rows[in_crowd]] = True
-    places = np.flatnonzero((shingles[1:] == shingles[:-1]) & ~in_crowd[1:])
+    is_repeat = shingles[1:] == shingles[:-1]
+    yield rows[:-1][is_repeat & in_crowd[1:]], rows[1:][is_repeat & in_crowd[1:]]
+    places = np.flatnonzero(is_repeat & ~in_crowd[1:])
     for distance in range(1, _CROWD):
         places = places[places + distance < len(shingles)]
         places = places[shingles[places] == shingles[places + distance]]
@@ -58,5 +58,4 @@ def may_match(
                 )
                 close = sizes[a] + sizes[b] - apart >= (threshold - 1e-9) * (sizes[a] + sizes[b] + apart)
                 one, other, sides = one[close], other[close], sides[close]
-            verdicts[one] = verdicts[other] = True
-    return verdicts
+            yield one, other

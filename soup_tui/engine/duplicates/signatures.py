@@ -47,6 +47,12 @@ class Signatures(NamedTuple):
     shingles: Hashes
     sketches: Hashes
 
+    def only(self, wanted: NDArray[np.bool_]) -> "Signatures":
+        sides = np.repeat(wanted, self.sides)
+        rows = (each[wanted] for each in (self.numbers, self.exact, self.question, self.sides))
+        shingles = self.shingles[np.repeat(sides, self.sizes)]
+        return Signatures._make([*rows, self.sizes[sides], shingles, self.sketches[sides]])
+
 
 def _hashes(texts: list[str]) -> Hashes:
     hashes = {text: hash_bytes(text.encode(errors="surrogatepass")) for text in set(texts)}

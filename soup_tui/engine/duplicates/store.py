@@ -6,6 +6,7 @@ Shingles lie in a temporary file, and only their rarest stay in memory.
 import os
 import tempfile
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -14,13 +15,22 @@ from typing import Any, Self
 import numpy as np
 
 from soup_tui.engine.duplicates.hashing import Counts, Hashes
-from soup_tui.engine.duplicates.matcher import COST_UNITS, Prefix, budget
-from soup_tui.engine.duplicates.sieve import SKETCH_BITS, may_match
+from soup_tui.engine.duplicates.matcher import COST_UNITS, Edge, Matcher, Prefix, budget
+from soup_tui.engine.duplicates.sieve import SKETCH_BITS, close_pairs
 from soup_tui.engine.duplicates.signatures import Signatures
 from soup_tui.engine.files import cache_folder
+from soup_tui.engine.work.progress import Progress
 
 _SHINGLE_BYTES = 8
 _FILTER_BITS = 26
+COLUMNS = ("numbers", "exact", "question")
+
+
+def indexed(batch: Signatures, threshold: float) -> tuple[Counts, Hashes]:
+    """How many of each side's rarest shingles must be indexed, and those shingles."""
+    funds, starts = budget(threshold) + 1, np.cumsum(batch.sizes) - batch.sizes
+    lengths = np.minimum(batch.sizes * funds // (funds + COST_UNITS) + 1, batch.sizes)
+    return lengths, batch.shingles[np.repeat(starts, lengths) + _places(lengths)]
 
 
 class Store:
@@ -29,8 +39,8 @@ class Store:
     def __init__(self, lowest_threshold: float) -> None:
         cache_folder().mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115 - closed with the store
-        self._threshold, self._budget = lowest_threshold, budget(lowest_threshold)
-        self._columns: dict[str, list[Any]] = {"numbers": [], "exact": [], "question": []}
+        self._threshold = lowest_threshold
+        self._columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
         self._sketches = bytearray()
         self._first_side, self._first_shingle = array("q", [0]), array("q", [0])
         # For each batch: its first side, and each side's number of indexed shingles with those shingles.
@@ -46,13 +56,7 @@ class Store:
     def add(self, batch: Signatures) -> None:
         for name, pieces in self._columns.items():
             pieces.append(getattr(batch, name))
-        starts = np.cumsum(batch.sizes) - batch.sizes
-        lengths = np.minimum(
-            batch.sizes * (self._budget + 1) // (self._budget + 1 + COST_UNITS) + 1, batch.sizes
-        )
-        self._prefixes.append(
-            (self._first_side[-1], lengths, batch.shingles[np.repeat(starts, lengths) + _places(lengths)])
-        )
+        self._prefixes.append((self._first_side[-1], *indexed(batch, self._threshold)))
         self._first_side.frombytes((np.cumsum(batch.sides) + self._first_side[-1]).tobytes())
         self._first_shingle.frombytes((np.cumsum(batch.sizes) + self._first_shingle[-1]).tobytes())
         self._sketches += batch.sketches.tobytes()
@@ -76,7 +80,7 @@ class Store:
         ).cast("Q")
         return [shingles[first:beyond] for first, beyond in pairwise([0, *accumulate(sizes)])]
 
-    def involved(self, wanted: Any) -> Iterator[tuple[int, list[Prefix]]]:
+    def _involved(self, wanted: Any) -> Iterator[tuple[int, list[Prefix]]]:
         """The wanted rows that may match another, with only the shingles that they share."""
         self._file.flush()
         first_side = np.array(self._first_side)
@@ -92,14 +96,12 @@ class Store:
         for side, _, shingles in batches():
             is_last = side + 1 == first_side[row_of[side] + 1]
             entries.append(shingles[is_last] << np.uint64(row_bits) | row_of[side[is_last]].view(np.uint64))
-        wanted = may_match(
-            np.concatenate(entries),
-            row_bits,
-            first_side,
-            sizes,
-            np.array(self._sketches, np.uint8).view(np.uint64).reshape(-1, SKETCH_BITS // 64),
-            self._threshold,
-        )
+        sketches = np.array(self._sketches, np.uint8).view(np.uint64).reshape(-1, SKETCH_BITS // 64)
+        wanted = np.zeros(len(self), np.bool_)
+        for one, other in close_pairs(
+            np.concatenate(entries), row_bits, first_side, sizes, sketches, self._threshold
+        ):
+            wanted[one] = wanted[other] = True
         is_shared = _repeated(np.concatenate([shingles for *_, shingles in batches()]))
         for side, place, shingles in batches():
             shared = is_shared[shingles.view(np.int64) & (len(is_shared) - 1)]
@@ -113,6 +115,24 @@ class Store:
                 rows[whole].tolist(), firsts[whole].tolist(), counts[whole].tolist(), strict=True
             ):
                 yield row, [(values[a:b], costs[a:b]) for a, b in pairwise(bounds[first : first + count + 1])]
+
+    def near(
+        self, thresholds: Sequence[float], distinct: Any, stays: Any, progress: Progress, window: int = 0
+    ) -> Iterator[Edge]:
+        matcher, fixed = Matcher(thresholds, self.outline, self.shingles), set(stays.nonzero()[0].tolist())
+        originals, dropped = np.cumsum(distinct) - distinct, list[int]()
+
+        def kept_before(row: int) -> int:
+            return int(originals[row]) - bisect_left(dropped, row)
+
+        for done, (row, prefixes) in enumerate(self._involved(distinct)):
+            earliest = bisect_left(range(row), kept_before(row) - window, key=kept_before) if window else 0
+            edges = [] if row in fixed else matcher.match(row, prefixes, earliest)
+            matcher.keep(row, prefixes, matcher.everywhere - sum([edge.thresholds for edge in edges]))
+            dropped += [row] * bool(edges)
+            yield from edges
+            if done % 512 == 0:
+                progress.update("comparing", row, len(self))
 
     def __enter__(self) -> Self:
         return self

@@ -1,9 +1,11 @@
 """Embeddings through a cache that is keyed by model and text, so that an edit costs only its own row."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from hashlib import blake2b
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,15 +17,35 @@ from soup_tui.engine.embeddings.model import embed_passages
 from soup_tui.engine.errors import require_extra
 from soup_tui.engine.files import cache_folder
 from soup_tui.engine.options import option
+from soup_tui.engine.work import cluster
 from soup_tui.engine.work.child import Child
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_TEXTS_PER_TASK = 256
 
 
 @dataclass(frozen=True, kw_only=True)
 class EmbedOptions:
     embed_model: str = option("The sentence-transformers model.", DEFAULT_MODEL)
     device: str = option("Where it runs, such as cpu or cuda; auto takes a GPU if there is one.", "auto")
+
+
+def _whole(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _key(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=16).digest()
+
+
+@cache
+def _child_on_node() -> Child:
+    """A cluster's worker may have loaded transformers without torch, for other work."""
+    return Child()
+
+
+def _embed_on_node(name: str, device: str, texts: list[str]) -> list[Any]:
+    return _child_on_node().call(embed_passages, name, device, texts)
 
 
 class Embedder:
@@ -43,20 +65,29 @@ class Embedder:
 
     def passages(self, texts: Sequence[str]) -> list[Vectors]:
         """For each text, the vectors of its passages."""
-        texts = [text.encode(errors="replace").decode() for text in texts]
-        keys = {text: blake2b(text.encode(), digest_size=16).digest() for text in texts}
-        found = {text: vectors for text, key in keys.items() if (vectors := self._stored(key)) is not None}
-        if missing := [text for text in keys if text not in found]:
+        texts = list(map(_whole, texts))
+        found = {text: vectors for text in texts if (vectors := self._stored(_key(text))) is not None}
+        if missing := [text for text in dict.fromkeys(texts) if text not in found]:
             self._child = self._child or Child()
-            found |= zip(
-                missing,
-                self._child.call(embed_passages, self._name, self._options.device, missing),
-                strict=True,
-            )
-            with self._cache:
-                entries = ((keys[text], len(found[text]), found[text].tobytes()) for text in missing)
-                self._cache.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", entries)
+            made = self._child.call(embed_passages, self._name, self._options.device, missing)
+            found |= self._store(missing, made)
         return [normalised(found[text].astype(np.float32)) for text in texts]
+
+    def _store(self, texts: list[str], made: list[Any]) -> dict[str, Any]:
+        found = dict(zip(texts, made, strict=True))
+        with self._cache:
+            entries = ((_key(text), len(each), each.tobytes()) for text, each in found.items())
+            self._cache.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", entries)
+        return found
+
+    def work_ahead(self, texts: Iterable[str]) -> None:
+        """On a cluster, fill the cache with these. Here they are made as they are needed."""
+        if cluster.address():
+            missing = (text for text in map(_whole, texts) if self._stored(_key(text)) is None)
+            chunks = iter(lambda: list(dict.fromkeys(islice(missing, _TEXTS_PER_TASK))), [])
+            work = partial(_embed_on_node, self._name, self._options.device)
+            for chunk, made in cluster.Cluster(gpus=self._options.device != "cpu").map(work, chunks):
+                self._store(chunk, made)
 
     def _stored(self, key: bytes) -> Any:
         entry = self._cache.execute("SELECT passages, content FROM vectors WHERE text = ?", (key,)).fetchone()

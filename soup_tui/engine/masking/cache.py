@@ -192,7 +192,7 @@ def _record_batch(usable: list[tuple[Row, EncodedRow]]) -> Any:
     return pa.record_batch([*(column for each in sides for column in _columns(each)), *others], schema=SCHEMA)
 
 
-def _write_shard(shard: _Shard) -> None:
+def _make_shard(shard: _Shard) -> tuple[Path, Any]:
     rows, tally, batches, tokens = iter(shard.batch), Tally(), [], [0, 0]
     while some := list(islice(rows, ROWS_AT_ONCE)):
         masked = list(zip(some, masker_for(shard.settings).encode_rows(some), strict=True))
@@ -202,8 +202,9 @@ def _write_shard(shard: _Shard) -> None:
         for side in (side for _, encoded in usable for side in encoded.sides):
             tokens = [tokens[0] + len(side.input_ids), tokens[1] + side.trained]
     schema = SCHEMA.with_metadata({"summary": json.dumps({"tally": tally.to_json(), "tokens": tokens})})
-    with staged(shard.path) as file, pa.ipc.new_stream(file, schema) as writer:
+    with pa.ipc.new_stream(stream := pa.BufferOutputStream(), schema) as writer:
         writer.write_table(pa.Table.from_batches(batches, schema).combine_chunks())
+    return shard.path, stream.getvalue()
 
 
 def _is_at_hand(path: Path, roots: list[Path]) -> bool:
@@ -244,7 +245,11 @@ def build_cache(
             for batch, path in zip(data.batches(progress, stop=rows), paths, strict=True)
             if afresh or not _is_at_hand(path, roots)
         )
-        made = len(list(workers.map(_write_shard, shards, "masking", progress)))
+        made = 0
+        for path, content in workers.map(_make_shard, shards, "masking", progress):
+            with staged(path) as file:
+                file.write(content)
+            made += 1
     files = [{"filename": path.name} for path in paths]
     # With these two, `datasets.load_from_disk` opens the folder too.
     state = {

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from soup_tui.engine.findings import Issue
+from soup_tui.engine.showing import as_html
 
 IGNORED = -100
 
@@ -91,6 +92,8 @@ class Encoded:
     def trained(self) -> int:
         kept = len(self.input_ids)
         return sum([min(end, kept) - min(start, kept) for start, end in self.ranges])
+
+    _repr_html_ = as_html
 
     def tokens(self) -> list[Token]:
         fates = [Fate.MASKED if label == IGNORED else Fate.TRAINED for label in self.labels]

@@ -12,12 +12,13 @@ from soup_tui.engine.errors import InputError, SoupError
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
-from soup_tui.engine.quality.coherence import coherence
+from soup_tui.engine.quality.coherence import coherence, compared_sides
 from soup_tui.engine.quality.measuring import (
     Measured,
     MeasureOptions,
     check_measure,
     measure_rows,
+    sample_of,
     write_with,
 )
 from soup_tui.engine.quality.models import by_model
@@ -79,6 +80,8 @@ def filter(data: Dataset, options: FilterOptions, progress: Progress) -> FilterR
         )
     if both or options.coherence is not None:
         with Embedder(options) as embedder:
+            samples = (sample_of(row, options.field) for row in data.rows(progress))
+            embedder.work_ahead(side for sample in samples for side in compared_sides(sample))
             measured["coherence"] = measure_rows(
                 data, partial(coherence, embedder), options.field, "embedding", progress
             )

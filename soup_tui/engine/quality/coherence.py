@@ -12,7 +12,7 @@ from soup_tui.engine.quality.sample import Sample
 _SENTENCE_END = re.compile(r"[.!?。！？\n]")
 
 
-def _sides(sample: Sample) -> tuple[str, str]:
+def compared_sides(sample: Sample) -> tuple[str, str]:
     """A prompt and its reply, or the halves of a text."""
     if sample.prompt and sample.reply:
         return sample.prompt, sample.reply
@@ -33,7 +33,7 @@ def coherence(embedder: Embedder, samples: list[Sample]) -> Any:
     judged = [place for place, each in enumerate(samples) if len(each.words) >= SHORT_REPLY]
     scores, vectors = (
         np.full(len(samples), np.nan),
-        iter(embedder.passages([side for at in judged for side in _sides(samples[at])])),
+        iter(embedder.passages([side for at in judged for side in compared_sides(samples[at])])),
     )
     for place in judged:
         trigrams = list(zip(*(samples[place].words[shift:] for shift in range(3)), strict=False))

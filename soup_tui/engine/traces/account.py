@@ -70,7 +70,7 @@ class Account:
 
     def result(self, written: Written | None, sources: set[str], said: str, **more: Any) -> TracesResult:
         found = {kind: self._numbers[kind] for kind in KINDS if kind in self._numbers}
-        severity, verb = (Severity.OK, "held") if self._is_redacted else (Severity.MAJOR, "hold")
+        severity, verb = (Severity.OK, "had") if self._is_redacted else (Severity.MAJOR, "with")
         findings = [
             Finding(
                 f"pii_{kind}", severity, f"{count(len(rows), 'row')} of the output {verb} {KINDS[kind]}", rows

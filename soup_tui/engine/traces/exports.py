@@ -36,7 +36,7 @@ class Export(Origin):
 
     def convert(self, options: OpenOptions) -> Iterator[tuple[bytes, float]]:
         reading, batches = (
-            Reading(finds_personal_data=False),
+            Reading(finds_personal_data=False, keeps_hints=True),
             self.records(options).batches(rows=_RECORDS_NEAR),
         )
         for some, done in [(batches, 1.0)] if self.is_joined else ((iter([b]), b.done) for b in batches):

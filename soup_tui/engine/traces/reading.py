@@ -1,6 +1,7 @@
 """The part of reading an export that needs only the record at hand, and so runs on all cores."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from soup_tui.engine.errors import InputError
 from soup_tui.engine.findings import RowError
 from soup_tui.engine.traces import sources
 from soup_tui.engine.traces.conversations import personal_data, rows_of, without_personal_data
+from soup_tui.engine.traces.dialects import read_request
 from soup_tui.engine.traces.events import Call, Entry, Event, Prompt, Score
 from soup_tui.engine.traces.sources.logs import is_ingested
 from soup_tui.engine.traces.thumbs import as_value
@@ -19,6 +21,7 @@ _UNKNOWN, _ODD = (
     "it is no record of a model call",
     "its fields are not in the shape that its source documents",
 )
+_MISSHAPEN = (TypeError, ValueError, LookupError, AttributeError)
 _HINT_CHARACTERS = 300
 
 
@@ -91,6 +94,7 @@ class Reading:
     source: str | None = None
     salt: bytes | None = None
     finds_personal_data: bool = True
+    keeps_hints: bool = False
 
     def __call__(self, batch: Batch) -> Read:
         read = Read([], [], [], [], set())
@@ -120,7 +124,7 @@ class Reading:
             name = str(entry("source") if is_ours else source and source.name)
             try:
                 events: list[Event] = list(source.read(entry)) if source else [Call(skip=_UNKNOWN)]
-            except (TypeError, ValueError, LookupError, AttributeError):
+            except _MISSHAPEN:
                 events = [Call(skip=_ODD)]
             read.sources.update([name] if source else [])
             for event in events:
@@ -160,12 +164,15 @@ class Reading:
             ]
         except RowError as error:
             why = error.issue.reason
-        except (TypeError, ValueError, LookupError, AttributeError):
+        except _MISSHAPEN:
             why = _ODD
         return [(self._skipped(number, call, why), {})]
 
     def _skipped(self, number: int, call: Call, why: str) -> Item:
-        return Item(number, why=why, hint=f"{call.id or ''} {call.input or ''}".strip()[:_HINT_CHARACTERS])
+        asked = ""
+        with suppress(RowError, *_MISSHAPEN):
+            asked = read_request(call.input)[0][-1].text if self.keeps_hints else ""
+        return Item(number, why=why, hint=f"{asked[:_HINT_CHARACTERS]}  {call.id or ''}".strip())
 
     def _item(self, number: int, call: Call, row: Record) -> tuple[Item, Record]:
         searched = {key: row.get(key) for key in ("messages", "tools", "metadata", "trace_id")}

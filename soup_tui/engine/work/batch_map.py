@@ -1,4 +1,4 @@
-"""The one place where row-wise work is spread over cores."""
+"""The one place where row-wise work is spread over cores, or over a cluster."""
 
 import os
 import queue
@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Protocol, Self, TypeVar
 
+from soup_tui.engine.work import cluster
 from soup_tui.engine.work.child import Child
 from soup_tui.engine.work.progress import Progress
 
@@ -30,11 +31,13 @@ _MOST_PROCESSES = 32
 class Workers:
     """Processes enough for `work`, which is how many bytes of rows could be read in the time that it takes.
 
-    Little work is done in this process. `in_threads` suits a function that spends its time outside Python.
+    With no `work` it stays in this process, as does little work off a cluster.
+    `in_threads` suits a function that spends its time outside Python.
     """
 
     def __init__(self, work: float, *, in_threads: bool = False) -> None:
-        self._count = min(cores(), _MOST_PROCESSES, int(work // _BYTES_PER_PROCESS))
+        self._cluster = cluster.Cluster() if work and not in_threads and cluster.address() else None
+        self._count = 0 if self._cluster else min(cores(), _MOST_PROCESSES, int(work // _BYTES_PER_PROCESS))
         self._threads = ThreadPoolExecutor(self._count) if self._count > 1 else None
         self._children = [
             Child(single_threaded=True) for _ in range(self._count) if self._threads and not in_threads
@@ -56,7 +59,9 @@ class Workers:
         """Yield `function(batch)` for each batch, in order. Both must be picklable."""
         progress.update(stage, 0, 1)
         results: Iterator[tuple[B, R]] = ((each, function(each)) for each in batches)
-        if threads := self._threads:
+        if self._cluster:
+            results = self._cluster.map(function, batches)
+        elif threads := self._threads:
             run = self._in_child if self._children else function
             if self._children:  # A function may carry a large table, so it travels once.
                 self.everywhere(partial(_hold, function))

@@ -79,6 +79,13 @@ def collect_rarely() -> None:
     gc.set_threshold(100_000, 10, 10)
 
 
+def tune_for_interface() -> None:
+    hide_torch()
+    collect_rarely()
+    # At Textual's 60, a key waits up to two frames of 16 ms before anything is drawn.
+    os.environ.setdefault("TEXTUAL_FPS", "200")
+
+
 class Child:
     """Runs one call at a time. Functions, arguments and results cross by pickle."""
 

@@ -44,6 +44,8 @@ class Slice:
     bounds: Sequence[int]
     numbers: Sequence[int]
     done: float = 1
+    # Its bytes, on a machine that lacks the file.
+    carried: bytes | None = None
 
     @property
     def is_oversized(self) -> bool:
@@ -52,6 +54,8 @@ class Slice:
 
     def block(self) -> bytes:
         """The records with whatever lies between them."""
+        if self.carried is not None:
+            return self.carried
         size = _SHOWN_BYTES if self.is_oversized else self.bounds[-1] - self.bounds[0]
         try:
             with self.extent.path.open("rb", buffering=0) as file:
