@@ -1,9 +1,9 @@
 """Runs an operation as a command, which is derived from its declaration."""
 
 import json
-from argparse import Namespace
+import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -42,11 +42,6 @@ def run(name: str, arguments: list[str]) -> int:
     given = (parser := operation_parser(operation)).parse_intermixed_args(arguments)
     if given.ray and not ADDRESS.fullmatch(given.ray) and operation.takes_data and not given.paths:
         given.paths, given.ray = [given.ray], "auto"  # It stood before the dataset.
-    with on_ray(given.ray):
-        return _run(operation, parser, given)
-
-
-def _run(operation: Operation[Any], parser: Parser, given: Namespace) -> int:
     (hooks := options_from(given, Webhooks)).check()
     stored = {}
     if getattr(given, "yaml", None):
@@ -77,13 +72,18 @@ def _run(operation: Operation[Any], parser: Parser, given: Namespace) -> int:
     if getattr(given, "detach", False):
         from soup_tui.engine.work.detached import detach
 
-        name = detach(operation, data, options, hooks).name
+        with on_ray(given.ray):
+            name = detach(operation, data, options, hooks).name
         print(json.dumps({"job": name}) if given.json else name)
         note(f"It has started; `soup-tui jobs show {name}` says how it is going.")
         return 0
-    return report(
-        announced(operation.command, hooks, partial(operation.run, data, options)), as_json=given.json
-    )
+
+    def work(progress: Progress) -> Result:
+        with redirect_stdout(sys.stderr), on_ray(given.ray):  # Libraries print, and stdout is for results.
+            result: Result = operation.run(data, options, progress)
+        return result
+
+    return report(announced(operation.command, hooks, work), as_json=given.json)
 
 
 def post(hooks: Webhooks, text: str) -> None:

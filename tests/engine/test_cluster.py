@@ -1,6 +1,6 @@
-import pickle
 import json
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -40,7 +40,9 @@ def cluster():
 
 def soup(*arguments):
     command = [sys.executable, "-m", "soup_tui", *map(str, arguments), "--json"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | VARIABLES)
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | VARIABLES
+    )
 
 
 def outcome(process):
@@ -51,13 +53,15 @@ def outcome(process):
 
 def busy_workers(node):
     found = []
-    for each in psutil.Process(node.pid).children(recursive=True):
+    for each in node.children(recursive=True):
         with suppress(psutil.Error, IndexError):
             found += [each] * each.cmdline()[0].startswith("ray::_call")
     return found
 
 
-def test_each_kind_of_work_gives_what_it_gives_here_though_workers_are_killed(cluster, tiny_tokenizer, monkeypatch):
+def test_each_kind_of_work_gives_what_it_gives_here_though_workers_are_killed(
+    cluster, tiny_tokenizer, monkeypatch
+):
     address, nodes = cluster
     engine.open(write(rows(7000))).drop([5, 6000])
     write(rows(300), "other.jsonl")
@@ -84,16 +88,27 @@ def test_the_token_cache_is_written_here(cluster, tiny_tokenizer):
     Path("soup.yaml").write_text(json.dumps({"base": tiny_tokenizer, "data": {"train": "data.jsonl"}}))
     for flags in (["-o", "there", "--ray", cluster[0]], ["-o", "here"]):
         outcome(soup("data", "preprocess", "soup.yaml", *flags))
-    there, here = ([path.read_bytes() for path in sorted(Path(each).rglob("*.arrow"))] for each in ("there", "here"))
+    there, here = (
+        [path.read_bytes() for path in sorted(Path(each).rglob("*.arrow"))] for each in ("there", "here")
+    )
     assert len(there) > 1
     assert there == here
 
 
 def test_embeddings_are_made_on_the_nodes(cluster, shared, monkeypatch):
     answer = "Wipe the chain clean first, and then put one drop of oil on each link."
-    write([chat(asked, answer) for asked in ("How do I oil a bike chain?", "How should I oil a bike chain?", "Why is the sky blue?")])
+    write(
+        [
+            chat(asked, answer)
+            for asked in (
+                "How do I oil a bike chain?",
+                "How should I oil a bike chain?",
+                "Why is the sky blue?",
+            )
+        ]
+    )
     there = outcome(soup("data", "dedup", "data.jsonl", "--semantic", "--ray", cluster[0]))
-    assert any("child" in " ".join(each.cmdline()) for node in cluster[1] for each in psutil.Process(node.pid).children(True))
+    assert any("child" in " ".join(each.cmdline()) for node in cluster[1] for each in node.children(True))
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("fresh").absolute()))
     assert there["findings"] == outcome(soup("data", "dedup", "data.jsonl", "--semantic"))["findings"]
     assert there["dropped"] == 1
@@ -114,7 +129,12 @@ class OneProcess:
         return function
 
     def start(self, held, *arguments, results=1):
-        return held(*(pickle.loads(each.content) if isinstance(each, partitioned.Packed) else each for each in arguments))
+        return held(
+            *(
+                pickle.loads(each.content) if isinstance(each, partitioned.Packed) else each
+                for each in arguments
+            )
+        )
 
     def in_order(self, started):
         return started

@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 import socket
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -34,7 +35,7 @@ def address() -> str:
 @contextmanager
 def on_ray(where: str | None = "auto") -> Iterator[None]:
     """Inside this, row-wise work runs on the cluster at HOST:PORT, or on the one that this machine is in."""
-    before = address()
+    before, was_connected = address(), "ray" in sys.modules and sys.modules["ray"].is_initialized()
     os.environ[VARIABLE] = where or before
     try:
         if where:
@@ -42,6 +43,8 @@ def on_ray(where: str | None = "auto") -> Iterator[None]:
         yield
     finally:
         os.environ[VARIABLE] = before
+        if not was_connected and "ray" in sys.modules:
+            sys.modules["ray"].shutdown()
 
 
 def connect() -> Any:

@@ -1,0 +1,112 @@
+"""Seeded keys, clicks and resizes on every screen. SOUP_TUI_ROUNDS asks for more seeds."""
+
+import os
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from soup_tui import engine
+from soup_tui.engine.errors import SoupError
+from soup_tui.screens import jobs, operating, train
+from soup_tui.screens.base import TABS
+from soup_tui.screens.dialogs.dialog import Dialog
+from tests.support import CASES, TRACES, sums, write
+
+ROUNDS, STEPS = int(os.environ.get("SOUP_TUI_ROUNDS", "1")), 25
+SIZES = [(80, 24), (200, 60), (40, 12), (110, 30), (24, 8)]
+TYPED = ["enter", "escape", "tab", "down", "up", "pagedown", "end", "backspace", "left", "right", *"a1-['%é"]
+# These leave the app, or start what would outlast the test.
+AVOIDED = (
+    "app.quit",
+    "quit",
+    "edit_outside",
+    "by_meaning",
+    "app.pick_dataset",
+    "start",
+    "dry_run",
+    "help_quit",
+)
+
+
+def emptied():
+    engine.open(path := write(sums(3))).drop([1, 2, 3])
+    return path
+
+
+def copied(path):
+    Path(path.name).write_bytes(path.read_bytes())
+    return path.name
+
+
+DATASETS = {
+    "all dropped": emptied,
+    "one row": lambda: write(sums(1)),
+    "no format": lambda: write([{"frage": "[/b]\x1b[2J", "zahl": n, "liste": [None]} for n in range(5)]),
+    "broken": lambda: write(
+        [*(CASES / "b04_nan_and_broken_line.jsonl").read_text().splitlines(), "[]", {"messages": []}]
+    ),
+    "candidates": lambda: write([{"prompt": "Hi?", "responses": ["A.", "", "C." * 900]}] * 3),
+    "traces": lambda: copied(TRACES / "otel_genai.jsonl"),
+}
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize("name", [*DATASETS, "chats", "pairs"])
+async def test_no_keys_crash_any_screen(name, seed, use, request, monkeypatch, tiny_tokenizer):
+    path = DATASETS[name]() if name in DATASETS else request.getfixturevalue(name)
+    dice, unexpected = random.Random(f"{name} {seed}"), []
+
+    def explain(error):
+        is_ours = isinstance(error, SoupError | OSError) and not re.match(r"\w+Error: ", str(error))
+        unexpected.extend([] if is_ours else [error])
+        return str(error)
+
+    def operate(screen, operation, values, real=operating.operate):
+        is_light = not {each.name for each in operation.parameters} & {
+            "provider",
+            "device",
+            "pull",
+            "benchmarks",
+        }
+        return real(screen, operation, values) if is_light and operation.takes_data else None
+
+    monkeypatch.setattr(jobs, "explain", explain)
+    monkeypatch.setattr(operating, "operate", operate)
+    monkeypatch.setattr(train.TrainScreen, "action_start", lambda _: None)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    async with use(
+        path, dice.choice(SIZES), **({"base": tiny_tokenizer} if dice.random() < 0.7 else {})
+    ) as user:
+        for tab in TABS:
+            while len(user.app.screen_stack) > 2:
+                await user.app.pop_screen()
+            await user.app.action_show(tab)
+            await user.settle()
+            for _ in range(STEPS):
+                bound = user.screen.active_bindings
+                own = [
+                    key
+                    for key, each in bound.items()
+                    if each.binding.id and "app.show" not in each.binding.action
+                ]
+                key = dice.choice(
+                    TYPED
+                    if not own or dice.random() < (0.7 if isinstance(user.screen, Dialog) else 0.2)
+                    else own
+                )
+                if (chance := dice.random()) < 0.04:
+                    await user.pilot.resize_terminal(*dice.choice(SIZES))
+                elif chance < 0.1:
+                    await user.pilot.click(
+                        offset=(
+                            dice.randrange(user.app.size.width),
+                            dice.randrange(2, user.app.size.height - 1),
+                        )
+                    )
+                elif key not in bound or bound[key].binding.action not in AVOIDED:
+                    await user.pilot.press(key)
+            assert user.app.is_running
+    for error in unexpected:
+        raise error
