@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from textual.app import App, SystemCommand
+from textual.filter import LineFilter, NoColor
 from textual.screen import Screen
 
 from soup_tui.engine import operations
@@ -69,6 +70,10 @@ class SoupApp(App[None]):
         self.animation_level = "none"
         # A thread that is converting a table would otherwise hold up each step of a redraw by 5 ms.
         sys.setswitchinterval(0.0005)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        # Textual's own answer to NO_COLOR is shades of grey, on a background of its choosing.
+        return [NoColor()] if self.no_color else super().get_line_filters()
 
     async def on_mount(self) -> None:
         await (self.open(self._first) if self._first is not None else self.action_pick_dataset())

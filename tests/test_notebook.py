@@ -86,12 +86,13 @@ def lab(tmp_path):
                 f"http://127.0.0.1:{port}/lab/tree/trial.ipynb?token={token}",
                 psutil.Process(server.pid),
             )
+            browser.save_screenshot("lab.png")  # It stays in the test's folder, to look at after a failure.
     finally:
         end(server)
 
 
 def until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 40
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.1)
@@ -112,14 +113,15 @@ def test_the_app_works_in_jupyterlab(lab):
         "trial.ipynb",
     )
 
-    def text(selector=".xterm-rows"):
-        return browser.execute_script(
-            "return document.querySelector(arguments[0])?.innerText ?? ''", selector
-        ).replace("\xa0", " ")
+    def text(selector=".xterm-rows > div"):
+        script = "return [...document.querySelectorAll(arguments[0])].map(each => each.textContent)"
+        return "\n".join(browser.execute_script(script, selector)).replace("\xa0", " ")
 
     def command(name, cell):
-        script = "jupyterapp.shell.currentWidget.content.activeCellIndex = arguments[1]; jupyterapp.commands.execute(arguments[0])"
-        browser.execute_script(script, f"notebook:{name}", cell)
+        script = "jupyterapp.shell.currentWidget.content.activeCellIndex = arguments[1]; "
+        browser.execute_script(
+            f"{script} jupyterapp.commands.execute(arguments[0])", f"notebook:{name}", cell
+        )
 
     def apps():
         return [
@@ -137,15 +139,14 @@ def test_the_app_works_in_jupyterlab(lab):
     ).click().perform()
     until(lambda: "4 of 9" in text())
     ActionChains(browser).send_keys("d?").perform()
-    until(lambda: ("1 dropped" in text() and "Search all commands" in text()) or "esc close" in text())
+    until(lambda: "1 dropped" in text() and "esc close" in text())
     ActionChains(browser).send_keys(Keys.ESCAPE).perform()
     until(lambda: "esc close" not in text())
     width = len(text().splitlines()[2])
     browser.set_window_size(1050, 1000)
     until(lambda: len(border := text().splitlines()[2]) < width and border.endswith("╮"))
     command("run-cell", 1)
-    until(lambda: "left 8" in text(".jp-Notebook"))
-    browser.save_screenshot("lab.png")
+    until(lambda: "left 8" in text(".jp-OutputArea-output"))
     [app] = apps()
     assert not app.net_connections()
     loaded = browser.execute_script("return performance.getEntriesByType('resource').map(each => each.name)")

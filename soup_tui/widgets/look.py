@@ -73,17 +73,24 @@ _STYLES = {
     Tone.WARM: "underline $text-primary on $primary 28%",
     Tone.HOT: "bold reverse $text-error",
 }
+# What stands in for colour under NO_COLOR.
+_WITHOUT_COLOUR = {
+    **dict.fromkeys((Tone.DIM, Tone.THOUGHT, Tone.MASKED, Tone.MASKED_ALT, Tone.MASKED_SPECIAL), "dim"),
+    **dict.fromkeys((Tone.TRAINED, Tone.TRAINED_ALT, Tone.TRAINED_SPECIAL), "bold underline"),
+    Tone.BAD: "bold",
+}
 
 
 @lru_cache(maxsize=1024)
-def _style(theme: str, base: Style, backdrop: str, tone: Tone) -> RichStyle:
+def _style(theme: str, no_colour: bool, base: Style, backdrop: str, tone: Tone) -> RichStyle:
     # Parsing resolves the variables of the current theme, which is why that is part of the cache's key.
-    return (base + Style.parse(backdrop) + Style.parse(_STYLES[tone])).rich_style
+    instead = Style.parse(_WITHOUT_COLOUR.get(tone, "") * no_colour)
+    return (base + Style.parse(backdrop) + Style.parse(_STYLES[tone]) + instead).rich_style
 
 
 def strip(widget: Widget, spans: Sequence[Span], width: int, backdrop: str = "") -> Strip:
     """One line of text that is already safe, padded to the width."""
-    look = widget.app.theme, widget.visual_style, backdrop
+    look = widget.app.theme, widget.app.no_color, widget.visual_style, backdrop
     segments = [Segment(text, _style(*look, tone)) for text, tone in spans if text]
     return Strip(segments).adjust_cell_length(width, _style(*look, Tone.PLAIN))
 

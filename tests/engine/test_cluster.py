@@ -107,8 +107,11 @@ def test_embeddings_are_made_on_the_nodes(cluster, shared, monkeypatch):
             )
         ]
     )
-    there = outcome(soup("data", "dedup", "data.jsonl", "--semantic", "--ray", cluster[0]))
-    assert any("child" in " ".join(each.cmdline()) for node in cluster[1] for each in node.children(True))
+    process = soup("data", "dedup", "data.jsonl", "--semantic", "--ray", cluster[0])
+    while not any(worker.children() for node in cluster[1] for worker in busy_workers(node)):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.05)
+    there = outcome(process)
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("fresh").absolute()))
     assert there["findings"] == outcome(soup("data", "dedup", "data.jsonl", "--semantic"))["findings"]
     assert there["dropped"] == 1
