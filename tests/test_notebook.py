@@ -143,7 +143,8 @@ def test_the_app_works_in_jupyterlab(lab):
     ActionChains(browser).send_keys(Keys.ESCAPE).perform()
     until(lambda: "esc close" not in text())
     width = len(text().splitlines()[2])
-    browser.set_window_size(1050, 1000)
+    size = {"width": 1050, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
     until(lambda: len(border := text().splitlines()[2]) < width and border.endswith("╮"))
     command("run-cell", 1)
     until(lambda: "left 8" in text(".jp-OutputArea-output"))
