@@ -145,7 +145,7 @@ def test_the_app_works_in_jupyterlab(lab):
     width = len(text().splitlines()[2])
     size = {"width": 1050, "height": 900, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
-    until(lambda: len(border := text().splitlines()[2]) < width and border.endswith("╮"))
+    until(lambda: 0 < text().splitlines()[2].find("╮") < width - 20)
     command("run-cell", 1)
     until(lambda: "left 8" in text(".jp-OutputArea-output"))
     [app] = apps()

@@ -8,6 +8,7 @@ from typing import Any
 from soup_tui import __version__
 from soup_tui.cli.main import COMMANDS
 from soup_tui.cli.parser import Parser, listing, options_from
+from soup_tui.engine import operations
 from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.errors import InputError, suggestion
 
@@ -26,8 +27,14 @@ def parser() -> Parser:
 
 
 def main(arguments: list[str]) -> int:
-    if arguments and arguments[0].isalpha() and not Path(arguments[0]).exists():
-        raise InputError(f"There is no command or file {arguments[0]}{suggestion(arguments[0], COMMANDS)}")
+    if (
+        arguments
+        and (word := arguments[0]).replace("-", "").isalpha()
+        and word[0] != "-"
+        and not Path(word).exists()
+    ):
+        hint = f"; did you mean `data {word}`?" if word in operations.verbs() else suggestion(word, COMMANDS)
+        raise InputError(f"There is no command or file {word}{hint}")
     given = parser().parse_intermixed_args(arguments)
     options = options_from(given, OpenOptions)
 

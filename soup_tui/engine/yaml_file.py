@@ -17,7 +17,7 @@ def read_yaml(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
                 raise InputError(f"{path} is larger than the limit of 1 MiB for settings.")
         document = yaml.safe_load(text)
     except FileNotFoundError:
-        raise InputError(f"{path} does not exist; write one, or name another with --config.") from None
+        raise InputError(f"{path} does not exist.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:

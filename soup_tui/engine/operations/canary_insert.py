@@ -72,7 +72,8 @@ def canary_insert(data: Dataset, options: CanaryInsertOptions, progress: Progres
     """Plant made-up secrets in a copy of a chat dataset, for `data canary check` to look for after
     training.
     """
-    found = data.require_format()
+    # In the rows' own format, even if another was named, so that the copy does not mix two.
+    found = data.reader.own_format(data.sample()[0]) or data.require_format()
     if found.kind is not Kind.CHAT or not found.write or data.reader.mapping:
         raise InputError(
             "Canaries go into chats such as alpaca, sharegpt or chatml, "

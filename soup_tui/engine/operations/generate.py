@@ -115,6 +115,7 @@ class GenerateOptions(_Watching, SieveOptions, PromptOptions, MakeOptions, _What
         values = {_KEYS.get(key, key): value for key, value in document.items()}
         if (is_azure := values.pop("azure", None)) is not None:
             values.setdefault("provider", "azure" if is_azure else "openai")
+            values = {key: value for key, value in values.items() if is_azure or key != "api_version"}
         if isinstance(recipe := values.get("recipe"), Mapping):
             values["recipe"] = json.dumps(recipe, default=str, ensure_ascii=False)
         return values

@@ -188,7 +188,7 @@ def produce(
         summary = (
             f"It takes about {count(requests, 'request')} to {task.clients[0].provider.name}; none was made."
         )
-        return Made(rows=task.total, summary=summary, requests=requests)
+        return Made(rows=task.target or task.total, summary=summary, requests=requests)
     check_target(source, output, writing := replacing(options, output))
     if trial := options.trial:
         most = min(task.total, trial * _TRIES_FOR_A_TRIAL)
