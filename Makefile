@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test check format snapshots
+.PHONY: demo test check format snapshots docs
 
 demo: .venv/.train
 	@$(BIN)/soup-tui demo
@@ -22,6 +22,9 @@ format: .venv/.dev
 
 snapshots: .venv/.dev
 	$(BIN)/pytest tests/screens --update-snapshots --quiet
+
+docs: .venv/.dev
+	$(BIN)/python docs/reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

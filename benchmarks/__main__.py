@@ -1,0 +1,17 @@
+"""Every benchmark in docs/benchmarks.md, one after another."""
+
+import subprocess
+import sys
+
+from benchmarks.measure import arguments
+
+RUNS = "browse,browse --gigabytes 10 --repeats 1,terminal,preprocess,dedup,review,quality,train,generate,traces,cluster"
+
+given, failed = arguments(__doc__, only=RUNS), []
+for run in given.only.split(","):
+    name, *flags = run.split()
+    print(f"\n## {run}", flush=True)
+    failed += [run] * bool(
+        subprocess.call([sys.executable, "-m", f"benchmarks.{name}", given.shared, *flags])
+    )
+sys.exit(f"These failed: {', '.join(failed)}" if failed else 0)
