@@ -5,7 +5,8 @@ import sys
 
 from benchmarks.measure import arguments
 
-RUNS = "browse,browse --gigabytes 10 --repeats 1,terminal,preprocess,dedup,review,quality,train,generate,traces,cluster"
+BROWSING = "browse,browse --gigabytes 10 --repeats 1"
+RUNS = f"{BROWSING},terminal,preprocess,dedup,review,quality,train,generate,traces,cluster"
 
 given, failed = arguments(__doc__, only=RUNS), []
 for run in given.only.split(","):

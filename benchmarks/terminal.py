@@ -25,9 +25,8 @@ def main():
             ]
             packer = zlib.compressobj()
             packed = [len(packer.compress(each) + packer.flush(zlib.Z_PARTIAL_FLUSH)) for each in frames]
-            print(
-                f"a step down: {statistics.median(map(len, frames)):,.0f} bytes, {statistics.median(packed):,.0f} as ssh -C packs them"
-            )
+            plain, small = statistics.median(map(len, frames)), statistics.median(packed)
+            print(f"a step down: {plain:,.0f} bytes, and {small:,.0f} as ssh -C packs them")
 
 
 if __name__ == "__main__":

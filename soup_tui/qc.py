@@ -9,7 +9,7 @@ from soup_tui.engine.data.row import Row
 from soup_tui.engine.operations.qc import QcOptions, examine
 from soup_tui.engine.options import build, parameters
 from soup_tui.engine.quality.checks import register_check, users_checks
-from soup_tui.engine.quality.replies import intent_of
+from soup_tui.engine.quality.families.replies import intent_of
 from soup_tui.engine.quality.sample import Sample
 from soup_tui.engine.work.progress import SILENT
 

@@ -31,7 +31,7 @@ def test_the_reference_is_what_the_declarations_give():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         assert (target := page.parent / name if name else page).exists()
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
         assert not anchor or anchor in [

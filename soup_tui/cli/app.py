@@ -22,7 +22,9 @@ def parser() -> Parser:
     )
     made.add_argument("-m", "--model", help="The model whose tokens Masks shows: a Hub name or a folder.")
     made.add_dataset()
-    made.add_argument("--version", action="version", version=f"soup-tui {__version__}")
+    made.add_argument(
+        "--version", action="version", version=f"soup-tui {__version__}", help="Print the version."
+    )
     return made
 
 

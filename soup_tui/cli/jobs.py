@@ -14,7 +14,11 @@ from soup_tui.engine.work.detached import find_job, list_jobs
 def parser() -> Parser:
     made = Parser("soup-tui jobs", "List detached jobs, or show, wait for, stop, resume or forget one.")
     made.add_argument(
-        "action", nargs="?", choices=("list", "show", "wait", "stop", "resume", "forget"), default="list"
+        "action",
+        nargs="?",
+        choices=("list", "show", "wait", "stop", "resume", "forget"),
+        default="list",
+        help="What to do.",
     )
     made.add_argument("job", nargs="?", metavar="JOB", help="The job's name.")
     made.add_argument("--json", action="store_true", help="Print one JSON object.")

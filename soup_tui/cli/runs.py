@@ -15,7 +15,11 @@ _INTERRUPTED = 130
 def parser() -> Parser:
     made = Parser("soup-tui runs", "List training runs, or show, follow, stop or resume one.")
     made.add_argument(
-        "action", nargs="?", choices=("list", "show", "follow", "stop", "resume"), default="list"
+        "action",
+        nargs="?",
+        choices=("list", "show", "follow", "stop", "resume"),
+        default="list",
+        help="What to do.",
     )
     made.add_argument("run", nargs="?", metavar="RUN", help="The run's name or folder.")
     made.add_argument("--detach", action="store_true", help="With stop or resume, return at once.")

@@ -2,20 +2,16 @@
 
 from importlib import import_module
 from pkgutil import iter_modules
+from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
+def modules_of(package: str) -> list[ModuleType]:
+    return [import_module(f"{package}.{each.name}") for each in iter_modules(import_module(package).__path__)]
+
+
 def declared(package: str, kind: type[T]) -> list[T]:
-    modules = (
-        import_module(f"{package}.{each.name}") for each in iter_modules(import_module(package).__path__)
-    )
-    return list(
-        {
-            id(value): value
-            for module in modules
-            for value in vars(module).values()
-            if isinstance(value, kind)
-        }.values()
-    )
+    values = (value for module in modules_of(package) for value in vars(module).values())
+    return list({id(value): value for value in values if isinstance(value, kind)}.values())

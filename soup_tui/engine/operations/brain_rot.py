@@ -7,7 +7,7 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
-from soup_tui.engine.quality import signals
+from soup_tui.engine.quality.families import signals
 from soup_tui.engine.quality.measuring import MeasureOptions, check_measure, measure_rows, write_with
 from soup_tui.engine.quality.sample import Sample
 from soup_tui.engine.quality.scored import Scored, scored

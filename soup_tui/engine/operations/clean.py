@@ -24,8 +24,8 @@ from soup_tui.engine.data.row import Batch, Edited, Row
 from soup_tui.engine.findings import Issue, Tally
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
-from soup_tui.engine.quality import cleaning
 from soup_tui.engine.quality.checks import Rules
+from soup_tui.engine.quality.families import cleaning
 from soup_tui.engine.quality.sample import Sample
 from soup_tui.engine.result import Result
 from soup_tui.engine.text import count

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
-from soup_tui.engine.quality import signals
+from soup_tui.engine.quality.families import signals
 from soup_tui.engine.quality.measuring import MeasureOptions, check_measure, measure_rows, write_with
 from soup_tui.engine.quality.models import by_model
 from soup_tui.engine.quality.sample import Sample

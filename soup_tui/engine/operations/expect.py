@@ -9,9 +9,9 @@ from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import build, option
+from soup_tui.engine.quality.families.pii import KINDS
 from soup_tui.engine.quality.health import Health, HealthOptions, check_stages, examine, stages_for
 from soup_tui.engine.quality.measuring import measure_rows
-from soup_tui.engine.quality.pii import KINDS
 from soup_tui.engine.quality.sample import Sample
 from soup_tui.engine.result import Result
 from soup_tui.engine.synthesis.judge import JudgeOptions, judge_option

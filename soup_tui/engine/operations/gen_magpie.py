@@ -7,7 +7,7 @@ from soup_tui.engine.duplicates.rule import words
 from soup_tui.engine.errors import InputError
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
-from soup_tui.engine.quality.signals import educational
+from soup_tui.engine.quality.families.signals import educational
 from soup_tui.engine.synthesis.client import Client
 from soup_tui.engine.synthesis.job import Ask, LeftOutError, Task
 from soup_tui.engine.synthesis.producing import Made, MakeOptions, produce

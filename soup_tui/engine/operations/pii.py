@@ -16,8 +16,8 @@ from soup_tui.engine.findings import Tally, worst_first
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.options import option
 from soup_tui.engine.quality.checks import Rules, all_checks
+from soup_tui.engine.quality.families.pii import KINDS, find_pii, redacted
 from soup_tui.engine.quality.measuring import MeasureOptions, check_measure, write_with
-from soup_tui.engine.quality.pii import KINDS, find_pii, redacted
 from soup_tui.engine.quality.rewriting import map_texts
 from soup_tui.engine.quality.sample import leaves
 from soup_tui.engine.quality.scan import as_finding

@@ -10,8 +10,8 @@ from soup_tui.engine.findings import Finding, Severity, dropping, worst_first
 from soup_tui.engine.operation import Operation
 from soup_tui.engine.operations.dedup import DedupOptions, dedup
 from soup_tui.engine.options import option
-from soup_tui.engine.quality import replies
 from soup_tui.engine.quality.checks import Check, Rules, Thresholds, users_checks
+from soup_tui.engine.quality.families import replies
 from soup_tui.engine.quality.scan import Scan, as_finding, is_held_back, rules_for, scan
 from soup_tui.engine.result import Result
 from soup_tui.engine.text import count

@@ -12,10 +12,10 @@ from soup_tui.engine.data.records import Record
 from soup_tui.engine.errors import InputError, explain
 from soup_tui.engine.findings import Severity
 from soup_tui.engine.options import option, values_of
+from soup_tui.engine.plugins import modules_of
 from soup_tui.engine.quality.sample import Sample
 
 ENTRY_POINTS, VARIABLE = "soup_tui.checks", "SOUP_TUI_CHECKS"
-_FAMILIES = ("cleaning", "pii", "replies", "signals")
 _LAST_CODE_POINT = 0x10FFFF
 
 
@@ -149,7 +149,7 @@ def _load_installed() -> None:
 
 @cache
 def built_in() -> list[Check]:
-    return [check for family in _FAMILIES for check in import_module(f"{__package__}.{family}").CHECKS]
+    return [check for family in modules_of(f"{__package__}.families") for check in family.CHECKS]
 
 
 def users_checks() -> list[Check]:

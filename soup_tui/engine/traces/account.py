@@ -11,7 +11,7 @@ from soup_tui.engine.data.output import WriteOptions, Written
 from soup_tui.engine.errors import SoupError
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.options import option
-from soup_tui.engine.quality.pii import KINDS
+from soup_tui.engine.quality.families.pii import KINDS
 from soup_tui.engine.text import count
 from soup_tui.engine.traces.events import FAILED, NOT_CHAT
 

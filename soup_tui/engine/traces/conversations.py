@@ -10,7 +10,7 @@ from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.usability import issues_of
 from soup_tui.engine.data.writing import as_chatml
 from soup_tui.engine.findings import RowError
-from soup_tui.engine.quality.pii import find_pii, redacted
+from soup_tui.engine.quality.families.pii import find_pii, redacted
 from soup_tui.engine.traces.dialects import Reply, read_replies, read_request, read_tools
 from soup_tui.engine.traces.events import NO_PROMPT, NO_REPLY, Call, Entry, parsed, timestamp
 

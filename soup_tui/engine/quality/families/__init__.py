@@ -1,0 +1,1 @@
+"""The built-in checks. Each module here lists some as CHECKS, so adding a family is adding a file."""
