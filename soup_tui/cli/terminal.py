@@ -66,6 +66,11 @@ def note(text: str, tone: Tone = Tone.DIM) -> None:
         show([line(text, tone)], stderr=True)
 
 
+def _redraw(text: str) -> None:
+    with contextlib.suppress(OSError):  # After a hang-up, a job still has its rows to write.
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Progress]:
     """One line that is redrawn when it changes and erased at the end. Off a terminal there is none."""
@@ -78,14 +83,9 @@ def progress_bar() -> Iterator[Progress]:
         nonlocal drawn
         bar = f"{status.stage} {('━' * int(status.fraction * _BAR)).ljust(_BAR, '─')} {status.fraction:.0%}"
         if bar != drawn:
-            print(
-                f"\r\x1b[K{(drawn := bar)[: shutil.get_terminal_size().columns - 1]}",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+            _redraw((drawn := bar)[: shutil.get_terminal_size().columns - 1])
 
     try:
         yield Progress(draw)
     finally:
-        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        _redraw("")

@@ -86,7 +86,9 @@ class LineList(ScrollView, can_focus=True):
         elif index == 0:
             spans = [(self.when_empty, Tone.DIM)]
         current = y >= self._top and index == self.cursor < self.length
-        backdrop = ("on $primary 20%" if self.has_focus else "on $foreground 8%") if current else ""
+        # Among 256 colours, the nearest to that tint is olive.
+        tint = "on $foreground 16%" if self.app.console.color_system == "256" else "on $primary 20%"
+        backdrop = (tint if self.has_focus else "on $foreground 8%") if current else ""
         spans = [("▌" if current else " ", Tone.KEY), *single_line(spans, width - 1)]
         return strip(self, spans, self.size.width, backdrop)
 

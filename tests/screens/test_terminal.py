@@ -1,15 +1,18 @@
 import base64
+import json
 import os
 import re
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
 
 from soup_tui import engine
 from soup_tui.engine.files import config_file
-from tests.support import pair, sums, write
+from tests.servers import NUMBERED, example_about
+from tests.support import pair, read, sums, write
 from tests.terminals import on_a_terminal
 
 
@@ -96,3 +99,13 @@ def test_bash_completes_commands_flags_and_choices():
         "--model",
         "",
     ]
+
+
+def test_a_generation_that_loses_its_terminal_writes_the_rows_that_it_has(serve):
+    server = serve(lambda asked: time.sleep(0.05) or example_about(asked))
+    with on_a_terminal(
+        "data", "generate", "-r", json.dumps(NUMBERED), "-n", 9000, *server.flags()
+    ) as session:
+        session.press("", "left")
+        assert session.hang_up() == []
+    assert len(read("generated.jsonl")) == len(server.asked)

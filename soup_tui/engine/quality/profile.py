@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from soup_tui.engine.duplicates.hashing import Words, mixed
-from soup_tui.engine.quality import replies, signals
 from soup_tui.engine.quality.checks import Rules
+from soup_tui.engine.quality.families import replies, signals
 from soup_tui.engine.quality.sample import Sample
 
 # Distinct bigrams are counted exactly up to this many, and then from the smallest hashes, to about 0.2%.
