@@ -16,13 +16,11 @@ def main():
         for words in (["--version"], ["--help"], ["data", "--help"], ["data", "dedup", "--help"]):
             compare(" ".join(words), seconds([*SOUP, *words], 9), "an empty Python", floor)
         Path("corpus.jsonl").write_bytes(corpus(given.shared))
-        with on_a_terminal("corpus.jsonl", COLORTERM="") as session:
-            session.press("", "68,233")
+        with on_a_terminal("corpus.jsonl", COLORTERM="", SSH_CONNECTION="yes") as session:
+            session.press("", "chars")
             session.drawn_within(3)
             print(f"idle for 10 s: {len(session.drawn_within(10))} bytes")
-            frames = [
-                session.press("j", f"row {n + 2}") + session.drawn_within(0.1) for n in range(given.keys)
-            ]
+            frames = [session.press("j", "") + session.drawn_within(0.2) for _ in range(given.keys)]
             packer = zlib.compressobj()
             packed = [len(packer.compress(each) + packer.flush(zlib.Z_PARTIAL_FLUSH)) for each in frames]
             plain, small = statistics.median(map(len, frames)), statistics.median(packed)
