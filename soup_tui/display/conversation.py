@@ -9,6 +9,7 @@ from soup_tui.display.code import json_spans, with_code
 from soup_tui.display.document import GAP, Block, Document, Span, Styled, Tone, labelled, line
 from soup_tui.engine.curation.curation import Action
 from soup_tui.engine.curation.decision import Decision, State, Verb
+from soup_tui.engine.data import flat_copies
 from soup_tui.engine.data.example import Example, Kind, Part, Reasoning, Role, Text, ToolCall, Turn, Turns
 from soup_tui.engine.data.records import Record, original_text
 from soup_tui.engine.data.row import Row
@@ -126,7 +127,10 @@ def show_example(example: Example) -> Document:
             labelled("input_ids", as_json(example.tokens.input_ids)),
             labelled("labels", as_json(example.tokens.labels)),
         ]
-    others = {key: value for key, value in example.extra.items() if value not in (None, "")}
+    copies = flat_copies.NAMES if flat_copies.has_flat_copies(example.extra) else ()
+    others = {
+        key: value for key, value in example.extra.items() if value not in (None, "") and key not in copies
+    }
     return [*blocks, GAP, *_show_fields(others, Tone.DIM)] if others else blocks
 
 

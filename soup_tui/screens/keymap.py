@@ -12,7 +12,9 @@ from textual.keys import Keys
 from soup_tui import screens
 from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.files import config_file
+from soup_tui.screens.base import BenchScreen
 from soup_tui.widgets.keys import DEFAULTS, spell
+from soup_tui.widgets.line_list import LineList
 from soup_tui.widgets.preferences import plain_label, preferences
 
 _NAMED = {key.value for key in Keys} | {"space"}
@@ -25,7 +27,11 @@ def _descendants(kind: type[DOMNode]) -> Iterator[type[DOMNode]]:
 
 def _keys_of(owner: type) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
-    for each in (each for kind in owner.__mro__ for each in vars(kind).get("BINDINGS", ())):
+    for each in (
+        each
+        for kind in (*owner.__mro__, *[LineList] * issubclass(owner, BenchScreen))
+        for each in vars(kind).get("BINDINGS", ())
+    ):
         if isinstance(each, Binding) and each.id == each.action:
             names = (spell(one.key) for one in Binding.make_bindings([each]))
             found.setdefault(plain_label(each.description), set()).update(names)

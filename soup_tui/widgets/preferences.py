@@ -31,6 +31,8 @@ def preferences() -> Preferences:
     if not isinstance(keys := given.get("keys") or {}, dict):
         raise InputError(f"In {path}, keys must give each action its keys, as in `drop: x`.")
     listed = {label: own if isinstance(own, list) else str(own).split(",") for label, own in keys.items()}
+    if empty := [label for label, own in keys.items() if own in (None, "", [])]:
+        raise InputError(f"In {path}, {empty[0]} has no key.")
     return Preferences(
         given.get("theme") and str(given["theme"]),
         {plain_label(label): ",".join(str(each).strip() for each in own) for label, own in listed.items()},

@@ -40,6 +40,8 @@ def test_keys_and_theme_come_from_the_config():
         ("theme: pink", "soup-light"),
         ("keys: {dorp: z}", "did you mean drop?"),
         ("keys: {drop: x}", "x is the key of both drop and export"),
+        ("keys: {drop: j}", "j is the key of both drop and next"),
+        ("keys: {drop: []}", "drop has no key"),
         ("keys: {drop: control-z}", "control-z is no key"),
         ("colours: dark", "has no setting colours"),
     ],

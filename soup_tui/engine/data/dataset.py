@@ -17,6 +17,7 @@ from soup_tui.engine.curation.decision import REPEAT, Decision, Proposal, State,
 from soup_tui.engine.curation.journal import Journal
 from soup_tui.engine.curation.proposals import propose, propose_edit, propose_swap
 from soup_tui.engine.data import mapping
+from soup_tui.engine.data.flat_copies import refreshed
 from soup_tui.engine.data.formats import Format
 from soup_tui.engine.data.open_options import OpenOptions
 from soup_tui.engine.data.reader import Reader, reader_for
@@ -272,6 +273,7 @@ class Dataset:
             progress.update("repairing", place, len(changes))
             if each.verb is Verb.EDIT and proposal.repair:
                 changes[place] = each._replace(record=proposal.repair(self.row(each.row)))
+        changes = [each._replace(record=refreshed(each.record)) if each.record else each for each in changes]
         # An edit is stored in the file's own order, as swaps are applied on top of it.
         changes = [
             each._replace(record=self._swapped(each.record))

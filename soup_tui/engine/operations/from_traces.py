@@ -135,7 +135,7 @@ def from_traces(data: Dataset, options: FromTracesOptions, progress: Progress) -
     """
     check_target(data, output := options.output or Path("prefs.jsonl"), options)
     reading, account, signal = (
-        Reading(options.source, finds_personal_data=False),
+        Reading(options.source, score=options.score, finds_personal_data=False),
         Account(options),
         options.wanted,
     )
@@ -147,7 +147,7 @@ def from_traces(data: Dataset, options: FromTracesOptions, progress: Progress) -
             records = (
                 _context(row)
                 | {"completion": row["messages"][-1:], "label": row["signal"] == UP}
-                | {"trace_id": row["trace_id"], "signal": signal}
+                | {"trace_id": row["trace_id"], "signal": row["signal"]}
                 for row in pairing.rows()
             )
         records = _private(records) if options.redact else records
@@ -178,7 +178,9 @@ def from_traces(data: Dataset, options: FromTracesOptions, progress: Progress) -
     )
     if not written and pairing.marked:
         said += " The judge kept no pair." if findings else f" {_NO_PAIRS[signal]}"
+    if not pairing.marked and signal == UP:
+        said += " --score names other thumbs, and --signal regeneration needs none."
     if pairing.anonymous:
         doubt = f"{count(pairing.anonymous, 'pair')}: no session or user shows that one person asked twice"
         findings.append(Finding("regeneration", Severity.MINOR, doubt))
-    return account.result(written, join.sources, said, joined=join.joined, findings=findings)
+    return account.result(written, join.sources, said, join.joined, findings)

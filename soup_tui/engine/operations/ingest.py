@@ -32,7 +32,8 @@ class _Logs:
         "The export's files, or folders of them.", (), positional=True, aliases=("--input",)
     )
     source: str | None = option(
-        "langfuse, langsmith, helicone, openpipe, otel or openai-stored; by default, detected.", None
+        "langfuse, langsmith, helicone, openpipe, otel, openai-stored or soup-serve; by default, detected.",
+        None,
     )
     output: Path | None = output_option("traces.jsonl")
     pull: bool = option("Fetch from Langfuse, with the keys in the environment.", False)
@@ -55,10 +56,10 @@ def ingest(options: IngestOptions, progress: Progress) -> TracesResult:
 
     Prompts or scores that come in another file are joined. Personal data is always looked for.
     """
-    data = Dataset(options.logs, OpenOptions(format="none")) if options.logs else None
+    data = Dataset(options.logs, OpenOptions()) if options.logs else None
     check_target(data, output := options.output or Path("traces.jsonl"), options)
     reading, account = (
-        Reading("langfuse" if options.pull else options.source, options.salt()),
+        Reading("langfuse" if options.pull else options.source, options.salt(), options.score),
         Account(options),
     )
     join, findings = Join(reading, options.score), list[Finding]()
@@ -86,4 +87,5 @@ def ingest(options: IngestOptions, progress: Progress) -> TracesResult:
         written = None
     skipped = count(account.skipped.total(), "record")
     said = f"Found {count(account.usable, 'conversation')}, and skipped {skipped}."
-    return account.result(written, join.sources, said, joined=join.joined, findings=findings)
+    said = said if data is None else f"{data.view_note().partition(';')[0]}. {said}".removeprefix(". ")
+    return account.result(written, join.sources, said, join.joined, findings)

@@ -143,7 +143,9 @@ def prune_prompt(data: Dataset, options: PrunePromptOptions, progress: Progress)
     said = said if numbers else f"No opening can be taken from {options.min_frequency:.0%} of the prompts."
     return Pruned(
         rows=tally.rows,
-        summary=f"{said} {'The changes are in the journal.' if applies and not output else written.summary}",
+        summary=said
+        + f" {written.summary}" * (bool(output) or not applies)
+        + " The changes are in the journal." * applies,
         findings=written.findings,
         exhibits=exhibits,
         proposal=proposal if numbers and not applies else None,

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from soup_tui.engine.data.example import Example, Reasoning, Role, Text, Turn
+from soup_tui.engine.data.flat_copies import refreshed
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.findings import RowError
@@ -108,7 +109,7 @@ def rewrite(row: Row, edit: Edit, roles: Collection[Role] = ()) -> Record | None
     for attempt in _attempts(record, example, changes, None if roles else edit, wanted, row):
         with suppress(RowError):
             if _said(row.reader.read(attempt)) == _said(wanted):
-                return attempt
+                return refreshed(attempt)
     return None
 
 

@@ -34,6 +34,7 @@ class TracesResult(Written):
     source: str
     usable: int
     skipped: int
+    joined: int | None
     skipped_by_reason: dict[str, int] = field(repr=False)
     pii: dict[str, int] = field(repr=False)
 
@@ -68,7 +69,9 @@ class Account:
         for kind in personal:
             self._numbers[kind].append(self.written)
 
-    def result(self, written: Written | None, sources: set[str], said: str, **more: Any) -> TracesResult:
+    def result(
+        self, written: Written | None, sources: set[str], said: str, joined: int, others: list[Finding]
+    ) -> TracesResult:
         found = {kind: self._numbers[kind] for kind in KINDS if kind in self._numbers}
         severity, verb = (Severity.OK, "had") if self._is_redacted else (Severity.MAJOR, "with")
         findings = [
@@ -90,13 +93,14 @@ class Account:
         )
         privacy = privacy if self._flagged else "No personal data was found, though names are not sought."
         return TracesResult(
-            rows=self.usable + self.skipped.total() + more.get("joined", 0),
+            rows=self.usable + self.skipped.total() + joined,
             summary=f"{said} {written.summary} {privacy}" if written else f"{said} Nothing was written.",
-            findings=[*findings, *more.get("findings", ()), *(written.findings if written else ())],
+            findings=[*findings, *others, *(written.findings if written else ())],
             passed=not written or written.passed,
             written=written.written if written else 0,
             output=written.output if written else None,
             source=", ".join(sorted(sources)) or "unknown",
+            joined=joined or None,
             usable=self.usable,
             skipped=self.skipped.total(),
             skipped_by_reason=dict(self.skipped.most_common()),

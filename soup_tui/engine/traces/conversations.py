@@ -1,16 +1,18 @@
 """A call as a row: its conversation, with Soup's flat fields beside it."""
 
 from functools import lru_cache
-from hashlib import blake2b
 from itertools import repeat
 from typing import Any
 
 from soup_tui.engine.data.example import Example, Kind, Role, Text, Turns
+from soup_tui.engine.data.flat_copies import flat_copies
+from soup_tui.engine.data.messages import read_turns
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.usability import issues_of
 from soup_tui.engine.data.writing import as_chatml
 from soup_tui.engine.findings import RowError
-from soup_tui.engine.quality.families.pii import find_pii, redacted
+from soup_tui.engine.quality.families.pii import find_pii, placeholder, redacted
+from soup_tui.engine.synthesis.checkpoint import digest
 from soup_tui.engine.traces.dialects import Reply, read_replies, read_request, read_tools
 from soup_tui.engine.traces.events import NO_PROMPT, NO_REPLY, Call, Entry, parsed, timestamp
 
@@ -19,7 +21,7 @@ _ENDINGS = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "error"), _CUT_OFF),
     **dict.fromkeys(("content_filter", "safety", "recitation", "prohibited_content", "refusal"), _WITHHELD),
 }
-_LONGEST_REMEMBERED = 20_000
+_LONGEST_REMEMBERED, _LEAST_PERSONAL_NUMBER = 20_000, 10**6
 
 
 def _fault(prompt: Turns, reply: Reply, finish: Any) -> str | None:
@@ -52,8 +54,7 @@ def rows_of(call: Call, source: str) -> list[Record]:
         | ({"tools": list(tools)} if tools else {})
         | {
             "trace_id": None if own is None else str(own),
-            "prompt": "\n".join(filter(None, (turn.text for turn in prompt))),
-            "output": reply.turn.text,
+            **flat_copies((*prompt, reply.turn)),
             "source": source,
             "model": model and str(model),
             "time": timestamp(call.time or response("created", "createdat")),
@@ -69,25 +70,32 @@ def _is_id(key: str, value: Any) -> bool:
     return key.endswith(("trace", "trace_id")) and isinstance(value, str) and "@" not in value
 
 
+def _as_text(key: str, value: Any) -> str:
+    """A tool may be given a card or a phone as a number, and then its name is the cue."""
+    if type(value) is int and value > _LEAST_PERSONAL_NUMBER:
+        return f"{key.replace('_', ' ')} {value}"
+    return value if isinstance(value, str) and not _is_id(key, value) else ""
+
+
 def _texts(value: Any, found: list[str]) -> list[str]:
     for key, each in value.items() if isinstance(value, dict) else zip(repeat(""), value):
+        if "@" in key:
+            found.append(key)
         if isinstance(each, dict | list):
             _texts(each, found)
-        elif isinstance(each, str) and len(each) > 5 and not _is_id(key, each):
-            found.append(each)
+        elif len(text := _as_text(key, each)) > 5:
+            found.append(text)
     return found
 
 
-def _redacted(value: Any) -> Any:
+def _redacted(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {key: each if _is_id(key, each) else _redacted(each) for key, each in value.items()}
-    return (
-        list(map(_redacted, value))
-        if isinstance(value, list)
-        else redacted(value)
-        if isinstance(value, str)
-        else value
-    )
+        return {redacted(name): _redacted(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_redacted, value))
+    if not (hits := find_pii(text := _as_text(key, value))):
+        return value
+    return redacted(text) if isinstance(value, str) else placeholder(hits[0].kind)
 
 
 def _kinds(text: str) -> frozenset[str]:
@@ -106,19 +114,26 @@ def personal_data(row: Record) -> frozenset[str]:
 
 
 def without_personal_data(row: Record, salt: bytes = b"") -> Record:
-    """A user's or a session's id becomes a pseudonym, so that different people stay apart."""
+    """Users, sessions and prompts that were different get pseudonyms, so that they are never paired."""
     clean: Record = _redacted(row)
+    if "messages" not in row:
+        return clean
     for key in ("user", "session"):
-        if (known := row.get("metadata", {}).get(key)) != clean.get("metadata", {}).get(key):
-            name = blake2b(str(known).encode(errors="replace"), digest_size=8, key=salt).hexdigest()
-            clean["metadata"][key] = f"{key}_{name}"
-    if "prompt" in row and isinstance(row["prompt"], str):  # Joined texts may hide what each one shows.
-        said = (each["content"] for each in clean["messages"][:-1])
-        clean["prompt"] = "\n".join(
-            filter(None, (text if isinstance(text, str) else _words(text) for text in said))
-        )
-    return clean
+        if (known := row["metadata"].get(key)) != clean["metadata"].get(key):
+            clean["metadata"][key] = f"{key}_{digest([salt, known])[:16]}"
+    if (context := essence(row["messages"][:-1])) != essence(clean["messages"][:-1]):
+        clean["metadata"]["context"] = f"context_{digest([salt, context])[:16]}"
+    return clean | flat_copies(read_turns(clean["messages"], "messages"))
 
 
-def _words(parts: list[Record]) -> str:
-    return "".join(part.get("text", "") for part in parts)
+def essence(messages: list[Record]) -> list[Any]:
+    """Without the ids of tool calls, which are random."""
+    return [
+        [
+            each["role"],
+            each["content"],
+            each.get("name"),
+            [call["function"] for call in each.get("tool_calls", ())],
+        ]
+        for each in messages
+    ]

@@ -14,13 +14,16 @@ from soup_tui.engine.traces.events import FAILED, NOT_CHAT, Entry, parsed
 
 _SPEAKERS = ("system", "human", "ai", "tool", "function", "user", "assistant")
 _PLAIN_ROLES = {each.value: each for each in Role}
+_BODIES = ("content", "parts", "tool_calls")
 _CALLS = ("tool_use", "tool_call", "function_call")
 _RESULTS = ("tool_result", "tool_call_response", "function_call_output", "function_response")
 _ITEMS = ("message", "reasoning", "function_call", "function_call_output")
-# Gemini's parts have no type, only one of these keys.
+# Gemini's and Bedrock's parts have no type, only one of these keys.
 _UNTYPED = {
     "functioncall": "function_call",
     "functionresponse": "function_response",
+    "tooluse": "tool_use",
+    "toolresult": "tool_result",
     "inlinedata": "blob",
     "filedata": "uri",
 }
@@ -36,7 +39,7 @@ class Reply(NamedTuple):
 def _call(given: Entry) -> Record:
     function = given.inner("function") if given("function") else given
     arguments = function("arguments", "args", "input")
-    return {"id": given("callid", "id"), "name": function("name"), "arguments": arguments}
+    return {"id": given("callid", "tooluseid", "id"), "name": function("name"), "arguments": arguments}
 
 
 def _result(part: Entry) -> Record:
@@ -147,7 +150,12 @@ def _turns(messages: list[Any], role: str) -> Turns:
 
 def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and (
-        "role" in value or "lc" in value or value.get("type") in (*_SPEAKERS, *_ITEMS)
+        (
+            "role" in value
+            and (str(value["role"]).lower() in _SPEAKERS or not value.keys().isdisjoint(_BODIES))
+        )
+        or "lc" in value
+        or value.get("type") in (*_SPEAKERS, *_ITEMS)
     )
 
 
@@ -218,6 +226,9 @@ def read_replies(given: Any, *, is_typed: bool) -> list[Reply]:
         return [each._replace(finish=cause) for each in read_replies(response("output"), is_typed=is_typed)]
     if _is_message(value):
         return [_reply(value)]
+    # Ollama's and Bedrock's.
+    if _is_message(inner := response("message") or response.inner("output")("message")):
+        return [_reply(inner, response("donereason", "stopreason"))]
     if isinstance(value, list) and all(
         isinstance(each, dict) and each.get("type") in _ITEMS for each in value
     ):

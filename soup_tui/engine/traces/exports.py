@@ -47,7 +47,7 @@ class Export(Origin):
     @property
     def note(self) -> str:
         far = "" if self.is_joined else " Only `soup-tui ingest` joins scores that lie far from their calls."
-        return f"Reading {self.source} traces as conversations; --format none shows their records.{far}"
+        return f"Reading {self.source} traces as conversations; `data inspect --format none` does not.{far}"
 
     def holds(self, key: str) -> bool:
         return any(each.holds(key) for each in self.files)
@@ -65,7 +65,7 @@ def _head(origin: Origin, options: OpenOptions) -> Iterator[Record]:
 def as_export(origins: Sequence[Origin], sample: list[Record], options: OpenOptions) -> Export | None:
     """If these records are a service's, and some conversation can be had from them."""
     found = [source for record in sample[:_RECORDS_LOOKED_AT] for _, source in recognised(Entry(record))]
-    if not found or not all(source and source.is_export for source in found):
+    if "instruction" in sample[0] or not found or not all(source and source.is_export for source in found):
         return None
     # The first file may hold nothing but prompts or scores.
     others = (record for each in origins[1:][-_FILES_LOOKED_AT:] for record in _head(each, options))

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import cycle, groupby, islice
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from soup_tui.engine.data.records import Record, decode
 from soup_tui.engine.synthesis.checkpoint import digest
+from soup_tui.engine.traces.conversations import essence
 from soup_tui.engine.traces.events import EDIT
 from soup_tui.engine.traces.thumbs import DOWN, UP
 
@@ -21,19 +22,6 @@ class _Reply(NamedTuple):
     time: str
     asker: str
     replaces: str
-
-
-def _essence(messages: list[Record]) -> list[Any]:
-    """Without the ids of tool calls, which are random."""
-    return [
-        [
-            each["role"],
-            each["content"],
-            each.get("name"),
-            [call["function"] for call in each.get("tool_calls", ())],
-        ]
-        for each in messages
-    ]
 
 
 def _by_thumbs(replies: list[_Reply]) -> Iterator[tuple[int, int]]:
@@ -84,14 +72,14 @@ class Pairing:
         if not wanted[self._signal]:
             return
         self.marked += 1
-        *context, reply = _essence(row["messages"])
+        *context, reply = essence(row["messages"])
         asker = metadata.get("session") or metadata.get("user")
         texts = (
             ascii(each) if each else "" for each in (row["trace_id"], asker, metadata.get("regenerated_from"))
         )
         own, asker, replaces = texts
         facts = (
-            digest([context, row.get("tools")])[:32],
+            digest([context, row.get("tools"), metadata.get("context")])[:32],
             digest(reply)[:32],
             own,
             vote,

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from soup_tui.engine.data.example import Role, Text, Turn
 from soup_tui.engine.data.fields import plain_name
+from soup_tui.engine.data.flat_copies import refreshed
 from soup_tui.engine.data.records import Record
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.errors import InputError
@@ -140,8 +141,4 @@ def without_prefix(row: Row, opening: Turn, place: int) -> Record:
         raise RowError("empty_prompt", "left whole, as nothing else is in its prompt")
     if record is None:
         raise RowError("inexact", "left whole, as its format cannot hold the change")
-    # The flat copy that a trace has beside its messages.
-    if isinstance(flat := row.example.extra.get("prompt"), str) and flat.startswith(text):
-        rest = text[place:] if text[place:].strip() else ""
-        record["prompt"] = rest + flat[len(text) :].removeprefix("" if rest else "\n")
-    return record
+    return refreshed(record)

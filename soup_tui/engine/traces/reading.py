@@ -13,7 +13,7 @@ from soup_tui.engine.findings import RowError
 from soup_tui.engine.traces import sources
 from soup_tui.engine.traces.conversations import personal_data, rows_of, without_personal_data
 from soup_tui.engine.traces.dialects import read_request
-from soup_tui.engine.traces.events import Call, Entry, Event, Prompt, Score
+from soup_tui.engine.traces.events import Call, Entry, Event, Prompt, Score, plain
 from soup_tui.engine.traces.sources.logs import is_ingested
 from soup_tui.engine.traces.thumbs import as_value
 
@@ -93,6 +93,7 @@ class Reading:
 
     source: str | None = None
     salt: bytes | None = None
+    score: str | None = None
     finds_personal_data: bool = True
     keeps_hints: bool = False
 
@@ -133,6 +134,8 @@ class Reading:
                 elif isinstance(event, Prompt):
                     read.prompts.append((number, event))
                 else:
+                    if self.score and isinstance(own := entry(plain(self.score)), str | int | float):
+                        event.feedback = {self.score: own} | event.feedback
                     self._add_call(read, number, event, name)
 
     def _add_call(self, read: Read, number: int, call: Call, source: str) -> None:

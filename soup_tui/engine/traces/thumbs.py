@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from math import isfinite
 from typing import Any
 
@@ -36,6 +37,11 @@ def merged(values: list[Any]) -> Any:
     return sum(values) / len(values) if is_mean else values[-1]
 
 
+@lru_cache(1024)
+def is_thumbs(name: str) -> bool:
+    return bool(_PRAISE.fullmatch(plain(name)) or _BLAME.fullmatch(plain(name)))
+
+
 class Thumbs:
     """A 1 is praise or the worst of five stars, so a scale is judged by all the values of its score."""
 
@@ -45,8 +51,7 @@ class Thumbs:
         self.has_seen_score = False
 
     def _counts(self, name: str) -> bool:
-        name = plain(name)
-        return name == self._score if self._score else bool(_PRAISE.fullmatch(name) or _BLAME.fullmatch(name))
+        return plain(name) == self._score if self._score else is_thumbs(name)
 
     def note(self, name: str, value: Any) -> None:
         if self._counts(name):

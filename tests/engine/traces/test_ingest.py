@@ -371,3 +371,77 @@ def test_a_damaged_record_is_never_more_than_skipped(record, dice):
     assert result.usable == len(rows)
     assert not rows or engine.validate("traces.jsonl").usable == len(rows)
     assert Reading().of_records([(1, {})]).items[0].why
+
+
+def test_an_applications_log_keeps_its_context_its_thumbs_and_its_failures():
+    logged = {"prompt": "Tomorrow?", "response": "Rain."}
+    cut = {"message": SUNNY, "done_reason": "length"}
+    result, rows = of(
+        [
+            logged | {"history": [["Today?", "Sun."]], "system_prompt": "Be brief.", "thumbs_down": True},
+            logged
+            | {
+                "response": {"output": {"message": SUNNY | {"content": [{"text": "Sunny."}]}}},
+                "rating": "up",
+            },
+            logged | {"response": '{"role": "admin"}'},
+            *(
+                logged | fault
+                for fault in (
+                    {"status": 502},
+                    {"status": "error"},
+                    {"finish_reason": "length"},
+                    {"response": cut},
+                )
+            ),
+        ]
+    )
+    assert [each["role"] for each in rows[0]["messages"]] == [
+        "system",
+        "user",
+        "assistant",
+        "user",
+        "assistant",
+    ]
+    assert [(row["output"], row["signal"]) for row in rows] == [
+        ("Rain.", "thumbs_down"),
+        ("Sunny.", "thumbs_up"),
+        ('{"role": "admin"}', "none"),
+    ]
+    assert result.skipped_by_reason == {"the call failed": 2, "the reply was cut off": 2}
+    assert of([logged | {"solved": False}], score="solved")[1][0]["signal"] == "thumbs_down"
+
+
+def test_an_edit_of_an_opened_export_is_ingested_and_leaves_no_old_copy():
+    data = engine.open(shutil.copy(TRACES / "otel_genai.jsonl", "export.jsonl"))
+    data.edit(1, data[0] | {"messages": said("Oil?", "Often.")})
+    data.drop(2)
+    assert "Whenever" not in json.dumps(data[0])
+    assert "1 dropped, 1 edited" in engine.ingest("export.jsonl").summary
+    assert [row["output"][:5] for row in read("traces.jsonl")] == ["Often", "Order", ""]
+
+
+def test_redaction_reaches_numbers_and_keys_and_never_makes_a_pair():
+    paid = CALLED | {
+        "tool_calls": [
+            {"function": {"name": "pay", "arguments": {"card": 4111111111111111, "cents": 12345678}}}
+        ]
+    }
+    asked = [
+        ("müller@fernhollow.org", "A.", 1),
+        ("josé@fernhollow.org", "B.", 0),
+        ("josé@fernhollow.org", paid, 1),
+    ]
+    records = [
+        generation(str(n), mail, reply, thumbs=[vote], metadata={mail: 1})
+        for n, (mail, reply, vote) in enumerate(asked)
+    ]
+    _, rows = of(records, redact=True)
+    assert {row["prompt"] for row in rows} == {"[EMAIL]"}
+    assert "@" not in Path("traces.jsonl").read_text()
+    assert rows[2]["messages"][-1]["tool_calls"][0]["function"]["arguments"] == {
+        "card": "[CARD]",
+        "cents": 12345678,
+    }
+    engine.from_traces("traces.jsonl")
+    assert [(row["chosen_trace_id"], row["rejected_trace_id"]) for row in read("prefs.jsonl")] == [("2", "1")]

@@ -48,9 +48,9 @@ _AS_DIGITS, _AS_TOKENS = (
 )
 _ESCAPE = re.compile(r"\\[nrt]")
 _EMAIL = re.compile(
-    r"[\w.%+'-]{1,64}+@(?:[a-z0-9-]{1,63}+\.){1,8}[a-z]{2,24}+(?![\w-])", re.IGNORECASE | re.ASCII
+    r"[\wÀ-ÖØ-öø-ɏ.%+'-]{1,64}+@(?:[a-z0-9-]{1,63}+\.){1,8}[a-z]{2,24}+(?![\w-])", re.IGNORECASE | re.ASCII
 )
-_LOCAL_PART = re.compile(r"\A[\w.%+'-]*", re.ASCII)
+_LOCAL_PART = re.compile(r"\A[\wÀ-ÖØ-öø-ɏ.%+'-]*", re.ASCII)
 _NOT_A_MAILBOX = re.compile(r"git@.*|.*\.(?:png|jpe?g|gif|svg|webp|js|css|py|service)", re.IGNORECASE)
 _KEY = re.compile(
     r"(?<![\w-])(?:sk-(?=[\w-]{0,60}[A-Z\d])[\w-]{20,300}|[sr]k_(?:live|test)_\w{16,200}|(?:AKIA|ASIA)[A-Z\d]{16}\b|gh[pousr]_\w{30,250}"

@@ -1,9 +1,12 @@
 """An application's own log of prompts and replies, such as Soup's server writes, and the rows of `ingest`."""
 
+import json
 from collections.abc import Iterator
+from typing import Any
 
-from soup_tui.engine.traces.events import EDIT, FAILED, Call, Entry, parsed
+from soup_tui.engine.traces.events import EDIT, FAILED, Call, Entry, is_failure, parsed
 from soup_tui.engine.traces.sources import TraceSource
+from soup_tui.engine.traces.thumbs import is_thumbs
 
 _PROMPTS, _REPLIES = ("messages", "prompt", "input", "request"), ("response", "output", "completion")
 _EDITS = ("editedoutput", "editedresponse")
@@ -11,6 +14,24 @@ _EDITS = ("editedoutput", "editedresponse")
 
 def is_ingested(entry: Entry) -> bool:
     return all(map(entry.has, ("messages", "traceid", "signal", "source")))
+
+
+def _in_context(asked: Any, entry: Entry) -> Any:
+    """With the earlier turns, or the passage, that a log keeps in fields of their own."""
+    if isinstance(asked, str) and not entry("messages"):
+        parts = (entry("instruction"), asked, entry("context"))
+        asked = "\n".join(
+            each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in parts if each
+        )
+    if not (history := parsed(entry("history", "chathistory"))):
+        return asked
+    earlier = [
+        message
+        for each in history
+        for message in (zip(("user", "assistant"), each, strict=True) if isinstance(each, list) else [each])
+    ]
+    messages = [list(each) if isinstance(each, tuple) else each for each in earlier]
+    return [*messages, *(asked if isinstance(asked, list) else [asked])]
 
 
 def read_log(entry: Entry) -> Iterator[Call]:
@@ -24,15 +45,21 @@ def read_log(entry: Entry) -> Iterator[Call]:
     feedback = {
         key: value for key, value in said.record.items() if key not in ("edited_output", "edited_response")
     }
-    if not said.record and (rating := entry("feedback", "rating", "thumbs")) not in (None, {}, "{}"):
-        feedback = {"feedback": rating}
+    feedback |= {
+        key: value
+        for key, value in entry.record.items()
+        if is_thumbs(key) and value != "" and isinstance(parsed(value), str | int | float)
+    }
+    status = entry.word("status", "statuscode")
+    has_failed = entry("error") or is_failure(status) or status in ("error", "failed", "failure", "timeout")
     edit = entry(*_EDITS) or said(*_EDITS)
     yield Call(
         id=entry("traceid", "id", "requestid"),
-        input=asked,
+        input=_in_context(asked, entry),
         output=reply,
-        skip=FAILED if entry("error") else "",
-        system=entry("system"),
+        skip=FAILED if has_failed else "",
+        system=entry("system", "systemprompt"),
+        finish=entry("finishreason", "stopreason", "donereason"),
         tools=entry("tools"),
         model=entry("model"),
         time=entry("time", "ts", "timestamp", "createdat"),
