@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import signal
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -27,6 +28,11 @@ for name in list(os.environ):
         name,
     ):
         del os.environ[name]
+os.environ["COLORTERM"] = "truecolor"  # Snapshots are the same from any terminal.
+# Under nohup, children would inherit an ignored signal. They do not inherit a handler.
+for number in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 time.tzset()
 settings.register_profile(
     "quick",

@@ -42,7 +42,7 @@ def default_keys() -> dict[str, str]:
     """Of every action, on whichever screen."""
     for module in walk_packages(screens.__path__, f"{screens.__name__}."):
         import_module(module.name)
-    return dict(sorted(DEFAULTS.items()))
+    return {label: ",".join(sorted(keys.split(","))) for label, keys in sorted(DEFAULTS.items())}
 
 
 def check_keys() -> None:

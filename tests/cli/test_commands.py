@@ -53,7 +53,7 @@ def test_a_missing_extra_is_named(cli, monkeypatch):
 def test_every_operation_has_a_command_with_its_flags(cli, capsys, name):
     operation = operations.load(name)
     with pytest.raises(SystemExit):
-        cli("data", operation.command, "--help")
+        cli(*operation.invocation.split()[1:], "--help")
     printed = capsys.readouterr().out
     assert all(parameter.flag in printed for parameter in operation.parameters)
 
