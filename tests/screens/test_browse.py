@@ -68,7 +68,7 @@ async def test_a_broken_line_is_a_row_with_its_reason_and_can_be_mended(use):
 
 
 async def test_markup_and_escapes_stay_text_everywhere(use, tiny_tokenizer):
-    rows = [chat("[/INST] [b]x[/]", "\x1b[31mred")] * 2
+    rows = [chat("[/INST] [b]x[/]", "\x1b[31mred [/INST] [b]x[/]")] * 2
     async with use(write(rows, "[red]name[b].jsonl"), base=tiny_tokenizer) as user:
         for tab in "12345":
             await user.press(tab)

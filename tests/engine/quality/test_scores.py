@@ -165,7 +165,7 @@ def test_a_gate_is_not_lenient_about_a_fault_that_most_rows_have(cli):
         ([chat("Q", "A")], {"name": "expect_no_pii", "arg": {}}, "nothing else"),
         ([chat("Q", "A")], {"name": "expect_no_pii", "args": {"most": 1}}, "no option most"),
         ([chat("Q", "A")], {"name": "expect_no_truncation_risk"}, "needs a model"),
-        ([chat("Q", "A")], {"name": "expect_chosen_preferred_over_rejected_by_judge"}, "needs a judge"),
+        ([chat("Q", "A")], {"name": "expect_chosen_preferred_over_rejected_by_judge"}, "has none"),
     ],
 )
 def test_a_gate_that_cannot_judge_says_so(cli, rows, expectation, message):
