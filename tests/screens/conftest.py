@@ -63,8 +63,9 @@ class User:
     async def matches_snapshot(self, name):
         for bar in self.screen.query("KeyBar"):
             bar.clear()
-        self.app.screen.redraw() if hasattr(self.app.screen, "redraw") else None
-        await self.pilot.pause()
+        if self.bench:
+            self.bench.changed()  # Or a progress bar may linger, behind a dialog too.
+        await self.settle()
         picture = self.app.export_screenshot(simplify=True)
         # Without the web font's address, and with ids that do not depend on the content.
         picture = re.sub(
