@@ -7,6 +7,8 @@ from itertools import product
 from pathlib import Path
 
 from benchmarks.measure import SOUP, arguments, compare, corpus, scratch, seconds
+from soup_tui import engine
+from soup_tui.engine.duplicates.signatures import Signer
 from tests.clusters import VARIABLES, two_nodes
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -25,6 +27,8 @@ def main():
                 print(json.dumps({key: row[key].replace(" ", "s" * copy + " ") for key in KEYS}), file=file)
         millions = given.copies * len(rows) / 1e6
         print(f"{millions * 1e6:,.0f} rows of {Path('rows.jsonl').stat().st_size / millions / 1e6:.0f} bytes")
+        signed = sum(part.nbytes for batch in engine.open("rows.jsonl").batches() for part in Signer()(batch))
+        print(f"a row's signatures: {signed / millions / 1e6:.0f} bytes")
         for verb, flags in COMMANDS.items():
             command, times = [*SOUP, "data", verb, "rows.jsonl", *flags], []
             for where in ([], ["--ray", address]):
