@@ -8,6 +8,7 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
+from soup_tui.engine.operations.dedup import DedupOptions, dedup
 from soup_tui.engine.options import build, option
 from soup_tui.engine.quality.families.pii import KINDS
 from soup_tui.engine.quality.health import Health, HealthOptions, check_stages, examine, stages_for
@@ -29,6 +30,12 @@ _OF_THE_MANUAL = {
     "expect_no_refusal_pattern": ["boilerplate_refusal"],
     _LENGTH: [],
     _JUDGED: [],
+}
+# Health files a row under the worse of these alone, but a gate on the milder must not let it through.
+_WORSE = {
+    "near_duplicates": ["exact_duplicates"],
+    "script_review": ["low_script_purity"],
+    "too_short": ["empty_reply"],
 }
 _NEEDS = {
     "doctor": "a model among its args",
@@ -97,7 +104,10 @@ def _parse(entry: object) -> _Expectation:
     if name not in _OF_THE_MANUAL and (check := name.removeprefix("expect_no_")) not in stages:
         known = [*_OF_THE_MANUAL, *(f"expect_no_{each}" for each in stages)]
         raise InputError(f"There is no expectation {name}{suggestion(name, known)}")
-    checks, stage = (_OF_THE_MANUAL[name], "rules") if name in _OF_THE_MANUAL else ([check], stages[check])
+    if name in _OF_THE_MANUAL:
+        checks, stage = _OF_THE_MANUAL[name], "rules"
+    else:
+        checks, stage = [check, *_WORSE.get(check, ())], stages[check]
     allowed, others = (
         {key: value for key, value in args.items() if (key in _ALLOWANCES) is wanted}
         for wanted in (True, False)
@@ -163,6 +173,10 @@ def expect(data: Dataset, options: ExpectOptions, progress: Progress) -> ExpectR
             )
         elif each.name == _JUDGED:
             violating.update(not_preferred(data, each.options, options.judge, options, options, progress))
+        elif each.checks == ["exact_duplicates"]:
+            # Health matches a row with the one that is kept, so the copy of a near duplicate is near there.
+            copies = dedup.run(data, DedupOptions(exact_only=True), progress).matches
+            violating.update(match.row for match in copies)
         else:
             found = health_by(each.stage, each.options).findings
             violating.update(

@@ -146,6 +146,25 @@ def test_expectations_name_their_rows(cli):
     assert (outcome.code, expect(cli, rows[:1], {"name": "expect_no_pii"}).code) == (2, 0)
 
 
+LONG = " ".join(f"word{n}" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("replies", "check", "violating"),
+    [
+        ([LONG, LONG, f"{LONG} more"], "near_duplicates", [2, 3]),
+        ([LONG, f"{LONG} more", f"{LONG} more"], "exact_duplicates", [3]),
+        ([SOBER, "Yes.", ""], "too_short", [2, 3]),
+        ([SOBER] * 9 + ["Приливы вызваны притяжением Луны."], "script_review", [10]),
+    ],
+)
+def test_a_gate_stops_rows_that_health_files_under_a_related_check(cli, replies, check, violating):
+    outcome = expect(
+        cli, [chat("Why are there tides?", each) for each in replies], {"name": f"expect_no_{check}"}
+    )
+    assert (outcome.code, outcome.json["findings"][0]["rows"]) == (2, violating)
+
+
 def test_a_gate_is_not_lenient_about_a_fault_that_most_rows_have(cli):
     assert (
         expect(
