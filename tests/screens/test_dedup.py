@@ -1,4 +1,5 @@
 from soup_tui import engine
+from soup_tui.screens.dedup_scan import DedupScan
 from tests.support import alpaca, write
 
 
@@ -32,7 +33,12 @@ async def test_dropping_the_kept_row_elsewhere_does_not_lose_every_copy(use):
     assert [row.number for row in engine.open(path).rows()] == [2]
 
 
-async def test_matches_show_while_the_scan_runs(use):
+async def test_matches_show_while_the_scan_runs(use, monkeypatch):
+    # A quick machine ends the scan between two looks at the screen, so its last result is held back.
+    take = DedupScan._take
+    monkeypatch.setattr(
+        DedupScan, "_take", lambda scan, is_whole, found: is_whole or take(scan, False, found)
+    )
     async with use(write([alpaca(f"question {n // 2}", "word " * 40) for n in range(60_000)])) as user:
         await user.pilot.press("5")
         await user.until(lambda: "duplicates so far" in user.text and "is a copy of row" in user.text)
