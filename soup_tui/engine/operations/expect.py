@@ -4,11 +4,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from soup_tui.engine import operations
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.errors import InputError, suggestion
 from soup_tui.engine.findings import Finding, Severity
 from soup_tui.engine.operation import Operation
-from soup_tui.engine.operations.dedup import DedupOptions, dedup
 from soup_tui.engine.options import build, option
 from soup_tui.engine.quality.families.pii import KINDS
 from soup_tui.engine.quality.health import Health, HealthOptions, check_stages, examine, stages_for
@@ -175,8 +175,8 @@ def expect(data: Dataset, options: ExpectOptions, progress: Progress) -> ExpectR
             violating.update(not_preferred(data, each.options, options.judge, options, options, progress))
         elif each.checks == ["exact_duplicates"]:
             # Health matches a row with the one that is kept, so the copy of a near duplicate is near there.
-            copies = dedup.run(data, DedupOptions(exact_only=True), progress).matches
-            violating.update(match.row for match in copies)
+            copies = operations.load("dedup")(data, progress=progress.without_partials(), exact_only=True)
+            violating.update(match.row for match in copies.matches)
         else:
             found = health_by(each.stage, each.options).findings
             violating.update(

@@ -65,7 +65,8 @@ def _drops(
     data: Dataset, options: QcOptions, checks: list[Check], found: Scan, rules: Rules, progress: Progress
 ) -> list[Finding]:
     how = {each.name: getattr(options, each.name) for each in fields(_Duplicates)[1:]}
-    matches = dedup.run(data, DedupOptions(exact_only=not options.near_dup, **how), progress).matches
+    wanted = DedupOptions(exact_only=not options.near_dup, **how)
+    matches = dedup.run(data, wanted, progress.without_partials()).matches
     unusable = [each for each in found.tally.findings() if each.fix]
     findings = [
         *unusable,

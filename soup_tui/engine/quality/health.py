@@ -142,10 +142,7 @@ def _stage(
         ),
     }
     name, values = calls.get(stage, (stage, {}))
-    # An operation's own early results are not for whoever watches the stages.
-    result = operations.load(name)(
-        data, progress=Progress(progress.on_status, None, progress.is_cancelled), **values
-    )
+    result = operations.load(name)(data, progress=progress.without_partials(), **values)
     health.languages = getattr(result, "languages", health.languages)
     return [each for each in result.findings if (stage, each.check) != ("lint", "near_duplicates")]
 

@@ -1,7 +1,7 @@
 """How long work reports to whoever waits for it, and learns that it should stop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from soup_tui.engine.errors import CancelledError
@@ -30,6 +30,10 @@ class Progress:
         """Hand over part of the result early."""
         if self.on_partial:
             self.on_partial(value)
+
+    def without_partials(self) -> "Progress":
+        """For one step of a larger work, whose watcher has no use for the step's early results."""
+        return replace(self, on_partial=None)
 
 
 SILENT = Progress()

@@ -21,7 +21,6 @@ from soup_tui.engine.synthesis.job import Ask, Job, Task
 from soup_tui.engine.synthesis.judge import Judge
 from soup_tui.engine.synthesis.producing import stopping_on_signals
 from soup_tui.engine.synthesis.providers import asking
-from soup_tui.engine.work.progress import Progress
 
 _SLOT = re.compile(r"\{\{|\}\}|\{(\w[\w.-]*)\}")
 Work = Callable[[Ask, Client, Record, str], Record | str]
@@ -82,7 +81,7 @@ def _asked(template: str, work: Work, context: Context) -> Iterator[Record]:
     stored = Checkpoint(context.folder / "replies.jsonl", {}, resume=True, force=False)
     before, cap = sum(stored.tokens), context.limits.max_total_tokens
     limits = replace(context.limits, max_total_tokens=cap and before + cap)
-    quiet = Progress(context.progress.on_status, None, context.progress.is_cancelled)
+    quiet = context.progress.without_partials()
     with Job(task, limits, stored, (), quiet) as job, stopping_on_signals(job):
         for outcome in (each for rows in job.rows() for each in rows):
             if isinstance(outcome["made"], str):

@@ -13,7 +13,6 @@ from soup_tui.engine.pipelines.context import Action, Context, View, file_versio
 from soup_tui.engine.pipelines.graph import Step
 from soup_tui.engine.synthesis.checkpoint import digest
 from soup_tui.engine.synthesis.producing import Made, MakeOptions
-from soup_tui.engine.work.progress import Progress
 
 NO_STEPS = ("build", "recipe", "recipe_export")
 
@@ -45,7 +44,7 @@ def _run(operation: Operation[Any], context: Context) -> View:
             ]
         )
         values = {"resume": True, "checkpoint": context.folder / f"{job[:16]}.checkpoint.jsonl"} | values
-    quiet = Progress(context.progress.on_status, None, context.progress.is_cancelled)
+    quiet = context.progress.without_partials()
     result = operation.run(data, build(operation.options, values), quiet)
     if not result.passed:
         raise GateError(result.summary)
