@@ -30,7 +30,7 @@ def ready(settings):
     takes to start.
     """
     run, lock = claim_new(load_config(settings))
-    state, loaded = run.stored_state(), load_config(run.config_file)
+    state, loaded = run.stored_state(), run.config()
     try:
         prepare_run(run, state, loaded)
     except BaseException:

@@ -125,8 +125,11 @@ class _CommonTrainingOptions:
     epochs: float = option("Passes over the data.", 3, minimum=0.001)
     max_steps: int | None = option("Train this many steps, instead of a number of epochs.", None, minimum=1)
     lr: float = option("The peak learning rate.", 2e-5, minimum=0)
+    effective_batch_size: int | None = option(
+        "Rows in one optimizer step; by default, batch_size × gradient_accumulation_steps.", None, minimum=1
+    )
     batch_size: int | Literal["auto"] = option(
-        "The batch size per device; auto fits it to the memory.", "auto", minimum=1
+        "The most rows in one forward pass on a device; auto fits them to its memory.", "auto", minimum=1
     )
     gradient_accumulation_steps: int = option("Batches in one optimizer step.", 4, minimum=1)
     packing: bool = option("Pack rows into sequences of max_length, with no attention between rows.", False)

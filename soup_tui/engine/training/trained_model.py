@@ -8,12 +8,11 @@ from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.training.runs.registry import find_run
 from soup_tui.engine.training.runs.run import Run
-from soup_tui.engine.training.soup_yaml import load_config
 
 
 def model_of_run(run: Run) -> ModelRef:
     """A run's model or, if the run has not finished, its last checkpoint."""
-    config = load_config(run.config_file)
+    config = run.config()
     state = run.state()
     task = config.training_task
     if not task.generates_text:

@@ -11,7 +11,6 @@ import pytest
 from soup_tui import engine
 from soup_tui.engine.training.runs.process import record_failures
 from soup_tui.engine.training.runs.state import Phase
-from soup_tui.engine.training.soup_yaml import load_config
 from tests.servers import Raw, in_turn
 from tests.support import CASES, chat, read, sums, write
 from tests.training import config, losses, ready, trained, trained_text
@@ -166,7 +165,7 @@ def test_a_version_1_run_opens_whole():
         12,
         "cpu",
     )
-    assert load_config(run.config_file).training.max_steps == 12
+    assert run.config().training.max_steps == 12
 
 
 def contents(folder):

@@ -21,7 +21,6 @@ from soup_tui.engine.training.preflight import preflight
 from soup_tui.engine.training.runs.failures import explain_error
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
-from soup_tui.engine.training.soup_yaml import load_config
 from soup_tui.version import __version__
 
 _LIBRARIES = ("torch", "transformers", "trl", "peft", "accelerate", "tokenizers", "sentence-transformers")
@@ -103,7 +102,7 @@ def record_failures(run: Run, work: Callable[[Run, RunState, Config], None]) -> 
     state = run.stored_state()
     config = None
     try:
-        config = load_config(run.config_file)
+        config = run.config()
         work(run, state, config)
     except CancelledError:
         run.free_reserved_space()

@@ -11,11 +11,14 @@ from typing import BinaryIO
 import msgspec
 
 from soup_tui.engine.core.errors import InputError, require_known_version
+from soup_tui.engine.core.options import build
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.runtime.detached_process import POLL_SECONDS, DetachedProcess
+from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.runs.failures import explain_death
 from soup_tui.engine.training.runs.metrics import Metric, read_metrics, tokens_per_second
 from soup_tui.engine.training.runs.state import VERSION, Phase, RunState
+from soup_tui.engine.training.soup_yaml import read_values
 
 _CONFIG_NAME = "run.yaml"
 _REPLACEMENT_NAME = ".next"
@@ -85,6 +88,15 @@ class Run(DetachedProcess[RunState]):
             self.config_file,
             self.state_file,
         ]
+
+    def config(self) -> Config:
+        """The settings that the run began with."""
+        values = read_values(self.config_file)
+        if values.get("training.lora.r") == 0:
+            # The file has every key, and these hold the defaults of the release that wrote it.
+            values = {name: value for name, value in values.items() if not name.startswith("training.lora.")}
+            values["training.lora.r"] = 0
+        return build(Config, values)
 
     def metrics(self) -> list[Metric]:
         return read_metrics(self.metrics_file)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class SimpoOptions(TaskOptions):
     simpo_beta: float = option("The scale of SimPO's reward.", 2.0, minimum=0.0001)
     simpo_gamma: float = option("SimPO's target reward margin.", 0.5, minimum=0)
+    cpo_alpha: float = option("The weight of an added SFT loss on the chosen reply.", 0.0, minimum=0)
 
 
 class SimpoTask(TokenTask):
@@ -34,7 +35,7 @@ class SimpoTask(TokenTask):
 
         arguments = CPOConfig(
             loss_type="simpo",
-            cpo_alpha=0.0,
+            cpo_alpha=self.config.training.cpo_alpha,
             beta=self.config.training.simpo_beta,
             simpo_gamma=self.config.training.simpo_gamma,
             # Never applied, as the trainer tokenizes nothing, but it warns without one.
