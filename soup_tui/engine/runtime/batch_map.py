@@ -1,6 +1,5 @@
 """The one place where row-wise work is spread over cores, or over a cluster."""
 
-import os
 import queue
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +11,7 @@ from typing import Any, Protocol, Self, TypeVar
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.runtime import ray_cluster
 from soup_tui.engine.runtime.child_process import Child
+from soup_tui.engine.runtime.resources import cores
 
 
 class _Batch(Protocol):
@@ -112,11 +112,6 @@ def batch_map(
     """Yield `function(batch)` for each batch in order, using a pool of workers sized for `work`."""
     with Workers(work) as workers:
         yield from workers.map(function, batches, stage, progress)
-
-
-def cores() -> int:
-    """Return how many CPU cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _in_order(started: Iterator[tuple[B, Future[R]]], ahead: int) -> Iterator[tuple[B, R]]:

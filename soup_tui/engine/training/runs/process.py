@@ -13,8 +13,8 @@ from importlib.metadata import version
 from soup_tui.engine.core.errors import CancelledError, GateError, SoupError
 from soup_tui.engine.core.permissions import keep_as_private_as
 from soup_tui.engine.core.progress import Progress, Status
-from soup_tui.engine.runtime.batch_map import cores
 from soup_tui.engine.runtime.child_process import collect_rarely, python_command
+from soup_tui.engine.runtime.resources import cores
 from soup_tui.engine.runtime.webhooks import Webhooks
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.preflight import preflight
