@@ -17,6 +17,8 @@ class RowIndex(Protocol):
     size: int
     # Identifies this version of the files, for use in cache keys.
     stamp: str
+    # For each file that has been reached, how many row numbers come before its own.
+    numbers_before: list[int]
 
     def __len__(self) -> int:
         """How many rows have been indexed so far."""

@@ -31,7 +31,7 @@ class Source:
         self.size = self._byte_offsets[-1]
         # For each part that has been reached, its first position and how many row numbers come before it.
         self.starts = [0]
-        self._numbers_before = [0]
+        self.numbers_before = [0]
         self.is_complete = False
         self._lock = threading.Lock()
         if not self.reach(1):
@@ -64,7 +64,7 @@ class Source:
             if not part.is_complete:
                 part.extend()
             elif len(self.starts) < len(self.parts):
-                self._numbers_before.append(self._numbers_before[-1] + len(part) + len(part.index.blanks))
+                self.numbers_before.append(self.numbers_before[-1] + len(part) + len(part.index.blanks))
                 self.starts.append(self.starts[-1] + len(part))
             self.is_complete = part.is_complete and part is self.parts[-1]
 
@@ -78,7 +78,7 @@ class Source:
     def number(self, position: int) -> int:
         """Return the row number of the record at this position."""
         part = self.part_of(position)
-        return self._numbers_before[part] + self.parts[part].number(position - self.starts[part])
+        return self.numbers_before[part] + self.parts[part].number(position - self.starts[part])
 
     def place(self, position: int) -> str:
         """Return "file:row" for a record, or an empty string if the source is a single file."""

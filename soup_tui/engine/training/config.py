@@ -24,6 +24,7 @@ Optimizer = Literal[
     "adamw_torch", "adafactor", "sgd", "adamw_bnb_8bit", "paged_adamw_8bit", "paged_adamw_32bit"
 ]
 Scheduler = Literal["cosine", "linear", "constant", "constant_with_warmup", "polynomial", "inverse_sqrt"]
+TrackerName = Literal["tensorboard", "wandb", "mlflow", "trackio"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,6 +153,7 @@ class _CommonTrainingOptions:
     weight_decay: float = option("The optimizer's weight decay.", 0.01, minimum=0)
     max_grad_norm: float = option("Gradients are clipped to this norm.", 1.0, minimum=0)
     logging_steps: int = option("Steps between logged training losses.", 1, minimum=1)
+    report_to: tuple[TrackerName, ...] = option("Experiment trackers to send the metrics to.", ())
     save_steps: int = option("Steps between checkpoints.", 100, minimum=1)
     eval_steps: int | None = option(
         "Steps between validation losses; by default, one epoch.", None, minimum=1

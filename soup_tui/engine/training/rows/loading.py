@@ -28,11 +28,12 @@ _STREAM_BLOCK_ROWS = 2048
 class LoadedDataset:
     """A dataset's trainable rows.
 
-    `data` is what `table` was made from, after any prompt strategy. `is_complete` is false for a stream that
-    was not read to its end.
+    `source` is the dataset as it was opened, and `data` is what `table` was made from, after any prompt
+    strategy. `is_complete` is false for a stream that was not read to its end.
     """
 
     name: str
+    source: Dataset
     data: Dataset
     table: pa.Table
     tally: Tally
@@ -80,6 +81,7 @@ def _load(
     tally.merge(rows.tally)
     return LoadedDataset(
         name=data.name,
+        source=data,
         data=rewritten,
         table=rows.table,
         tally=tally,

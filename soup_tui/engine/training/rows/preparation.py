@@ -18,8 +18,10 @@ from soup_tui.engine.training.plan import TrainingWorkload
 from soup_tui.engine.training.rows.blocking_checks import collect_findings, refusal_message
 from soup_tui.engine.training.rows.loading import fingerprint, load_dataset
 from soup_tui.engine.training.rows.mixture import Indexes
+from soup_tui.engine.training.rows.provenance import record_sources
 from soup_tui.engine.training.rows.row_choice import RunDatasets, choose_rows
 from soup_tui.engine.training.rows.sources import open_replay, open_training, open_validation
+from soup_tui.engine.training.runs.sources import DataSource
 from soup_tui.engine.training.tasks.base import SequenceBuilder
 
 TRAIN_FILE = "train.arrow"
@@ -37,6 +39,7 @@ class PreparedRows:
     refusal: str
     notes: list[str]
     workload: TrainingWorkload = field(default_factory=TrainingWorkload)
+    sources: list[DataSource] = field(default_factory=list)
 
 
 def prepare(config: Config, folder: Path, progress: Progress, processes: int = 1) -> PreparedRows:
@@ -61,6 +64,7 @@ def prepare(config: Config, folder: Path, progress: Progress, processes: int = 1
         )
         if not prepared.refusal:
             _write_files(config, datasets, prepared, folder, progress, processes)
+            prepared.sources = record_sources(config, datasets, folder, progress)
     return prepared
 
 

@@ -48,6 +48,7 @@ def _run_preflight(run: Run, state: RunState, config: Config, processes: int | N
     prepared, plan = preflight(config, run.tokens_folder, progress, processes)
     state.rows = prepared.rows
     state.fingerprint = prepared.fingerprint
+    state.sources = prepared.sources
     state.workload = prepared.workload
     state.findings = [finding.to_json() for finding in prepared.findings]
     state.libraries = {"soup-tui": __version__} | {name: version(name) for name in _LIBRARIES}

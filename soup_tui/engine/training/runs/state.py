@@ -5,6 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from soup_tui.engine.training.plan import Plan, TrainingWorkload
+from soup_tui.engine.training.runs.sources import DataSource
 
 VERSION = 1
 
@@ -38,6 +39,7 @@ class RunState(msgspec.Struct, kw_only=True):
     steps: int = 0
     rows: int = 0
     fingerprint: str = ""
+    sources: list[DataSource] = []
     notes: list[str] = []
     findings: list[dict[str, object]] = []
     libraries: dict[str, str] = {}
