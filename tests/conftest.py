@@ -25,7 +25,7 @@ os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TZ": "UTC", "OMP_NUM_THREADS": 
 # No test may reach the user's own accounts.
 for name in list(os.environ):
     if re.match(
-        "NO_COLOR|OPENAI_|AZURE_|AZ_SUB|ANTHROPIC_|VLLM_|LANGFUSE_|SOUP_TUI_(API|SLACK|DISCORD|RAY)",
+        "NO_COLOR|SLURM_|OPENAI_|AZURE_|AZ_SUB|ANTHROPIC_|VLLM_|LANGFUSE_|SOUP_TUI_(API|SLACK|DISCORD|RAY)",
         name,
     ):
         del os.environ[name]
@@ -101,6 +101,12 @@ def serve():
     """`serve(answer)` starts a server on loopback."""
     with ExitStack() as stack:
         yield lambda *given: stack.enter_context(closing(Server(*given)))
+
+
+@pytest.fixture
+def quick_heartbeat(monkeypatch):
+    """Locks beat often, and so a silent one is watched only briefly."""
+    monkeypatch.setattr("soup_tui.engine.runtime.heartbeat.BEAT_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@
 import argparse
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 from soup_tui.cli.parser import Parser, options_from
 from soup_tui.cli.reporting import notify_webhooks, print_result, run_and_notify
 from soup_tui.cli.runs import follow, print_outcome
 from soup_tui.cli.terminal import note, show
 from soup_tui.display.document import line
+from soup_tui.engine.runtime.lock import Lock
 from soup_tui.engine.runtime.ray_cluster import on_ray
 from soup_tui.engine.runtime.webhooks import Webhooks
 from soup_tui.engine.training.config import Config
@@ -86,7 +86,7 @@ def _load_config(args: argparse.Namespace) -> Config:
     return load_config(Path(args.path or args.config or "soup.yaml"), overrides)
 
 
-def _claim(args: argparse.Namespace) -> tuple[Run, BinaryIO]:
+def _claim(args: argparse.Namespace) -> tuple[Run, Lock]:
     if not args.resume:
         return claim_new(_load_config(args), force=args.force)
     run = Run(_load_config(args).output) if args.resume == "auto" else find_run(args.resume)

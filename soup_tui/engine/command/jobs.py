@@ -21,6 +21,8 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.data.dataset import Dataset, open_dataset
 from soup_tui.engine.runtime.child_process import hide_torch
 from soup_tui.engine.runtime.detached_process import DetachedProcess
+from soup_tui.engine.runtime.lock import Lock
+from soup_tui.engine.runtime.signals import on_stop_signal
 from soup_tui.engine.runtime.webhooks import Webhooks
 
 VERSION = 1
@@ -200,7 +202,13 @@ def _record_result(state: JobState, result: Result) -> None:
 def _main() -> None:
     hide_torch()
     job = DetachedJob(Path(sys.argv[1]))
-    state = job.state()
+    on_stop_signal(lambda _: job.stop_file.touch())
+    with job.end_if_lock_is_lost(Lock.inherited()):
+        _run_to_end(job)
+
+
+def _run_to_end(job: DetachedJob) -> None:
+    state = job.stored_state()
     try:
         _record_result(state, _run_operation(job, state))
     except Exception as error:  # noqa: BLE001 - nobody is attached, so the cause goes into the state

@@ -61,8 +61,10 @@ class ReplyCheckpoint:
         self._lock = threading.Lock()
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")
-        if not lock.take(self._file):
+        file_lock = lock.take(path, self._file)
+        if file_lock is None:
             raise InputError(f"Another job is using {path}. Wait for it to end, or choose another output.")
+        self._file_lock = file_lock
 
         # Only digests are stored, since a URL or a path is private.
         self._settings = {name: digest(value)[:16] for name, value in settings.items()}
@@ -80,7 +82,7 @@ class ReplyCheckpoint:
             if header.endswith(b"\n"):
                 self._open_existing(header, resume=resume, force=force)
         except BaseException:
-            self._file.close()
+            self._file_lock.close()
             raise
 
     def _open_existing(self, header_line: bytes, *, resume: bool, force: bool) -> None:
@@ -191,7 +193,7 @@ class ReplyCheckpoint:
         """Release the file, and delete it if it is empty."""
         if not os.fstat(self._file.fileno()).st_size:
             self.path.unlink(missing_ok=True)
-        self._file.close()
+        self._file_lock.close()
 
 
 def _json_line(value: Mapping[str, object]) -> bytes:

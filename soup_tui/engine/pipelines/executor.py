@@ -126,11 +126,12 @@ class Executor:
         self._root.mkdir(parents=True, exist_ok=True)
         # It holds the rows as they were at each step, such as before their redaction.
         OWNER_ONLY.restrict(self._root)
-        with (self._root / ".lock").open("ab") as lock_file:
-            if not lock.take(lock_file):
-                raise InputError(
-                    f"Another pipeline is running in {self._folder}. Wait for it, or name another folder."
-                )
+        folder_lock = lock.take(self._root / ".lock")
+        if folder_lock is None:
+            raise InputError(
+                f"Another pipeline is running in {self._folder}. Wait for it, or name another folder."
+            )
+        with folder_lock:
             for step in self._steps:
                 try:
                     self._report(msgspec.structs.replace(self._states[step.name], state="running"))

@@ -7,12 +7,15 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, BinaryIO, Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.runtime import lock
 from soup_tui.engine.runtime.child_process import python_command
+from soup_tui.engine.runtime.lock import Lock
+from soup_tui.engine.runtime.signals import stop_signals_blocked
 
 State = TypeVar("State")
 
@@ -79,32 +82,48 @@ class DetachedProcess(ABC, Generic[State]):
     def is_alive(self) -> bool:
         return self.is_locked()
 
-    def try_lock(self) -> BinaryIO | None:
-        """The locked file to pass to `spawn`, or None if another process holds the lock."""
-        file = self.lock_file.open("ab")
-        return file if lock.take(file) else None
+    def try_lock(self) -> Lock | None:
+        """The lock to pass to `spawn`, or None if another process holds it."""
+        return lock.take(self.lock_file)
+
+    def end_if_lock_is_lost(self, held_lock: Lock) -> Lock:
+        """Have this process end at once if it stalls for so long that another machine takes its folder."""
+
+        def end() -> None:
+            with suppress(OSError):
+                print(f"Ending, as {self.folder} was removed or taken over by another process.", flush=True)
+            os._exit(1)
+
+        held_lock.heartbeat.on_lost = end
+        return held_lock
 
     def spawn(
         self,
         module: str,
-        held_lock: BinaryIO,
+        held_lock: Lock,
         variables: Mapping[str, str],
         *,
         stdin: IO[bytes] | None = None,
         directory: str | None = None,
     ) -> None:
-        """Run `python -m module` on the state file's folder, in a new session that takes over the lock."""
-        with held_lock, self.log_file.open("ab") as log:
+        """Run `python -m module` on the state file's folder, in a new session that takes over the lock.
+
+        The module must keep up `Lock.inherited()`, and call `on_stop_signal`.
+        """
+        with ExitStack() as on_failure, self.log_file.open("ab") as log, stop_signals_blocked():
+            on_failure.callback(held_lock.close)
             process = subprocess.Popen(
                 python_command(module, str(self.state_file.parent)),
                 stdin=stdin or subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[held_lock.fileno()],
+                pass_fds=[held_lock.file.fileno()],
                 start_new_session=True,
                 cwd=directory,
-                env={**_DEFAULT_VARIABLES, **os.environ, **variables},
+                env={**_DEFAULT_VARIABLES, **os.environ, **variables, **held_lock.variables()},
             )
+            on_failure.pop_all()
+        held_lock.leave_to_child()
         # Reaped in the background, so that a long-lived caller is left with no zombie.
         threading.Thread(target=process.wait, daemon=True).start()
 

@@ -72,7 +72,7 @@ def _cgroup_memory_left() -> Iterator[int]:
 def _cgroup_folders(controller: str) -> Iterator[Path]:
     """The folders of this process's cgroup and of those above it, as the limits of each one apply."""
     # Version 2 has one hierarchy for all controllers, which it lists under an empty name.
-    groups = {}
+    groups: dict[str, PurePosixPath] = {}
     for line in _text(_PROC / "cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         groups |= dict.fromkeys(controllers.split(","), PurePosixPath(group))
@@ -95,8 +95,11 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
 
 def _slurm_cores() -> int:
     """The cores of this srun task or else of the job on this node, which not every cluster enforces."""
-    of_task = _slurm_number("SLURM_CPUS_PER_TASK") if "SLURM_STEP_ID" in os.environ else 0
-    return of_task or _slurm_number("SLURM_CPUS_ON_NODE")
+    of_task = _slurm_number("SLURM_CPUS_PER_TASK")
+    on_node = _slurm_number("SLURM_CPUS_ON_NODE")
+    if "SLURM_STEP_ID" in os.environ:
+        return of_task or on_node
+    return on_node or of_task
 
 
 def _slurm_memory() -> int:
@@ -107,8 +110,7 @@ def _slurm_memory() -> int:
 
 
 def _slurm_number(variable: str) -> int:
-    # salloc's shell has the job's variables too, but stays on the login node, where they do not apply.
-    value = os.environ.get(variable, "") if "SLURMD_NODENAME" in os.environ else ""
+    value = os.environ.get(variable, "")
     return int(value) if value.isdecimal() else 0
 
 

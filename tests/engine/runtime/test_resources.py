@@ -72,6 +72,4 @@ def test_a_slurm_job_keeps_to_its_allocation(machine, monkeypatch, variables, ex
     monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=0))
     for name, value in variables.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
-    assert (cores(), available_memory()) == (64, 500 * GB)
-    monkeypatch.setenv("SLURMD_NODENAME", "node1")
     assert (cores(), available_memory()) == (expected_cores, gigabytes * GB)

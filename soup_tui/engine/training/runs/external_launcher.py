@@ -4,10 +4,10 @@ import contextlib
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import BinaryIO
 
 from soup_tui.engine.core.errors import SoupError, explain
 from soup_tui.engine.runtime.child_process import show_torch
+from soup_tui.engine.runtime.lock import Lock
 from soup_tui.engine.training.runs.process import prepare_run, record_failures, train_in_process
 from soup_tui.engine.training.runs.run import Run
 
@@ -16,7 +16,7 @@ def is_under_launcher() -> bool:
     return {"RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys()
 
 
-def train_under_launcher(claim: Callable[[], tuple[Run, BinaryIO]]) -> Run | None:
+def train_under_launcher(claim: Callable[[], tuple[Run, Lock]]) -> Run | None:
     """Train as one of the launcher's processes, once the main one has prepared the run.
 
     Only the main process gets the run back.
@@ -36,7 +36,7 @@ def train_under_launcher(claim: Callable[[], tuple[Run, BinaryIO]]) -> Run | Non
                 return error
             except OSError as error:
                 return SoupError(explain(error))
-            stack.enter_context(lock)
+            stack.enter_context(run.end_if_lock_is_lost(lock))
             return str(run.working_folder), record_failures(run, partial(prepare_run, processes=processes))
 
         outcome = broadcast_from_main_process(claim_and_prepare)

@@ -1,6 +1,7 @@
 """Explains why a run failed: from an exception, or from what a dead process left behind."""
 
 import re
+import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from soup_tui.engine.core.errors import InputError, SoupError, disk_full_message
 from soup_tui.engine.core.files import is_nearly_full
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.plan import Plan, memory_advice
+from soup_tui.engine.training.runs.state import RunState
 from soup_tui.engine.training.soup_yaml import load_config
 
 # torch raises a plain RuntimeError when a CPU allocation fails, so only its text tells.
@@ -33,9 +35,10 @@ def _is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or any(phrase in text for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
-def explain_death(folder: Path, state_file: Path, config_file: Path, log_tail: str, plan: Plan | None) -> str:
+def explain_death(folder: Path, state_file: Path, config_file: Path, log_tail: str, state: RunState) -> str:
     """The likeliest reason why a run's process ended without recording one."""
-    if psutil.boot_time() > state_file.stat().st_mtime:
+    ran_here = state.host in ("", socket.gethostname())
+    if ran_here and psutil.boot_time() > state_file.stat().st_mtime:
         return "The training process died when its machine restarted. Resume the run."
     if is_nearly_full(folder):
         return disk_full_message(f"in {folder}")
@@ -43,7 +46,12 @@ def explain_death(folder: Path, state_file: Path, config_file: Path, log_tail: s
     if crash:
         return f"The training process died in a crash: {crash[1]}. Its log has the traceback."
     message = "The training process died: it was killed, perhaps by the system for lack of memory."
-    if plan:
+    if not ran_here:
+        message = (
+            f"The training process on {state.host} died: its machine went down, or it was killed, "
+            "perhaps for lack of memory."
+        )
+    if state.plan:
         with suppress(InputError):
-            message += f" To use less, {memory_advice(load_config(config_file), plan)}."
+            message += f" To use less, {memory_advice(load_config(config_file), state.plan)}."
     return message

@@ -1,15 +1,16 @@
 """Starts or resumes a run: claims its folder, and spawns the process that outlives the terminal."""
 
 import shutil
+import socket
 import time
 from pathlib import Path
-from typing import BinaryIO
 
 from soup_tui.engine.core.errors import InputError, require_extra
 from soup_tui.engine.core.options import build, values_of
 from soup_tui.engine.core.output_guard import guarding
 from soup_tui.engine.core.staging import staged, swap
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.runtime.lock import Lock, heartbeat_files
 from soup_tui.engine.runtime.webhooks import Webhooks
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.rows.sources import open_all, require_trainable_kind
@@ -32,13 +33,13 @@ def resume(run: Run) -> Run:
     return spawn(*claim_for_resume(run))
 
 
-def spawn(run: Run, lock: BinaryIO, webhooks: Webhooks | None = None) -> Run:
+def spawn(run: Run, lock: Lock, webhooks: Webhooks | None = None) -> Run:
     """Start the process of a run that has been claimed."""
     run.spawn(_PROCESS_MODULE, lock, webhooks.variables() if webhooks else {})
     return run
 
 
-def claim_new(config: Config, *, force: bool = False, listed: bool = True) -> tuple[Run, BinaryIO]:
+def claim_new(config: Config, *, force: bool = False, listed: bool = True) -> tuple[Run, Lock]:
     """Set up a new run's folder, and return the run with its lock. `listed` adds it to the user's runs."""
     _require_libraries()
     if "-" in config.data.train:
@@ -70,7 +71,7 @@ def claim_new(config: Config, *, force: bool = False, listed: bool = True) -> tu
     return run, lock
 
 
-def claim_for_resume(run: Run) -> tuple[Run, BinaryIO]:
+def claim_for_resume(run: Run) -> tuple[Run, Lock]:
     """Lock a stopped or failed run's folder. A replacement that made progress is resumed instead."""
     _require_libraries()
     replacement = None if run.is_replacement else run.replacement
@@ -90,6 +91,7 @@ def claim_for_resume(run: Run) -> tuple[Run, BinaryIO]:
 def _mark_started(run: Run, state: RunState, stage: str, *, listed: bool) -> None:
     state.phase = Phase.PREPARING
     state.exit_code = 0
+    state.host = socket.gethostname()
     state.set_stage(stage)
     run.clear_stop_request()
     run.save(state)
@@ -119,7 +121,7 @@ def _check_output(run: Run, config: Config, *, force: bool) -> None:
 
 def _has_files_worth_keeping(run: Run) -> bool:
     """Whether the folder holds more than a run leaves when it fails before its first step."""
-    disposable = {run.lock_file, run.stop_file, run.reserve_file}
+    disposable = {run.lock_file, run.stop_file, run.reserve_file, *heartbeat_files(run.lock_file)}
     if run.state_file.exists():
         disposable |= {run.state_file, run.config_file, run.log_file, run.tokens_folder}
         if not run.metrics():

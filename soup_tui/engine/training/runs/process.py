@@ -1,9 +1,7 @@
 """The main program of a run's process. However it ends, it records that in run.json."""
 
 import faulthandler
-import os
 import signal
-import subprocess
 import sys
 import traceback
 from collections.abc import Callable
@@ -14,7 +12,9 @@ from soup_tui.engine.core.errors import CancelledError, GateError, SoupError
 from soup_tui.engine.core.permissions import keep_as_private_as
 from soup_tui.engine.core.progress import Progress, Status
 from soup_tui.engine.runtime.child_process import collect_rarely, python_command
-from soup_tui.engine.runtime.resources import cores
+from soup_tui.engine.runtime.lock import Lock, inherited_descriptor
+from soup_tui.engine.runtime.process_group import ProcessGroup, Rendezvous
+from soup_tui.engine.runtime.signals import on_stop_signal
 from soup_tui.engine.runtime.webhooks import Webhooks
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.preflight import preflight
@@ -71,19 +71,11 @@ def train_in_process(run: Run, state: RunState, config: Config) -> None:
 
 
 def _train_in_workers(run: Run, processes: int) -> None:
-    torchrun = python_command(
-        "torch.distributed.run",
-        "--nnodes=1",
-        f"--nproc-per-node={processes}",
-        # The rendezvous stays on loopback, and takes any free port.
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "--local-addr=127.0.0.1",
-        "--no-python",
-    )
     worker = python_command(__spec__.name, str(run.working_folder), _WORKER_FLAG)
-    threads = {"OMP_NUM_THREADS": str(max(cores() // processes, 1))}
-    subprocess.run([*torchrun, *worker], env=threads | dict(os.environ), check=False)
+    # The workers hold the lock too, so the folder stays locked while they save, even if this process dies.
+    ProcessGroup(
+        worker, Rendezvous.on_loopback(processes), range(processes), pass_fds=[inherited_descriptor()]
+    ).wait()
 
 
 def _prepare_and_train(run: Run, state: RunState, config: Config) -> None:
@@ -97,8 +89,8 @@ def _prepare_and_train(run: Run, state: RunState, config: Config) -> None:
 def record_failures(run: Run, work: Callable[[Run, RunState, Config], None]) -> bool:
     """Call `work`, and return whether it succeeded. If it did not, run.json says why."""
     # A scheduler's or a shutdown's signal also ends the run with a checkpoint.
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(signal_number, lambda *_: run.stop_file.touch())
+    on_stop_signal(lambda _: run.stop_file.touch())
+    signal.signal(signal.SIGINT, lambda *_: run.stop_file.touch())
     keep_as_private_as(run.config_file)
     state = run.stored_state()
     config = None
@@ -127,12 +119,14 @@ def _main() -> int:
     collect_rarely()
     faulthandler.enable()
     run = Run(sys.argv[1])
+    lock = run.end_if_lock_is_lost(Lock.inherited())
     if _WORKER_FLAG in sys.argv[2:]:
         succeeded = record_failures(run, train_in_process)
     else:
-        succeeded = record_failures(run, _prepare_and_train)
-        for problem in Webhooks().post(run.webhook_message()):
-            print(problem)
+        with lock:
+            succeeded = record_failures(run, _prepare_and_train)
+            for problem in Webhooks().post(run.webhook_message()):
+                print(problem)
     return 0 if succeeded else 1
 
 

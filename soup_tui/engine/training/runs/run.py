@@ -1,12 +1,11 @@
 """A training run as it is seen from outside its process: the files in its folder, and its state."""
 
+import errno
 import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 
@@ -14,6 +13,8 @@ from soup_tui.engine.core.errors import InputError, require_known_version
 from soup_tui.engine.core.options import build
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.runtime.detached_process import POLL_SECONDS, DetachedProcess
+from soup_tui.engine.runtime.lock import Lock, holder
+from soup_tui.engine.runtime.process_group import has_lost_supervisor
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.runs.failures import explain_death
 from soup_tui.engine.training.runs.metrics import Metric, read_metrics, tokens_per_second
@@ -140,12 +141,16 @@ class Run(DetachedProcess[RunState]):
 
     def should_stop(self) -> bool:
         """Whether training is to end after this step: on request, or as the supervising process has died."""
-        return self.stop_requested() or not self.is_alive()
+        return self.stop_requested() or has_lost_supervisor()
 
-    def claim(self) -> BinaryIO:
+    def claim(self) -> Lock:
         """Create the folder and take its lock, to hand on to the training process."""
         if self.is_locked():
-            raise InputError(f"A run is still going in {self.folder}. Stop it, or choose another output.")
+            owner = holder(self.lock_file)
+            where = f", on {owner.host}" if owner and not owner.is_on_this_machine else ""
+            raise InputError(
+                f"A run is still going in {self.folder}{where}. Stop it, or choose another output."
+            )
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = self.try_lock()
         if lock is None:
@@ -170,12 +175,15 @@ class Run(DetachedProcess[RunState]):
             raise InputError(f"{self.folder} is not a run's folder: it has no readable run.json.") from None
 
     def _read_state_file(self) -> bytes:
-        if self.replacement_folder.exists():
-            # While a replacement takes over the folder, there is for an instant no such file.
-            for _ in range(_STATE_READ_ATTEMPTS):
-                with suppress(FileNotFoundError):
-                    return self.state_file.read_bytes()
-                time.sleep(0.01)
+        for _ in range(_STATE_READ_ATTEMPTS):
+            try:
+                return self.state_file.read_bytes()
+            except OSError as error:
+                # While a replacement takes over the folder, there is for an instant no such file. And on
+                # NFS, a file goes stale if another machine replaces it while it is being read.
+                if error.errno != errno.ESTALE and not self.replacement_folder.exists():
+                    break
+            time.sleep(0.01)
         return self.state_file.read_bytes()
 
     def _encode_state(self, state: RunState) -> bytes:
@@ -184,7 +192,7 @@ class Run(DetachedProcess[RunState]):
 
     def _mark_dead(self, state: RunState) -> None:
         if state.phase.is_live:
-            cause = explain_death(self.folder, self.state_file, self.config_file, self.log_tail(), state.plan)
+            cause = explain_death(self.folder, self.state_file, self.config_file, self.log_tail(), state)
             state.end(Phase.FAILED, cause, exit_code=1)
 
     def webhook_message(self) -> str:

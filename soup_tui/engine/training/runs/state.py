@@ -32,6 +32,7 @@ class RunState(msgspec.Struct, kw_only=True):
     version: int = VERSION
     name: str
     started: float
+    host: str = ""
     phase: Phase = Phase.PREPARING
     message: str = "starting"
     stage: str = ""
