@@ -24,7 +24,7 @@ def test_a_lock_on_another_node_is_held_until_it_is_released(path):
     assert (lock.is_held(path), lock.take(path), lock.holder(path).host) == (True, None, "gpu07")
     held.close()
     assert not lock.is_held(path)
-    assert list(Path().iterdir()) == [path]
+    assert list(path.parent.iterdir()) == [path]
 
 
 @pytest.mark.parametrize("skew", [-5 * HOUR, 5 * HOUR])
