@@ -1,9 +1,11 @@
 """Line charts, bar charts and sparklines, drawn as lines of styled text."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import cell_len
@@ -31,20 +33,35 @@ _LENGTH_BINS = 10
 
 
 class Series(NamedTuple):
-    """The points of one curve. They are joined by a line, or drawn separately if there is a `marker`."""
+    """The points of one curve, in the order of x.
+
+    They are joined by a line, or drawn separately if there is a `marker`.
+    """
 
     points: Sequence[tuple[float, float]]
     tone: Tone
     marker: str = ""
 
 
-def line_chart(series: Sequence[Series], last_x: float, width: int, height: int) -> list[Styled]:
-    """Plot curves in braille dots. The x axis runs from 0 to `last_x`, and the y axis fits the data."""
-    columns = width - _AXIS_WIDTH - 1
-    rows = height - 1
+def line_chart(
+    series: Sequence[Series],
+    last_x: float,
+    width: int,
+    height: int,
+    *,
+    cursor: float | None = None,
+    flags: Sequence[float] = (),
+) -> list[Styled]:
+    """Plot curves in braille dots. The x axis runs from 0 to `last_x`, and the y axis fits the data.
+
+    `cursor` is an x to draw a vertical line at. `flags` are marked above the curves, where no smoothing can
+    hide them.
+    """
+    columns = _columns(width)
+    rows = height - (2 if flags else 1)
     if columns < _MIN_COLUMNS or rows < _MIN_ROWS:
         return []
-    x_scale = (_DOTS_ACROSS * columns - 1) / max(last_x, 1e-9)
+    x_scale = _x_scale(last_x, width)
     averaged = [_average_by_column(curve.points, x_scale) for curve in series]
     values = [y for points in averaged for _, y in points]
     if not values:
@@ -59,13 +76,40 @@ def line_chart(series: Sequence[Series], last_x: float, width: int, height: int)
         dots = [(x, round((high - y) / (high - low) * (_DOTS_DOWN * rows - 1))) for x, y in points]
         _plot(cells, curve, dots)
 
+    if cursor is not None:
+        for row in range(rows):
+            cells.setdefault((round(cursor * x_scale) // _DOTS_ACROSS, row), ("│", Tone.BOLD))
+
     lines: list[Styled] = []
+    if flags:
+        flagged = {round(x * x_scale) // _DOTS_ACROSS for x in flags}
+        marks = "".join("▾" if column in flagged else " " for column in range(columns))
+        lines.append([(" " * (_AXIS_WIDTH + 1) + marks.rstrip(), Tone.WARN)])
     for row in range(rows):
         plotted = (cells.get((column, row), (" ", Tone.PLAIN)) for column in range(columns))
         lines.append([_y_axis(row, rows, low, high), *plotted])
     last_tick = f" {last_x:,.0f}"
     x_axis = " " * _AXIS_WIDTH + "╰ 0 ".ljust(columns + 1 - len(last_tick), "─") + last_tick
     return [*lines, [(x_axis, Tone.DIM)]]
+
+
+def _columns(width: int) -> int:
+    return width - _AXIS_WIDTH - 1
+
+
+def _x_scale(last_x: float, width: int) -> float:
+    """The dots that one unit of x takes."""
+    return max(_DOTS_ACROSS * _columns(width) - 1, 1) / max(last_x, 1e-9)
+
+
+def x_per_column(last_x: float, width: int) -> float:
+    """How far x moves from one cell of a line chart to the next."""
+    return _DOTS_ACROSS / _x_scale(last_x, width)
+
+
+def x_at(cell: int, last_x: float, width: int) -> float:
+    """The x of a line chart at this many cells from its left edge."""
+    return (cell - _AXIS_WIDTH - 1) * x_per_column(last_x, width)
 
 
 def _plot(cells: dict[tuple[int, int], Span], curve: Series, dots: list[tuple[int, int]]) -> None:
@@ -85,16 +129,31 @@ def _y_axis(row: int, rows: int, low: float, high: float) -> Span:
     is_end = row in (0, rows - 1)
     has_tick = is_end or (row % _ROWS_BETWEEN_TICKS == 0 and row < rows - 2)
     value = high - (high - low) * row / (rows - 1)
-    text = f"{value:#.3g} ┤" if has_tick else "│"
+    text = f"{_tick(value)} ┤" if has_tick else "│"
     return text.rjust(_AXIS_WIDTH + 1), Tone.DIM
+
+
+def _tick(value: float) -> str:
+    """A value in as many digits as fit beside the axis."""
+    spellings = (f"{value:#.3g}".rstrip("."), f"{value:.1e}", f"{value:.0e}")
+    shortened = [text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e") for text in spellings]
+    return next((text for text in shortened if len(text) < _AXIS_WIDTH), shortened[-1])
 
 
 def _average_by_column(points: Sequence[tuple[float, float]], x_scale: float) -> list[tuple[int, float]]:
     """Average the points that fall on each column of dots, which smooths a long run."""
-    groups: dict[int, list[float]] = {}
-    for x, y in points:
-        groups.setdefault(round(x * x_scale), []).append(y)
-    return [(column, sum(values) / len(values)) for column, values in groups.items()]
+
+    def column_of(point: tuple[float, float]) -> int:
+        return round(point[0] * x_scale)
+
+    averaged = []
+    start = 0
+    while start < len(points):
+        column = column_of(points[start])
+        end = bisect_left(points, column + 1, start + 1, key=column_of)
+        averaged.append((column, sum(map(itemgetter(1), points[start:end])) / (end - start)))
+        start = end
+    return averaged
 
 
 def _interpolate(dots: list[tuple[int, int]]) -> list[tuple[int, int]]:

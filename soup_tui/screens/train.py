@@ -2,11 +2,14 @@
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
 from soup_tui import engine
+from soup_tui.display.runs import rows_command, steps_label
 from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.runs.run import Run
@@ -16,19 +19,26 @@ from soup_tui.engine.training.trained_model import model_of_run
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.answers import Answers
 from soup_tui.screens.dialogs.document import DocumentDialog
-from soup_tui.screens.train_runs import RunSnapshot, TrainRuns, read_runs
+from soup_tui.screens.train_runs import RunSnapshot, RunsReader, TrainRuns
 from soup_tui.screens.train_settings import TrainSettings, unused_path
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import key
 
+if TYPE_CHECKING:
+    from soup_tui.engine.training.runs.row_losses import TrainedRow
+
 _SETTINGS_ACTIONS = ("start", "dry_run", "write")
 _RUN_ACTIONS = ("prompt", "pin", "score", "log")
+_CHART_ACTIONS = ("rows", "spike", "figure", "move_cursor")
+# One logged point of a large run can cover many thousands of rows.
+_MAX_ROWS_LISTED = 1000
 
 
 class TrainScreen(BenchScreen):
     """Train on the curated view. The form holds soup.yaml's keys, and a blank one has its default.
 
-    A run is a detached process: it continues when you quit or lose the connection.
+    A run is a detached process: it continues when you quit or lose the connection. On its chart, ▾ marks a
+    spike in the loss, and enter opens the rows that were trained there.
     """
 
     TAB = "train"
@@ -37,11 +47,19 @@ class TrainScreen(BenchScreen):
         key("s,ctrl+s", "start", "start", "Start a run with these settings", show=True),
         key("d,ctrl+g", "dry_run", "dry run", "Check every row, and estimate steps and memory", show=True),
         key("e", "edit", "settings", "Change the settings", show=True),
-        key("escape", "leave_form", "done", "Leave the form", show=True),
+        key("escape", "leave_form", "done", "Leave the form, or hide the chart's cursor", show=True),
         key("w", "write", "write yaml", "Save the settings as a soup.yaml", show=True),
         key("v", "show_runs", "runs", "See your runs", show=True),
         key("c", "stop", "stop", "Stop the run after its current step, with a checkpoint", show=True),
         key("r", "resume", "resume", "Resume a stopped or failed run from its last checkpoint", show=True),
+        key("enter", "rows", "rows", "Open the rows at the cursor, or else of the largest spike", show=True),
+        key("n", "spike(1)", "spike", "Move the cursor to the next spike in the loss", show=True),
+        key("N", "spike(-1)", "spike before", "Move the cursor to the previous spike"),
+        key("f", "figure", "figure", "Chart the next figure, such as the gradient norm", show=True),
+        key("left", "move_cursor(-1, True)", "cursor left", "Move the cursor back along the curve"),
+        key("right", "move_cursor(1, True)", "cursor right", "Move the cursor on along the curve"),
+        key("comma", "move_cursor(-1, False)", "step back", "Move the cursor back by one logged step"),
+        key("full_stop", "move_cursor(1, False)", "step on", "Move the cursor on by one logged step"),
         key("p", "prompt", "prompt", "Ask the base and the tuned model, side by side", show=True),
         key("space", "pin", "compare", "Keep this run on the chart, beside the others", show=True),
         key("L", "score", "row losses", "Score each row by its loss under this run", show=True),
@@ -52,7 +70,8 @@ class TrainScreen(BenchScreen):
         super().__init__(bench)
         self.settings = TrainSettings(bench)
         self.form = self.settings.form
-        self.runs = TrainRuns(self.refresh_bindings)
+        self.runs = TrainRuns(self.refresh_bindings, self._poll)
+        self._reader = RunsReader()
         self.runs.display = False
         self._has_read_runs = False
 
@@ -75,14 +94,18 @@ class TrainScreen(BenchScreen):
         self.settings.sync()
 
     def _poll(self) -> None:
+        charted = self.runs.charted
+
         def show(runs: list[RunSnapshot]) -> None:
             self.runs.update_runs(runs)
             if not self._has_read_runs and runs and not self.form.has_focus_within:
                 self.action_show_runs()
             self._has_read_runs = True
+            if self.runs.charted != charted:  # Another run was selected meanwhile.
+                self._poll()
 
         if self.is_active and "runs" not in self.bench.background:
-            self.bench.background.start("runs", lambda _: read_runs(), show)
+            self.bench.background.start("runs", lambda _: self._reader.read(charted), show)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         selected = self.runs.selected if self.runs.display else None
@@ -90,8 +113,10 @@ class TrainScreen(BenchScreen):
         return {
             **dict.fromkeys(_SETTINGS_ACTIONS, self.settings.display),
             **dict.fromkeys(_RUN_ACTIONS, phase is not None),
+            **dict.fromkeys(_CHART_ACTIONS, bool(selected and selected.history.training)),
             "show_runs": self.settings.display and bool(self.runs.runs),
-            "leave_form": self.form.has_focus_within,
+            "leave_form": self.form.has_focus_within
+            or (selected is not None and self.runs.chart.cursor is not None),
             "edit": not self.form.has_focus_within,
             "stop": phase is not None and phase.is_live,
             "resume": phase in (Phase.STOPPED, Phase.FAILED),
@@ -129,7 +154,10 @@ class TrainScreen(BenchScreen):
         self.redraw()
 
     def action_leave_form(self) -> None:
-        self.set_focus(None)
+        if self.runs.display:
+            self.runs.chart.move_to(None)
+        else:
+            self.set_focus(None)
 
     def action_show_runs(self) -> None:
         self.settings.display = False
@@ -148,6 +176,39 @@ class TrainScreen(BenchScreen):
 
     def action_pin(self) -> None:
         self.runs.toggle_pin()
+
+    def action_figure(self) -> None:
+        self.runs.chart.next_figure()
+
+    def action_move_cursor(self, direction: int, by_column: bool) -> None:
+        self.runs.chart.move(direction, by_column=by_column)
+
+    def action_spike(self, direction: int) -> None:
+        if not self.runs.chart.go_to_spike(direction):
+            self.say("the loss has no spikes")
+
+    def action_rows(self) -> None:
+        from soup_tui.screens.dialogs.trained_rows import TrainedRowsDialog
+
+        selected = self.runs.selected
+        chart = self.runs.chart
+        if chart.cursor is None and not chart.go_to_spike(1):
+            chart.move(0, by_column=False)
+        if selected is None or chart.cursor is None:
+            return
+        steps = selected.history.steps_of(chart.cursor)
+        name = selected.state.name
+        self.bench.command = rows_command(selected.run, steps)
+
+        def find(progress: Progress) -> "list[TrainedRow]":
+            return selected.run.rows(steps, _MAX_ROWS_LISTED, look_in=[self.bench.data], progress=progress)
+
+        def show(rows: "list[TrainedRow]") -> None:
+            if self.is_active:
+                title = f"rows of {steps_label(steps)}, highest loss first"
+                self.app.push_screen(TrainedRowsDialog(title, name, rows, self.bench))
+
+        self.bench.background.start("trained rows", find, show)
 
     def action_prompt(self) -> None:
         if selected := self.runs.selected:

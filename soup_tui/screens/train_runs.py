@@ -1,20 +1,21 @@
 """The Train screen's view of the runs: a list, the selected run's progress, the loss curves and the log."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from soup_tui.display.charts import line_chart
-from soup_tui.display.document import Span, Styled, Tone, line, single_line
-from soup_tui.display.runs import CURVE_STYLES, PHASE_SIGNS, loss_curves, phase_label, progress_facts
-from soup_tui.engine.training.runs.metrics import Metric
+from soup_tui.display.document import GAP, Span, Styled, Tone, line, single_line
+from soup_tui.display.run_charts import CURVE_STYLES
+from soup_tui.display.runs import PHASE_SIGNS, phase_label, progress_facts, show_point, source_facts
+from soup_tui.engine.core.text import count
+from soup_tui.engine.training.runs.history import History
 from soup_tui.engine.training.runs.registry import list_runs
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
+from soup_tui.screens.train_chart import ChartedRun, TrainChart
 from soup_tui.widgets.canvas import Canvas
 from soup_tui.widgets.line_list import LineList
 from soup_tui.widgets.look import caption
@@ -23,26 +24,50 @@ from soup_tui.widgets.text_view import TextView
 _MAX_RUNS = 30
 _LOG_LINES = 20
 _SELECTED_STYLE, *_PINNED_STYLES = CURVE_STYLES
+_NO_HISTORY = History()
 
 
 class RunSnapshot(NamedTuple):
-    """A run's files as they were read at one moment, off the UI thread."""
+    """A run's files as they were read at one moment, off the UI thread.
+
+    Only a run that is on the chart has its `history` and `log`. A history grows in place, so `lines` is what
+    tells one snapshot of it from the next.
+    """
 
     folder: Path
     state: RunState
-    metrics: list[Metric]
-    log: list[str]
+    history: History = _NO_HISTORY
+    lines: int = 0
+    log: Sequence[str] = ()
 
     @property
     def run(self) -> Run:
         return Run(self.folder)
 
 
-def read_runs() -> list[RunSnapshot]:
-    return [
-        RunSnapshot(run.working_folder, run.state(), run.metrics(), run.log_tail().splitlines()[-_LOG_LINES:])
-        for run in list_runs()[:_MAX_RUNS]
-    ]
+class RunsReader:
+    """Reads the user's runs again and again. Of the metrics it reads only the new lines of charted runs."""
+
+    def __init__(self) -> None:
+        self._charted: dict[Path, Run] = {}
+        self._newest: Path | None = None
+
+    def read(self, charted: Collection[Path]) -> list[RunSnapshot]:
+        snapshots = []
+        followed = {}
+        for index, listed in enumerate(list_runs()[:_MAX_RUNS]):
+            folder = listed.working_folder
+            # The cursor is about to move to a run that has just started.
+            if folder in charted or (index == 0 and folder != self._newest):
+                run = followed[folder] = self._charted.get(folder, listed)
+                history = run.history()
+                log = run.log_tail().splitlines()[-_LOG_LINES:]
+                snapshots.append(RunSnapshot(folder, run.state(), history, len(history.metrics), log))
+            else:
+                snapshots.append(RunSnapshot(folder, listed.state()))
+        self._charted = followed
+        self._newest = snapshots[0].folder if snapshots else None
+        return snapshots
 
 
 class TrainRuns(Horizontal):
@@ -56,12 +81,13 @@ class TrainRuns(Horizontal):
     }
     """
 
-    def __init__(self, on_change: Callable[[], object]) -> None:
+    def __init__(self, on_change: Callable[[], object], on_select: Callable[[], object]) -> None:
         super().__init__()
         self._notify_change = on_change
-        self.list = LineList(self._list_line, moved=lambda _: self._show_selected(), classes="pane")
+        self._notify_selection = on_select
+        self.list = LineList(self._list_line, moved=self._select, classes="pane")
         self.details = TextView(classes="pane")
-        self.chart = Canvas("pane")
+        self.chart = TrainChart(self._show_cursor)
         self.log_lines = Canvas("pane")
         self.log_lines.id = "log"
         self.runs: list[RunSnapshot] = []
@@ -79,12 +105,28 @@ class TrainRuns(Horizontal):
     def selected(self) -> RunSnapshot | None:
         return self.runs[self.list.cursor] if self.runs else None
 
+    @property
+    def charted(self) -> set[Path]:
+        """The folders of the selected run and the pinned ones."""
+        return {*self._pinned, self.selected.folder} if self.selected else set()
+
+    def _select(self, index: int) -> None:
+        self.chart.cursor_step = None
+        self._show_selected()
+        self._notify_selection()
+
+    def _show_cursor(self) -> None:
+        self._notify_change()
+        self._show_details(from_top=True)
+
     def update_runs(self, runs: list[RunSnapshot]) -> None:
         """Show these runs. The cursor moves to one that has just started."""
         if runs == self.runs:
             return
         has_new_run = bool(runs) and (not self.runs or self.runs[0].folder != runs[0].folder)
         self.runs = runs
+        if has_new_run:
+            self.chart.cursor_step = None
         self.list.update(len(runs), 0 if has_new_run else None)
         self._show_selected()
 
@@ -114,27 +156,34 @@ class TrainRuns(Horizontal):
         selected = self.selected
         if selected is None:
             return
-        self._show_details(selected)
         self._show_chart(selected)
+        self._show_details()
         self.log_lines.show(
             lambda width, height: [single_line([(text, Tone.DIM)], width) for text in selected.log[-height:]]
         )
 
-    def _show_details(self, selected: RunSnapshot) -> None:
+    def _show_details(self, *, from_top: bool = False) -> None:
+        selected = self.selected
+        if selected is None:
+            return
         state = selected.state
-        blocks = [line(fact, Tone.BOLD) for fact in progress_facts(state, selected.metrics)]
+        history = selected.history
+        blocks = [] if self.chart.cursor is None else [*show_point(history, self.chart.cursor), GAP]
+        if history is not _NO_HISTORY:
+            blocks += [line(fact, Tone.BOLD) for fact in progress_facts(state, history.latest)]
+        blocks += map(line, source_facts(history))
+        if history.spikes:
+            blocks.append(line(f"{count(len(history.spikes), 'spike')} in the loss", Tone.WARN))
         if state.phase is not Phase.TRAINING:  # Then the message would only repeat the phase.
             _, tone = PHASE_SIGNS[state.phase]
             blocks.append(line(state.message, tone))
         blocks += [line(note, Tone.DIM) for note in state.notes]
         caption(self.details, state.name)
-        self.details.show(blocks, keep_place=True)
+        self.details.show(blocks, keep_place=not from_top)
 
     def _show_chart(self, selected: RunSnapshot) -> None:
         charted = [(snapshot, style) for snapshot in self.runs if (style := self._pin_style(snapshot))]
         if selected.folder not in self._pinned:
             charted.append((selected, _SELECTED_STYLE))
-        curves = [series for snapshot, style in charted for series in loss_curves(snapshot.metrics, style)]
-        legend = [(f"{marker} {snapshot.state.name}  ", tone) for snapshot, (marker, tone) in charted]
-        caption(self.chart, "loss", [*legend, ("marks: validation loss", Tone.DIM)])
-        self.chart.show(partial(line_chart, curves, max(snapshot.state.steps for snapshot, _ in charted)))
+        runs = [ChartedRun(run.state.name, run.state.steps, run.history, style) for run, style in charted]
+        self.chart.show_runs(runs, selected.history)

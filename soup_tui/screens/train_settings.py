@@ -33,6 +33,7 @@ _FIRST_KEYS = (
     "training.epochs",
     "training.max_steps",
     "training.lr",
+    "training.effective_batch_size",
     "training.batch_size",
     "training.packing",
     "training.lora.r",

@@ -21,6 +21,7 @@ from soup_tui.engine.training.plan import (
 )
 from soup_tui.engine.training.rows.preparation import PreparedRows, prepare
 from soup_tui.engine.training.soup_yaml import ConfigSource, as_config
+from soup_tui.engine.training.trackers.builtin import require_trackers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,7 @@ def preflight(
     config: Config, folder: Path, progress: Progress, processes: int | None = None
 ) -> tuple[PreparedRows, Plan | None]:
     """Write the run's rows to the folder, and plan the run. There is no plan if a check blocks it."""
+    require_trackers(config.training.report_to)
     show_torch()
     progress.update("loading the libraries", 0, 1)
     # Without torch, a dry run still counts the rows and steps.

@@ -18,6 +18,7 @@ from soup_tui.engine.training.runs.registry import register_run
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
 from soup_tui.engine.training.soup_yaml import ConfigSource, as_config, to_yaml
+from soup_tui.engine.training.trackers.builtin import require_trackers
 
 _PROCESS_MODULE = "soup_tui.engine.training.runs.process"
 _KEYS_THAT_MAY_NAME_FILES = ("base", "data.chat_template", "data.train", "data.validation", "data.replay")
@@ -42,6 +43,7 @@ def spawn(run: Run, lock: Lock, webhooks: Webhooks | None = None) -> Run:
 def claim_new(config: Config, *, force: bool = False, listed: bool = True) -> tuple[Run, Lock]:
     """Set up a new run's folder, and return the run with its lock. `listed` adds it to the user's runs."""
     _require_libraries()
+    require_trackers(config.training.report_to)
     if "-" in config.data.train:
         raise InputError("A run is detached, so it cannot read standard input. Save the rows to a file.")
     datasets = open_all(config)
@@ -124,14 +126,19 @@ def _has_files_worth_keeping(run: Run) -> bool:
     disposable = {run.lock_file, run.stop_file, run.reserve_file, *heartbeat_files(run.lock_file)}
     if run.state_file.exists():
         disposable |= {run.state_file, run.config_file, run.log_file, run.tokens_folder}
-        if not run.metrics():
-            disposable.add(run.metrics_file)
+        if not _has_trained(run):
+            disposable |= {run.metrics_file, run.row_losses_file}
     present = {entry.name for entry in run.folder.glob("*") if entry.is_file() or any(entry.glob("*"))}
     return bool(present - {path.name for path in disposable})
 
 
 def _has_progress(run: Run) -> bool:
-    return bool(run.stored_state().saved or run.last_checkpoint() or run.metrics())
+    return bool(run.stored_state().saved or run.last_checkpoint() or _has_trained(run))
+
+
+def _has_trained(run: Run) -> bool:
+    # The validation at step 0 comes before any training.
+    return any(metric.step for metric in run.latest_metrics())
 
 
 def _with_absolute_paths(config: Config) -> Config:

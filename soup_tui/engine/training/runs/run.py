@@ -4,22 +4,31 @@ import errno
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from soup_tui.engine.core.errors import InputError, require_known_version
 from soup_tui.engine.core.options import build
+from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.runtime.detached_process import POLL_SECONDS, DetachedProcess
 from soup_tui.engine.runtime.lock import Lock, holder
 from soup_tui.engine.runtime.process_group import has_lost_supervisor
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.runs.failures import explain_death
-from soup_tui.engine.training.runs.metrics import Metric, read_metrics, tokens_per_second
+from soup_tui.engine.training.runs.history import History, HistoryReader
+from soup_tui.engine.training.runs.metrics import Metric, read_latest, tokens_per_second
 from soup_tui.engine.training.runs.state import VERSION, Phase, RunState
 from soup_tui.engine.training.soup_yaml import read_values
+
+if TYPE_CHECKING:
+    import polars
+
+    from soup_tui.engine.data.dataset import Dataset
+    from soup_tui.engine.training.runs.row_losses import TrainedRow
 
 _CONFIG_NAME = "run.yaml"
 _REPLACEMENT_NAME = ".next"
@@ -37,6 +46,7 @@ class Run(DetachedProcess[RunState]):
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._path = Path(folder).resolve()
         super().__init__(self._path.parent if self._path.name == _REPLACEMENT_NAME else self._path)
+        self._history = HistoryReader()
 
     def __repr__(self) -> str:
         return f"<Run {self.folder}>"
@@ -63,6 +73,15 @@ class Run(DetachedProcess[RunState]):
         return self.working_folder / "metrics.jsonl"
 
     @property
+    def row_losses_file(self) -> Path:
+        return self.working_folder / "row_losses.bin"
+
+    @property
+    def trackers_folder(self) -> Path:
+        """What experiment trackers keep on disk. It outlasts a run that is replaced, as a server's would."""
+        return self.folder / "trackers"
+
+    @property
     def log_file(self) -> Path:
         return self.working_folder / "train.log"
 
@@ -85,6 +104,7 @@ class Run(DetachedProcess[RunState]):
             self.tokens_folder,
             self.checkpoints_folder,
             self.metrics_file,
+            self.row_losses_file,
             self.log_file,
             self.config_file,
             self.state_file,
@@ -98,9 +118,6 @@ class Run(DetachedProcess[RunState]):
             values = {name: value for name, value in values.items() if not name.startswith("training.lora.")}
             values["training.lora.r"] = 0
         return build(Config, values)
-
-    def metrics(self) -> list[Metric]:
-        return read_metrics(self.metrics_file)
 
     def last_checkpoint(self) -> Path | None:
         """The latest checkpoint that was written to its end."""
@@ -116,6 +133,38 @@ class Run(DetachedProcess[RunState]):
 
     def free_reserved_space(self) -> None:
         self.reserve_file.unlink(missing_ok=True)
+
+    # Metrics and row losses
+
+    def history(self) -> History:
+        """Its curves and spikes. Each call reads only the lines that are new."""
+        return self._history.read(self.metrics_file)
+
+    def metrics(self) -> list[Metric]:
+        return list(self.history().metrics)
+
+    def latest_metrics(self) -> list[Metric]:
+        """Its last few lines and its last validation, which are quick to read however long the run is."""
+        return read_latest(self.metrics_file)
+
+    def row_losses(self, step: int | range | None = None) -> "polars.DataFrame":
+        """The `step`, `source`, `row`, `loss` and `weight` of each row, every time that it was trained."""
+        from soup_tui.engine.training.runs.row_losses import row_loss_table
+
+        return row_loss_table(self, step)
+
+    def rows(
+        self,
+        step: int | range | None = None,
+        top: int | None = 20,
+        *,
+        look_in: "Sequence[Dataset]" = (),
+        progress: Progress = SILENT,
+    ) -> "list[TrainedRow]":
+        """The rows with the highest loss, and their text. `look_in` has data that has moved since."""
+        from soup_tui.engine.training.runs.row_losses import highest_loss_rows
+
+        return highest_loss_rows(self, step, top, look_in, progress)
 
     # Replacement
 
@@ -202,10 +251,11 @@ class Run(DetachedProcess[RunState]):
         return f"run {state.name} {phase}: {state.message}"
 
     def to_json(self) -> dict[str, object]:
-        """The state, with the latest step and losses."""
-        metrics = self.metrics()
+        """The state, with the latest step and figures."""
+        metrics = self.latest_metrics()
         report: dict[str, object] = msgspec.to_builtins(self.state())
         for metric in metrics:
-            latest = {"step": metric.step, "loss": metric.loss, "eval_loss": metric.eval_loss}
-            report |= {name: value for name, value in latest.items() if value is not None}
+            report |= {"step": metric.step} | metric.figures()
+            if metric.eval_source_loss:
+                report["eval_source_loss"] = metric.eval_source_loss
         return report | {"folder": str(self.folder), "tokens_per_second": tokens_per_second(metrics)}
