@@ -29,6 +29,7 @@ from soup_tui.engine.inference.request_errors import (
     ProviderError,
     RequestError,
     http_error,
+    is_blocked_prompt,
     raise_if_fatal,
     server_message,
     should_retry,
@@ -107,6 +108,7 @@ class Client:
         # When a server's Retry-After ends, on the monotonic clock. It holds for every thread.
         self._paused_until = 0.0
         self._has_responded = False
+        self._has_replied = False
         self._check_options()
 
     def _check_options(self) -> None:
@@ -222,9 +224,10 @@ class Client:
                 failure = RequestError("network", f"{self.name} {error}")
             else:
                 if reply := self._parse_reply(response):
+                    self._has_replied = True
                     return reply
                 endpoint = self._endpoint(self.label)
-                raise_if_fatal(response, endpoint)
+                raise_if_fatal(response, endpoint, key_has_worked=self._has_replied)
                 failure = http_error(response, endpoint)
                 if not should_retry(response):
                     raise failure
@@ -291,7 +294,7 @@ class Client:
     def _parse_reply(self, response: Response) -> Reply | None:
         """The reply in a response, or None if the response is an error or is malformed."""
         assert self.provider.parse_reply
-        if response.status == 400 and b'"content_filter"' in response.body:
+        if is_blocked_prompt(response):
             return Reply("", REFUSED)
         if response.status == 200:
             with suppress(LookupError, TypeError, AttributeError, ValueError):

@@ -21,6 +21,15 @@ _OUT_OF_CREDIT = re.compile(
     r"|(?:spend|usage)_limit_(?:exceeded|reached)"
 )
 
+# How a 403 says that it is about the prompt: OpenRouter's moderation and guardrails, and xAI's safety check.
+_BLOCKED_PROMPT = re.compile(
+    rb"(?i)flagged_input|(?:input|prompt|content|message|request) (?:was|is|has been) flagged"
+    rb"|content.(?:policy|filter|moderation)|prompt.injection|safety.check|violates usage"
+)
+_ABOUT_ACCESS = re.compile(
+    r"(?i)\bkey\b|api.key|token|credential|permission|authori[sz]|authenticat|access to|account|region"
+)
+
 
 class RequestError(SoupError):
     """One request gave no usable reply, though others may. `kind` is the name of the resulting finding."""
@@ -53,13 +62,22 @@ def server_message(response: Response, key: str) -> str:
     return clip(text, 300)
 
 
-def raise_if_fatal(response: Response, endpoint: Endpoint) -> None:
+def is_blocked_prompt(response: Response) -> bool:
+    """Whether a content filter refused this one prompt."""
+    if response.status == 400:
+        return b'"content_filter"' in response.body
+    return response.status == 403 and bool(_BLOCKED_PROMPT.search(response.body))
+
+
+def raise_if_fatal(response: Response, endpoint: Endpoint, *, key_has_worked: bool) -> None:
     """Raise ProviderError if this failed response means that every other request would fail too."""
     host = host_of(endpoint.url)
     status = response.status
     retry_after = response.retry_after or 0
     if status == 402 or _OUT_OF_CREDIT.search(response.body[:4000].decode(errors="replace")):
         problem = f"The account at {host} is out of credit or over its spending limit. Check its billing."
+    elif status == 403 and key_has_worked and not _ABOUT_ACCESS.search(server_message(response, "")):
+        return  # A firewall or a guardrail may block one prompt without saying why.
     elif status in (401, 403) and endpoint.key:
         problem = f"{host} rejected the API key. Check that it is valid and may use this model."
     elif status in (401, 403):
