@@ -58,9 +58,20 @@ MEANINGS = {
 IGNORE = "ignore"
 # These name a key of the messages, and not a column. It is true on those to train, or on those to mask.
 FLAG_MEANINGS = ("train", "mask")
-_ALL_MEANINGS = (*MEANINGS, *FLAG_MEANINGS, IGNORE)
+# These name the keys of the messages, and their speakers. Each is given with the usual name that it gets.
+MESSAGE_KEYS = {"role_key": "role", "content_key": "content"}
+MESSAGE_ROLES = {
+    "system_role": "system",
+    "user_role": "user",
+    "assistant_role": "assistant",
+    "call_role": "function_call",
+    "tool_role": "tool",
+}
+# The meanings that name something inside a message, and not a column.
+MESSAGE_MEANINGS = (*FLAG_MEANINGS, *MESSAGE_KEYS, *MESSAGE_ROLES)
+_ALL_MEANINGS = (*MEANINGS, *MESSAGE_MEANINGS, IGNORE)
 # These adjust an example that the other columns make, and are not given to its format.
-ADJUSTMENTS = ("reasoning", *FLAG_MEANINGS, IGNORE)
+ADJUSTMENTS = ("reasoning", *MESSAGE_MEANINGS, IGNORE)
 _SYNONYMS = {"instruction": "prompt", "question": "prompt", "context": "input", "conversations": "messages"}
 _SYNONYMS |= dict.fromkeys(("output", "answer", "reply"), "response")
 _SYNONYMS |= {"thinking": "reasoning", "ground_truth": "reference"}

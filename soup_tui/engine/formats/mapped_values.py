@@ -8,13 +8,14 @@ from typing import Any
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.column_mapping import (
     ADJUSTMENTS,
-    FLAG_MEANINGS,
     IGNORE,
+    MESSAGE_MEANINGS,
     Mapping,
     ignored_columns,
     lookup,
 )
 from soup_tui.engine.formats.fields import plain_name, snake_case
+from soup_tui.engine.formats.mapped_messages import with_standard_messages
 from soup_tui.engine.formats.rating_columns import is_rating_name
 from soup_tui.engine.formats.reasoning_columns import is_reasoning_name
 from soup_tui.engine.storage.embedded_lists import embedded_list
@@ -42,7 +43,7 @@ def split_record(record: Record, mapping: Mapping, *, alone: bool) -> tuple[Reco
     }
     if "input" in mapped and "prompt" in mapped:  # Only Alpaca's names join the two.
         mapped["instruction"] = mapped.pop("prompt")
-    read = [column for meaning, column in mapping if meaning not in (*FLAG_MEANINGS, IGNORE)]
+    read = [column for meaning, column in mapping if meaning not in (*MESSAGE_MEANINGS, IGNORE)]
     used = {plain_name(each) for column in read for each in joined_columns(record, column)}
     ignored = ignored_columns(mapping)
     has_reasoning = any(meaning == "reasoning" for meaning, _ in mapping)
@@ -58,7 +59,8 @@ def split_record(record: Record, mapping: Mapping, *, alone: bool) -> tuple[Reco
 
     others = {key: value for key, value in record.items() if plain_name(key) not in used}
     hidden = {key: value for key, value in others.items() if is_hidden(key)}
-    return {key: value for key, value in others.items() if key not in hidden} | mapped, hidden
+    readable = {key: value for key, value in others.items() if key not in hidden} | mapped
+    return with_standard_messages(readable, mapping), hidden
 
 
 def joined_columns(record: Record, column: str) -> list[str]:

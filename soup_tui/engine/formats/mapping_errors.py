@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from soup_tui.engine.core.errors import InputError, suggestion
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.text import clip
-from soup_tui.engine.formats.column_mapping import FLAG_MEANINGS, IGNORE, Mapping
+from soup_tui.engine.formats.column_mapping import FLAG_MEANINGS, IGNORE, MESSAGE_MEANINGS, Mapping
 from soup_tui.engine.formats.example import Example, Kind
 from soup_tui.engine.formats.fields import plain_name
 from soup_tui.engine.formats.loss_flags import ALL_FLAG_NAMES, flag_meanings
@@ -25,7 +25,7 @@ def require_mapped_columns(mapping: Mapping, sample: Sequence[Record], columns: 
         # A finding may name a field that is too rare to be in the sample.
         if meaning in ("reasoning", IGNORE) and may_matter(column):
             continue
-        if meaning in FLAG_MEANINGS or (meaning == IGNORE and flag_meanings(column)):
+        if meaning in MESSAGE_MEANINGS or (meaning == IGNORE and flag_meanings(column)):
             continue
         if meaning == IGNORE:
             exists = plain_name(column) in map(plain_name, columns)

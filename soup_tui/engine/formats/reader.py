@@ -18,6 +18,8 @@ from soup_tui.engine.formats.builtin import Format, PlainShape, detect_format, f
 from soup_tui.engine.formats.builtin.prompts import RFT
 from soup_tui.engine.formats.column_mapping import (
     FLAG_MEANINGS,
+    MESSAGE_KEYS,
+    MESSAGE_ROLES,
     Mapping,
     ignored_columns,
     only_adjusts,
@@ -86,8 +88,11 @@ class Reader:
             return False
         names = set(map(plain_name, record))
         # A column that keeps its own name, such as `chosen`, may be one that the edit wrote.
-        renamed = [column for meaning, column in self.mapping if meaning != column]
-        mapped = renamed or [column for _, column in self.mapping]
+        pairs = [pair for pair in self.mapping if pair[0] not in (*MESSAGE_KEYS, *MESSAGE_ROLES)]
+        if not pairs:
+            return False
+        renamed = [column for meaning, column in pairs if meaning != column]
+        mapped = renamed or [column for _, column in pairs]
         columns = (plain_name(each) for column in mapped for each in joined_columns(record, column))
         return not any(column in names or column.partition(".")[0] in names for column in columns)
 

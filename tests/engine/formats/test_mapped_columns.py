@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -139,3 +140,15 @@ def test_a_rating_may_have_a_decimal_comma():
 def test_only_a_missing_rating_is_passed_over():
     assert texts(rated("N/A", "3", "1")) == ["Why?", "b", "c"]
     assert checks(rated("4/5", "3", "1")) == checks(rated("1,500", "3", "1")) == ["wrong_type"]
+
+
+@pytest.mark.parametrize("stored", [list, json.dumps])
+def test_the_keys_and_speakers_of_messages_can_be_mapped(stored):
+    dialog = [{"who": "customer", "said": "Hi"}, {"who": "agent", "said": "Hello"}]
+    mapping = "role_key=who,content_key=said,user_role=customer,assistant_role=agent"
+    for column, column_mapping in [("messages", ""), ("dialog", ",messages=dialog")]:
+        [row] = engine.open([{column: stored(dialog)}], map=mapping + column_mapping).rows()
+        assert [(turn.role, turn.text) for turn in row.example.turns] == [
+            ("user", "Hi"),
+            ("assistant", "Hello"),
+        ]
