@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from soup_tui.engine.core.findings import Issue
 from soup_tui.engine.core.notebook_output import as_html
+from soup_tui.engine.masking.settings import MaskOptions
 
 # The label that the loss ignores.
 IGNORED = -100
@@ -57,16 +58,18 @@ class Encoded:
         text: str,
         ids: list[int],
         ranges: list[tuple[int, int]],
-        max_length: int | None,
+        options: MaskOptions,
         issues: list[Issue],
         token_texts: Callable[[], list[str]],
         special_ids: Container[int],
     ) -> "Encoded":
-        """Truncate a sequence, and add an issue if that loses trained tokens or none are left."""
-        limit = max_length or len(ids)
+        """Truncate a sequence, and add an issue if that loses trained tokens or leaves the row out."""
+        limit = options.max_length or len(ids)
         # The first token is never predicted, so it does not count as trained.
         nothing_left = not any(max(start, 1) < min(end, limit) for start, end in ranges)
-        if ranges and ranges[-1][1] > limit:
+        if options.drop_long_rows and len(ids) > limit:
+            issues = [*issues, Issue("over_max_length", f"it is longer than {limit:,} tokens")]
+        elif ranges and ranges[-1][1] > limit:
             if nothing_left:
                 lost = "everything to train"
             elif ranges[-1][0] >= limit:

@@ -6,17 +6,21 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, cast
 
-from tokenizers import Encoding, Tokenizer, decoders
+import tokenizers
+from tokenizers import Tokenizer, decoders
 
 from soup_tui.engine.core.findings import Issue
 from soup_tui.engine.formats.example import Example, Tokens
 from soup_tui.engine.masking.accounting import Ranges
 from soup_tui.engine.masking.chat_renderer import TrainingText
 from soup_tui.engine.masking.encoded import IGNORED, Encoded, EncodedRow
+from soup_tui.engine.masking.separate_encoding import JoinedEncoding, encode_separately
 from soup_tui.engine.masking.settings import MaskOptions
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
+
+Encoding = tokenizers.Encoding | JoinedEncoding
 
 _NO_STOP = Issue(
     "eos_in_labels", "a reply has no end-of-turn token, so the model is not taught to stop", blocking=False
@@ -45,7 +49,7 @@ class Labeler:
         self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self.backend.no_truncation()
         self.backend.no_padding()
-        self._adds_bos = self.backend.encode("a").ids[:1] == [self._bos_id]
+        self.adds_bos = self.backend.encode("a").ids[:1] == [self._bos_id]
         self.backend.post_processor = None
 
         added = self.backend.get_added_tokens_decoder()
@@ -59,6 +63,18 @@ class Labeler:
         self.special_stop_tokens: list[str] = [
             token.content for token_id, token in added.items() if token.special and token_id in self.stop_ids
         ]
+
+    def tokenize(self, sources: list[TrainingText]) -> list[Encoding]:
+        """The tokens of each text, with none added."""
+        if not self._options.tokenize_separately:
+            return list(self.backend.encode_batch([each.text for each in sources], add_special_tokens=False))
+        return [
+            self.tokenize_in_pieces(each.text, [start for start, _ in each.replies or each.trained])
+            for each in sources
+        ]
+
+    def tokenize_in_pieces(self, text: str, cuts: list[int]) -> JoinedEncoding:
+        return encode_separately(self.backend, text, cuts, self._tokenizer.bos_token or "")
 
     def label(self, source: TrainingText, encoding: Encoding, issues: list[Issue]) -> Encoded:
         """Label the tokens of a text. Whatever is wrong with them is appended to `issues`."""
@@ -75,7 +91,7 @@ class Labeler:
         if not source.templated:
             if _starts_inside_a_token(encoding, ranges, source.trained):
                 issues.append(_BOUNDARY)
-            if self._adds_bos and ids[:1] != [self._bos_id]:
+            if self.adds_bos and ids[:1] != [self._bos_id]:
                 prefix = [self._bos_id]
             is_end_trained = bool(source.trained) and source.trained[-1][1] == len(source.text)
             if is_end_trained and self._eos_id is not None and ids[-1:] != [self._eos_id]:
@@ -89,7 +105,7 @@ class Labeler:
 
         token_texts = partial(_token_texts, source.text, encoding, prefix, suffix, self.added_tokens)
         return Encoded.truncated(
-            source.text, ids, _merge(ranges), self._options.max_length, issues, token_texts, self.added_tokens
+            source.text, ids, _merge(ranges), self._options, issues, token_texts, self.added_tokens
         )
 
     def _lacks_stop_token(self, text: str, encoding: Encoding, ids: list[int], replies: Ranges) -> bool:
@@ -129,9 +145,7 @@ class Labeler:
             stream = decoders.DecodeStream(skip_special_tokens=False)
             return [stream.step(self.backend, token) or "" for token in ids]
 
-        encoded = Encoded.truncated(
-            "", ids, ranges, self._options.max_length, issues, token_texts, self.added_tokens
-        )
+        encoded = Encoded.truncated("", ids, ranges, self._options, issues, token_texts, self.added_tokens)
         return EncodedRow.from_sequences([encoded])
 
 

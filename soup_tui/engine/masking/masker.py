@@ -20,6 +20,7 @@ from soup_tui.engine.formats.reader import Reader
 from soup_tui.engine.formats.usability import issues_of
 from soup_tui.engine.masking.chat_renderer import ChatRenderer, TrainingText
 from soup_tui.engine.masking.encoded import Encoded, EncodedRow
+from soup_tui.engine.masking.instruction_templates import ADDS_BOS
 from soup_tui.engine.masking.labeling import Labeler
 from soup_tui.engine.masking.named_templates import read_template
 from soup_tui.engine.masking.settings import MaskOptions
@@ -67,11 +68,13 @@ class Masker:
             self.tokenizer = copy.deepcopy(self.tokenizer)
             self.tokenizer.add_tokens(list(self.options.add_new_tokens))
             self.tokenizer.add_tokens(list(self.options.new_special_tokens), special_tokens=True)
+        self._labeler = Labeler(self.tokenizer, self.options)
         # The Jinja source that replaces the model's own template, if the options name one.
         self.template = self.options.chat_template and read_template(self.options.chat_template)
+        if self.template and ADDS_BOS in self.template:
+            self.template = f"{{% set {ADDS_BOS} = {self._labeler.adds_bos} %}}{self.template}"
         self._renderers: dict[tuple[bool, str], ChatRenderer] = {}
 
-        self._labeler = Labeler(self.tokenizer, self.options)
         self.backend = self._labeler.backend
         self.added_tokens = self._labeler.added_tokens
         self.stop_ids = self._labeler.stop_ids
@@ -87,9 +90,8 @@ class Masker:
         """Encode one record. For a preference pair, `side` is "chosen" or "rejected"."""
         if side not in ("chosen", "rejected"):
             raise InputError(f"side must be chosen or rejected, not {side!r}.")
-        example = example_of(row)
-        sequences = self.encode_all(example)
-        if example.kind is Kind.PREFERENCE:
+        sequences = self.encode_all(row)
+        if example_of(row).kind is Kind.PREFERENCE:
             return sequences[1] if side == "rejected" else sequences[0]
         if len(sequences) > 1:
             raise InputError(
@@ -118,8 +120,7 @@ class Masker:
     def encode_examples(self, examples: Sequence[tuple[Example | None, list[Issue]]]) -> list[EncodedRow]:
         """Encode a batch of examples, each given with the issues that were found while reading it."""
         built = [self._build_texts(example, list(issues)) for example, issues in examples]
-        texts = [side.text for sides, _ in built for side in sides]
-        encodings = iter(self.backend.encode_batch(texts, add_special_tokens=False))
+        encodings = iter(self._labeler.tokenize([side for sides, _ in built for side in sides]))
         rows = []
         for (example, _), (sides, issues) in zip(examples, built, strict=True):
             if example and example.tokens:
@@ -153,6 +154,8 @@ class Masker:
         if isinstance(prompt, str):
             return list(self.tokenizer(without_surrogates(prompt))["input_ids"])
         text = self.render(prompt, add_generation_prompt=True)
+        if self.options.tokenize_separately:
+            return self._labeler.tokenize_in_pieces(without_surrogates(text), []).ids
         # The template has already written any BOS token.
         return list(self.tokenizer(without_surrogates(text), add_special_tokens=False)["input_ids"])
 

@@ -6,9 +6,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from soup_tui.engine.core.errors import InputError, suggestion
+from soup_tui.engine.masking.instruction_templates import ALPACA
 from soup_tui.engine.masking.tokenizer import load_tokenizer
 
 _BUILT_IN = {
+    "alpaca": ALPACA.chat_template(),
     "chatml": (
         "{% for message in messages %}"
         "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"

@@ -53,6 +53,9 @@ class MaskOptions:
     max_length: int | None = option(
         "Truncate each row to this many tokens.", 2048, minimum=1, maximum=1_048_576
     )
+    drop_long_rows: bool = option(
+        "Leave out a row that is longer than max_length, instead of truncating it.", False
+    )
     train_on_responses_only: bool | None = option(
         "Train only on assistant replies, which is the default. Turn it off to train on every token.", None
     )
@@ -78,6 +81,9 @@ class MaskOptions:
     )
     train_on_eot: bool = option(
         "Also train the end-of-turn token when the template's generation markers exclude it.", False
+    )
+    tokenize_separately: bool = option(
+        "Tokenize each reply apart from the text before it, as Axolotl does with Alpaca rows.", False
     )
     add_new_tokens: tuple[str, ...] = option("Tokens to add to the vocabulary.", ())
     new_special_tokens: tuple[str, ...] = option("Special tokens to add to the vocabulary.", ())

@@ -44,12 +44,15 @@ def as_message(turn: Turn) -> Message:
     """Convert a turn to the message dictionary that chat templates expect."""
     if len(turn.parts) == 1 and not turn.extra:
         part = turn.parts[0]
-        if type(part) is Text:
+        if type(part) is Text and part.input_at is None:
             return {"role": str(turn.role), "content": part.text}
 
     message: Message = {key: value for key, value in turn.extra.items() if value is not None}
     message["role"] = turn.role.value
     message["content"] = turn.text
+    first_part = turn.parts[0] if turn.parts else None
+    if isinstance(first_part, Text) and first_part.input_at is not None:
+        message["input_at"] = first_part.input_at
     if reasoning := turn.reasoning:
         message["reasoning_content"] = reasoning
     tool_calls = []

@@ -281,3 +281,21 @@ def test_a_shape_learnt_from_one_row_gives_another_the_spans_that_locating_them_
     taught.render(chat(*(text.replace(text.strip(), "other words") for text in texts))["messages"])
     from_layout, located = (finder.render(chat(*texts)["messages"]) for finder in (taught, fresh))
     assert from_layout._replace(text_ends={}) == located._replace(text_ends={})
+
+
+@pytest.mark.parametrize("record", [chat("Q", "A long reply"), pair("Q", "A", "A long reply")])
+def test_a_long_row_can_be_left_out_rather_than_truncated(record):
+    [row] = engine.open([record]).rows()
+    length = max(side.length for side in masker_with("qwen2_5").encode_all(row))
+    [fitting] = masker_with("qwen2_5", max_length=length, drop_long_rows=True).encode_rows([row])
+    [too_long] = masker_with("qwen2_5", max_length=length - 1, drop_long_rows=True).encode_rows([row])
+    assert (fitting.usable, too_long.usable) == (True, False)
+    assert [issue.check for issue in too_long.issues] == ["over_max_length"]
+    assert all(token.label == -100 for side in too_long.preview(1).sides for token in side)
+
+
+def test_a_record_is_encoded_with_its_datasets_mapping():
+    record = chat("Q", "A") | {"rationale": "Since it is so."}
+    masker = masker_with("qwen2_5")
+    assert masker.encode(engine.open([record])[0]).issues
+    assert not masker.encode(engine.open([record], map="ignore=rationale")[0]).issues

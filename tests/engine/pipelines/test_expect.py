@@ -274,6 +274,12 @@ def test_an_expectation_runs_the_doctor(check):
     assert violations(write([row]), check, model="model") == [1]
 
 
+def test_an_expectation_finds_the_rows_that_are_too_long_to_keep():
+    build_tokenizer().save_pretrained("model")
+    data = write([CHAT, reply("x" * 3000)])
+    assert violations(data, "over_max_length", model="model", drop_long_rows=True) == [2]
+
+
 def test_without_a_template_the_doctors_other_checks_do_not_pass():
     build_tokenizer("").save_pretrained("model")
     with pytest.raises(engine.InputError, match="has no chat template"):

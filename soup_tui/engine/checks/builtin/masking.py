@@ -71,6 +71,12 @@ CHECKS = (
         advice="raise max_length",
         passed="no reply is cut off",
     ),
+    Check(
+        "over_max_length",
+        "drop_long_rows leaves the row out",
+        Stage.DOCTOR,
+        advice="raise max_length",
+    ),
     Check("control_tokens", "the text contains a special token", Stage.DOCTOR, drops=True),
     Check("lost_text", "the template leaves out the text of a message", Stage.DOCTOR),
     Check(
