@@ -176,7 +176,8 @@ class TrainRuns(Horizontal):
             blocks.append(line(f"{count(len(history.spikes), 'spike')} in the loss", Tone.WARN))
         if state.phase is not Phase.TRAINING:  # Then the message would only repeat the phase.
             _, tone = PHASE_SIGNS[state.phase]
-            blocks.append(line(state.message, tone))
+            # A failure comes first, where a small terminal shows it.
+            blocks.insert(0 if state.phase is Phase.FAILED else len(blocks), line(state.message, tone))
         blocks += [line(note, Tone.DIM) for note in state.notes]
         caption(self.details, state.name)
         self.details.show(blocks, keep_place=not from_top)

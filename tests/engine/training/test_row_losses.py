@@ -5,7 +5,7 @@ import pytest
 
 from soup_tui import engine
 from tests.recording import prepared_run, record, spiky_run, step, write_topic
-from tests.support import chat, read, write
+from tests.support import TRACES, chat, read, write
 
 
 def worst(run, **options):
@@ -108,3 +108,13 @@ def test_blank_lines_splits_and_a_prompt_strategy_keep_row_numbers_true(tiny_mod
         ("first.jsonl", 5, "unchanged", "first 3"),
         ("folder", 1, "unchanged", "train 1"),
     ]
+
+
+def test_traces_that_are_converted_together_are_one_source(tiny_model):
+    names = [shutil.copy(path, ".") for path in sorted(TRACES.glob("langsmith_runs_*.jsonl"))]
+    run = prepared_run(tiny_model, {"train": names, "allow": ["truncation_risk"]})
+    last = list(engine.open(names).rows())[-1]
+    record(run, step(1, (0, last.number, 1.0, 1)))
+    [trained] = run.rows()
+    assert trained.source == " + ".join(Path(name).name for name in names)
+    assert trained.found.row.record == last.record

@@ -62,7 +62,7 @@ def _parts_by_name(data: Dataset, split: Split | None) -> Iterator[tuple[Sequenc
     for name in data.names:
         for origin in locate([name], data.options, purpose=split):
             name_of_file.setdefault(origin.key, name)
-    if any(origin.key not in name_of_file for origin in data.origins):  # They were converted to one table.
+    if {origin.key for origin in data.origins} != name_of_file.keys():  # They were converted to one table.
         yield data.names, 0
         return
     previous = None
