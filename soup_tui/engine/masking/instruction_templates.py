@@ -7,10 +7,11 @@ from typing import NamedTuple
 # A template that names this variable gets its value written in, so that it also works outside soup-tui.
 ADDS_BOS = "tokenizer_adds_bos"
 # A message's `input_at` is where its input begins, after the instruction and a line break.
-_EXPRESSIONS = {
-    "instruction": "(message.content[:[message.input_at - 1, 0] | max] if has_input else message.content)",
-    "input": "(message.content[message.input_at:] if has_input else '')",
+_FIELDS_WITH_INPUT = {
+    "instruction": "message.content[:message.input_at][:-1]",
+    "input": "message.content[message.input_at:]",
 }
+_FIELDS_WITHOUT_INPUT = {"instruction": "message.content", "input": "''"}
 
 
 class InstructionPrompt(NamedTuple):
@@ -24,22 +25,21 @@ class InstructionPrompt(NamedTuple):
         return (
             f"{{{{ bos_token if {ADDS_BOS} else '' }}}}"
             "{% for message in messages %}{% if message.role == 'user' %}"
-            "{% set has_input = message.input_at is defined %}"
-            f"{{% if has_input %}}{_as_jinja(self.with_input)}"
-            f"{{% else %}}{_as_jinja(self.without_input)}{{% endif %}}"
+            f"{{% if message.input_at is defined %}}{_as_jinja(self.with_input, _FIELDS_WITH_INPUT)}"
+            f"{{% else %}}{_as_jinja(self.without_input, _FIELDS_WITHOUT_INPUT)}{{% endif %}}"
             "{% elif message.role == 'assistant' %}{{ message.content + eos_token }}{% endif %}{% endfor %}"
         )
 
 
-def _as_jinja(prompt: str) -> str:
+def _as_jinja(prompt: str, fields: dict[str, str]) -> str:
     expressions = []
     for text, field, _, _ in Formatter().parse(prompt):
         if text:
             expressions.append(json.dumps(text, ensure_ascii=False))
-        if field is not None and field not in _EXPRESSIONS:
+        if field is not None and field not in fields:
             raise ValueError(f"A prompt has no field {field!r}.")
         if field:
-            expressions.append(_EXPRESSIONS[field])
+            expressions.append(fields[field])
     return "".join(f"{{{{ {expression} }}}}" for expression in expressions)
 
 

@@ -3,17 +3,20 @@
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.findings import Finding, Severity
-from soup_tui.engine.core.options import build, option
+from soup_tui.engine.core.options import build, option, parameters, values_of
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.text import count
+
+if TYPE_CHECKING:
+    from soup_tui.engine.training.migration.translator import ConfigTranslator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +47,7 @@ class MigrateResult(Result):
 @Operation
 def migrate(options: MigrateOptions, progress: Progress) -> MigrateResult:
     from soup_tui.engine.training.config import Config
-    from soup_tui.engine.training.migration.translator import ConfigTranslator
-    from soup_tui.engine.training.soup_yaml import to_yaml
+    from soup_tui.engine.training.soup_yaml import dump
 
     translator: ConfigTranslator = import_module(f"soup_tui.engine.training.migration.{options.tool}").read(
         options.input
@@ -53,9 +55,11 @@ def migrate(options: MigrateOptions, progress: Progress) -> MigrateResult:
     if "base" not in translator.values:
         raise InputError(f"{options.input} names no model. Check that it is a config for {options.tool}.")
     try:
-        text = to_yaml(build(Config, translator.values), defaults=False)
+        values = values_of(build(Config, translator.values))
     except InputError as error:
         raise SoupError(f"{options.input} cannot be migrated: {error}") from error
+    # A value that equals soup-tui's default is written too, so that the run stays the same if that changes.
+    text = dump({key.name: values[key.name] for key in parameters(Config) if key.name in translator.values})
     if options.dry_run:
         outcome = "Nothing was written."
     else:
@@ -64,17 +68,30 @@ def migrate(options: MigrateOptions, progress: Progress) -> MigrateResult:
         outcome = f"Wrote {options.output}."
     return MigrateResult(
         rows=0,
-        summary=f"{outcome} {count(len(translator.untranslated), 'setting')} could not be carried over.",
-        findings=_findings(translator.untranslated),
+        summary=f"{outcome} {_describe_differences(translator)}",
+        findings=_findings(translator),
         exhibits=[text.rstrip()],
         output=None if options.dry_run else str(options.output),
         config=text,
     )
 
 
-def _findings(untranslated: list[tuple[str, str]]) -> list[Finding]:
-    """A finding for each setting that was left out for a reason, and one for all the others."""
-    messages = [f"{setting} ({reason})" for setting, reason in untranslated if reason]
-    if unknown := [setting for setting, reason in untranslated if not reason]:
+def _describe_differences(translator: "ConfigTranslator") -> str:
+    if translator.differences:
+        return f"{count(len(translator.differences), 'setting')} could not be carried over."
+    return "Every setting that affects training on one GPU was carried over."
+
+
+def _findings(translator: "ConfigTranslator") -> list[Finding]:
+    """A finding for each difference that has a reason, one for all the others, and then the notes."""
+    differences = translator.differences
+    messages = [f"{setting} ({reason})" for setting, reason in differences if reason]
+    if unknown := [setting for setting, reason in differences if not reason]:
         messages.append("\n".join(["these have no counterpart:", *unknown]))
-    return [Finding("not_carried", Severity.MINOR, message) for message in messages]
+    notes = list(translator.notes)
+    if translator.harmless:
+        notes.append(f"Left out, with no effect on what is learned: {', '.join(translator.harmless)}.")
+    return [
+        *(Finding("not_carried", Severity.MINOR, message) for message in messages),
+        *(Finding("not_carried", Severity.OK, note) for note in notes),
+    ]

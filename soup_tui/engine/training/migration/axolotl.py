@@ -2,34 +2,39 @@
 
 from pathlib import Path
 
-from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.yaml_file import read_yaml
-from soup_tui.engine.masking.named_templates import template_names
+from soup_tui.engine.training.migration.axolotl_datasets import translate_datasets
+from soup_tui.engine.training.migration.lora import (
+    set_full_finetuning,
+    set_quantization,
+    translate_lora,
+    translate_target_modules,
+)
+from soup_tui.engine.training.migration.trainer_arguments import (
+    SEVERAL_GPUS,
+    assign_warmup_steps,
+    translate_trainer_arguments,
+)
 from soup_tui.engine.training.migration.translator import (
     MERGE_ADAPTER_FIRST,
     ONLY_LORA_OR_FULL,
     ONLY_TEXT,
-    TRAINER_DEFAULTS,
-    USES_MODEL_TEMPLATE,
+    ORPO_TRAINS_REPLY,
     ConfigTranslator,
-    DatasetEntry,
     UnsupportedSettingError,
 )
 
 _TASK_OF_RL = {None: "sft", "dpo": "dpo", "ipo": "ipo", "kto": "kto", "orpo": "orpo", "simpo": "simpo"}
-_DEFAULT_LORA_RANK = 8
+_TASK_OF_DPO_LOSS = {"sigmoid": "dpo", "ipo": "ipo"}
 _ADAPTERS = (None, "", "lora", "qlora")
 _KEYS = {
     "base_model": "base",
     "sequence_len": "data.max_length",
     "val_set_size": "data.val_split",
     "tokens": "data.add_new_tokens",
-    "streaming": "data.streaming",
     "num_epochs": "training.epochs",
     "micro_batch_size": "training.batch_size",
     "lr_scheduler": "training.scheduler",
-    "sample_packing": "training.packing",
-    "chat_template_jinja": "data.chat_template",
 }
 _LORA_KEYS = {
     "lora_r": "r",
@@ -38,49 +43,76 @@ _LORA_KEYS = {
     "peft_use_dora": "use_dora",
     "peft_use_rslora": "use_rslora",
 }
-_TEXT_TYPES = ("completion", "pretrain")
-_RECOGNISED_TYPES = ("alpaca", "chat_template", "sharegpt", "input_output", *_TEXT_TYPES)
-# The keys that name a dataset's columns, and what those columns mean in data.map.
-_COLUMN_KEYS = {
-    "field": "text",
-    "text_column": "text",
-    "field_messages": "messages",
-    "field_chosen": "chosen",
-    "field_rejected": "rejected",
-}
 _MEDIA_KEYS = ("processor_type", "image_size", "is_multimodal")
-_DEFAULTS = TRAINER_DEFAULTS | {"training.epochs": 1, "training.lora.dropout": 0}
+_DEFAULTS = {
+    "output": Path("model-out"),
+    "data.max_length": 512,
+    "training.epochs": 1,
+    "training.batch_size": 1,
+    "training.scheduler": "cosine",
+}
+_DEFAULT_WARMUP_RATIO = 0.03
+_MAX_DEFAULT_WARMUP_STEPS = 100
+_SAME = {
+    "gptq": False,
+    "kto_desirable_weight": 1,
+    "kto_undesirable_weight": 1,
+    "load_in_4bit": False,
+    "load_in_8bit": False,
+    "lora_fan_in_fan_out": False,
+    "num_labels": 1,
+    "shuffle_merged_datasets": True,
+    "train_on_inputs": False,
+}
+_HARMLESS = (
+    "*_attention",
+    "activation_offloading",
+    "auto_resume_from_checkpoints",
+    "cut_cross_entropy",
+    "dataset_prepared_path",
+    "dataset_processes",
+    "evals_per_epoch",
+    "experimental_skip_move_to_device",
+    "experts_implementation",
+    "hf_use_auth_token",
+    "flash_attn_*",
+    "liger_*",
+    "lora_*_kernel",
+    "loss_watchdog_*",
+    "model_type",
+    "pad_to_sequence_len",
+    "saves_per_epoch",
+    "special_tokens.pad_token",
+    "strict",
+    "tiled_mlp",
+    "tokenizer_type",
+)
+_SPEED_PLUGINS = (".LigerPlugin", ".CutCrossEntropyPlugin")
 
 
 def read(path: Path) -> ConfigTranslator:
     translator = ConfigTranslator(read_yaml(path))
-    task = _pop_task(translator)
-    is_streamed_corpus = "pretraining_dataset" in translator
-    datasets_key = "pretraining_dataset" if is_streamed_corpus else "datasets"
-    datasets, are_plain_text = _pop_datasets(translator, datasets_key)
-    is_pretraining = task == "sft" and (is_streamed_corpus or are_plain_text)
-    translator.values["task"] = "pretrain" if is_pretraining else task
+    translator.values["task"] = _pop_task(translator)
     translator.translate(_KEYS)
-
-    translator.set_training_datasets(datasets_key, datasets)
-    validation, _ = _pop_datasets(translator, "test_datasets")
-    translator.set_validation_datasets(validation)
-    if is_streamed_corpus:
-        translator.values["data.streaming"] = True
-    if translator.values.get("data.streaming"):
-        translator.translate({"streaming_multipack_buffer_size": "data.buffer_size"})
-
+    translate_datasets(translator)
+    _translate_long_rows(translator)
     _translate_adapter(translator)
-    translator.translate_trainer_arguments(optimizer_key="optimizer")
-    beta_keys = ("orpo_alpha",) if task == "orpo" else ("rl_beta", "dpo_beta")
-    for key in beta_keys:
-        translator.translate_beta(key)
-    if task == "simpo":
-        translator.translate({"simpo_gamma": "training.simpo_gamma"})
-    if task == "sft" and translator.pop("train_on_inputs"):
-        translator.values["data.train_on_responses_only"] = False
-    _translate_chat_template(translator)
-    translator.finish(_DEFAULTS)
+    _translate_loss(translator)
+    _translate_total_batch_size(translator)
+    _translate_plugins(translator)
+
+    if "learning_rate" not in translator:
+        translator.skip("learning_rate", "not set", "Axolotl needs one, so transformers' default is used")
+    if translator.peek("bf16") is False:
+        translator.values["training.precision"] = "fp32"
+    _translate_warmup(translator)
+    translate_trainer_arguments(translator, _DEFAULTS, optimizer_key="optimizer")
+    translator.notes.append(SEVERAL_GPUS.format(tool="Axolotl"))
+
+    translator.expand("special_tokens")
+    translator.pop_matching(_SAME)
+    translator.pop_harmless(_HARMLESS)
+    translator.finish()
     return translator
 
 
@@ -92,44 +124,17 @@ def _pop_task(translator: ConfigTranslator) -> str:
     translator.reject_if_present("lora_model_dir", MERGE_ADAPTER_FIRST)
     if translator.pop("reward_model"):
         return "reward_model"
-    return translator.pop_task("rl", _TASK_OF_RL)
+    task = translator.pop_task("rl", _TASK_OF_RL)
+    return translator.pop_task("dpo_loss_type", _TASK_OF_DPO_LOSS, "sigmoid") if task == "dpo" else task
 
 
-def _pop_datasets(translator: ConfigTranslator, key: str) -> tuple[list[DatasetEntry], bool]:
-    """Returns the datasets listed under a key, and whether all of them are plain text."""
-    entries = translator.pop(key, [])
-    if not isinstance(entries, list):
-        entries = [entries]
-    datasets = []
-    are_plain_text = True
-    for index, entry in enumerate(entries):
-        section = f"{key}[{index}]"
-        translator.add_section(section, entry if isinstance(entry, dict) else {"path": entry})
-        dataset_type = translator.pop(f"{section}.type", "alpaca")
-        if not str(dataset_type).startswith(_RECOGNISED_TYPES):
-            reason = "the format is detected; for a custom one, set data.map or data.prompt_strategy"
-            translator.skip(f"{section}.type", dataset_type, reason)
-        are_plain_text &= dataset_type in _TEXT_TYPES
-        datasets.append(_pop_dataset(translator, section))
-    return datasets, are_plain_text
-
-
-def _pop_dataset(translator: ConfigTranslator, section: str) -> DatasetEntry:
-    path = translator.pop(f"{section}.path")
-    if not path:
-        raise InputError(f"{section} has no path. Add one, and migrate the config again.")
-    columns = {}
-    for key, meaning in _COLUMN_KEYS.items():
-        column = translator.pop(f"{section}.{key}")
-        if column:
-            columns[meaning] = column
-    needs_map = any(column != meaning for meaning, column in columns.items())
-    return DatasetEntry(
-        name=str(path),
-        subset=translator.pop(f"{section}.name"),
-        split=translator.split_name(f"{section}.split", translator.pop(f"{section}.split")),
-        map=[f"{meaning}={column}" for meaning, column in columns.items()] if needs_map else None,
-    )
+def _translate_long_rows(translator: ConfigTranslator) -> None:
+    strategy = str(translator.pop("excess_length_strategy", "drop")).lower()
+    if translator.task == "pretrain":  # Both tools split a long document.
+        return
+    translator.values["data.drop_long_rows"] = strategy != "truncate"
+    if strategy not in ("drop", "truncate"):
+        translator.skip("excess_length_strategy", strategy, "long rows are left out, and the run counts them")
 
 
 def _translate_adapter(translator: ConfigTranslator) -> None:
@@ -137,25 +142,76 @@ def _translate_adapter(translator: ConfigTranslator) -> None:
     if adapter not in _ADAPTERS:
         raise UnsupportedSettingError("adapter", adapter, ONLY_LORA_OR_FULL)
     if not adapter:
-        translator.values["training.lora.r"] = 0
+        set_full_finetuning(translator)
+        translator.pop_harmless(["lora_*"])
         return
-    translator.values["training.lora.r"] = _DEFAULT_LORA_RANK
-    translator.translate({key: f"training.lora.{target}" for key, target in _LORA_KEYS.items()})
+    for key in ("lora_r", "lora_alpha"):
+        if key not in translator:
+            translator.skip(key, "not set", "Axolotl needs one, so PEFT's default of 8 is used")
+    translate_lora(translator, _LORA_KEYS, rank=8, alpha=8)
+    _translate_targets(translator)
+    in_4bit = bool(translator.pop("load_in_4bit")) or adapter == "qlora"
+    set_quantization(translator, in_4bit=in_4bit, in_8bit=bool(translator.pop("load_in_8bit")))
+
+
+def _translate_targets(translator: ConfigTranslator) -> None:
+    key = "lora_target_modules"
+    listed = translator.pop(key)
     if translator.pop("lora_target_linear"):
-        # All linear layers are the default, and they include any that are listed.
-        translator.pop("lora_target_modules")
-    translator.translate_target_modules("lora_target_modules")
-    in_4bit = translator.pop("load_in_4bit")
-    in_8bit = translator.pop("load_in_8bit")
-    if in_4bit or adapter == "qlora":
-        translator.values["training.quantization"] = "4bit"
+        if "embed" in str(listed) or "lm_head" in str(listed):
+            translator.skip(key, listed, "every linear layer is adapted, but not the embeddings or the head")
+        listed = "all"
+    elif not listed:
+        translator.skip(key, "not set", "every linear layer is adapted")
+    translate_target_modules(translator, key, listed or "all")
+
+
+def _translate_loss(translator: ConfigTranslator) -> None:
+    translator.expand("trl")
+    translator.translate_preference_loss("orpo_alpha", "dpo_beta", "rl_beta", "trl.beta", default_cpo_alpha=1)
+    if translator.task == "orpo":
+        translator.skip("rl", "orpo", ORPO_TRAINS_REPLY)
+    if translator.task == "pretrain":
+        translator.pop("train_on_inputs")
+    elif translator.task == "sft" and translator.pop("train_on_inputs"):
+        translator.values["data.train_on_responses_only"] = False
+
+
+def _translate_total_batch_size(translator: ConfigTranslator) -> None:
+    """Axolotl's batch_size is the rows of one step on one GPU, and is given in place of the accumulation."""
+    if "gradient_accumulation_steps" not in translator:
+        micro_batch = translator.values.get("training.batch_size", 1)
+        translator.translate(
+            {"batch_size": "training.gradient_accumulation_steps"},
+            lambda rows: rows // micro_batch if isinstance(rows, int) and micro_batch != "auto" else rows,
+        )
+
+
+def _translate_plugins(translator: ConfigTranslator) -> None:
+    plugins = translator.pop("plugins", [])
+    for plugin in map(str, plugins if isinstance(plugins, list) else [plugins]):
+        if plugin.endswith(_SPEED_PLUGINS):
+            translator.harmless.append(plugin.rpartition(".")[2])
+        else:
+            translator.skip("plugins", plugin)
+
+
+def _translate_warmup(translator: ConfigTranslator) -> None:
+    """Axolotl turns a ratio into whole steps, rounding down, and makes two steps of one."""
+    steps = translator.pop("warmup_steps")
+    ratio = translator.pop("warmup_ratio")
+    max_steps = translator.peek("max_steps")
+    is_length_known = isinstance(max_steps, int) and max_steps > 0
+    if steps is None and is_length_known and ratio is None:
+        steps = min(int(_DEFAULT_WARMUP_RATIO * max_steps), _MAX_DEFAULT_WARMUP_STEPS)
+    elif steps is None and is_length_known and isinstance(ratio, int | float):
+        steps = int(ratio * max_steps)
+
+    if steps is not None:
+        assign_warmup_steps(translator, "warmup_steps", 2 if steps == 1 else steps)
+    elif ratio is not None:
+        translator.assign("warmup_ratio", ratio, "training.warmup_ratio")
     else:
-        translator.values["training.quantization"] = "8bit" if in_8bit else "none"
-
-
-def _translate_chat_template(translator: ConfigTranslator) -> None:
-    template = str(translator.pop("chat_template", "tokenizer_default")).replace("qwen_25", "qwen2_5")
-    if template in template_names():
-        translator.values["data.chat_template"] = template
-    elif template not in ("tokenizer_default", "jinja"):
-        translator.skip("chat_template", template, USES_MODEL_TEMPLATE)
+        translator.values["training.warmup_ratio"] = _DEFAULT_WARMUP_RATIO
+        reason = "it is 3% with no limit; for a run of over 3,333 steps, set training.warmup_steps: 100"
+        translator.skip("warmup_steps", "by default 3%, and at most 100", reason)

@@ -11,6 +11,9 @@ from soup_tui.engine.core.errors import InputError
 # A shell command or an IPython magic, with any continuation lines.
 _NOT_PYTHON = re.compile(r"(?m)^([ \t]*)[!%](?:.*\\\n)*.*")
 
+# Repeated squaring would otherwise make a number of any size.
+_MAX_FACTOR = 2**32
+
 
 class Unevaluated(str):
     """The source text of an argument whose value could be known only by running the code."""
@@ -23,8 +26,18 @@ class StaticCall(NamedTuple):
     arguments: dict[int | str, object]
 
 
-def calls_in(path: Path) -> tuple[list[StaticCall], list[int]]:
-    """Returns the calls in source order, and the numbers of the code cells that are not valid Python."""
+class StaticCode(NamedTuple):
+    """The calls in source order, each variable's last value, and the cells that are not valid Python."""
+
+    calls: list[StaticCall]
+    variables: dict[str, object]
+    invalid_cells: list[int]
+
+    def first_call(self, *suffixes: str) -> StaticCall | None:
+        return next((call for call in self.calls if call.name.endswith(suffixes)), None)
+
+
+def read_code(path: Path) -> StaticCode:
     calls: list[StaticCall] = []
     variables: dict[str, object] = {}
     invalid_cells = []
@@ -35,7 +48,7 @@ def calls_in(path: Path) -> tuple[list[StaticCall], list[int]]:
             _collect_calls(ast.parse(source), variables, calls)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             invalid_cells.append(number)
-    return calls, invalid_cells
+    return StaticCode(calls, variables, invalid_cells)
 
 
 def _code_cells(path: Path) -> list[str]:
@@ -53,6 +66,15 @@ def _code_cells(path: Path) -> list[str]:
 def _evaluate(node: ast.expr, variables: dict[str, object]) -> object:
     if isinstance(node, ast.Name) and node.id in variables:
         return variables[node.id]
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):  # As in lora_alpha=2 * rank.
+        left = _evaluate(node.left, variables)
+        right = _evaluate(node.right, variables)
+        if (
+            isinstance(left, int | float)
+            and isinstance(right, int | float)
+            and max(abs(left), abs(right)) < _MAX_FACTOR
+        ):
+            return left * right
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError):

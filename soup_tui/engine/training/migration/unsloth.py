@@ -3,14 +3,21 @@
 from pathlib import Path
 
 from soup_tui.engine.core.errors import InputError
-from soup_tui.engine.training.migration.static_calls import StaticCall, Unevaluated, calls_in
+from soup_tui.engine.training.migration.lora import (
+    set_full_finetuning,
+    set_quantization,
+    translate_lora,
+    translate_target_modules,
+)
+from soup_tui.engine.training.migration.static_calls import StaticCall, StaticCode, Unevaluated, read_code
+from soup_tui.engine.training.migration.trainer_arguments import translate_trainer_arguments
 from soup_tui.engine.training.migration.translator import (
     ONLY_TEXT,
-    TRAINER_DEFAULTS,
+    ORPO_TRAINS_REPLY,
     ConfigTranslator,
-    DatasetEntry,
     UnsupportedSettingError,
 )
+from soup_tui.engine.training.migration.unsloth_datasets import translate_dataset
 
 # Trainer classes are named here without the suffix "Trainer".
 _TASK_OF_TRAINER = {
@@ -22,76 +29,105 @@ _TASK_OF_TRAINER = {
 }
 # For these trainers, loss_type decides the task.
 _TASK_OF_LOSS = {"DPO": {"sigmoid": "dpo", "ipo": "ipo"}, "CPO": {"simpo": "simpo"}}
-_MAX_LENGTH_KEYS = ("model.max_seq_length", "trainer.max_seq_length", "trainer.max_length")
-_DEFAULT_LORA_RANK = 16
 _LORA_KEYS = {
-    "r": "r",
-    "lora_alpha": "alpha",
-    "lora_dropout": "dropout",
-    "use_rslora": "use_rslora",
-    "use_dora": "use_dora",
+    "lora.r": "r",
+    "lora.lora_alpha": "alpha",
+    "lora.lora_dropout": "dropout",
+    "lora.use_rslora": "use_rslora",
+    "lora.use_dora": "use_dora",
 }
-# These arguments are objects passed from one call to the next, or precision flags that need no migrating.
-_IGNORED_ARGUMENTS = (
-    0,
-    "model",
-    "ref_model",
-    "tokenizer",
-    "processing_class",
-    "train_dataset",
-    "args",
-    "bf16",
-    "fp16",
+_DEFAULT_TARGETS = ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj")
+# These arguments are objects that are passed from one call to the next.
+_OBJECT_ARGUMENTS = (0, "model", "ref_model", "tokenizer", "processing_class", "train_dataset", "args")
+# Notebooks compute these from the hardware, as soup-tui does.
+_PRECISION_ARGUMENTS = ("bf16", "fp16")
+# Unsloth replaces these defaults in TRL's config classes, but not in transformers' TrainingArguments.
+_PATCHED_DEFAULTS = {
+    "training.batch_size": 4,
+    "training.gradient_accumulation_steps": 2,
+    "training.optimizer": "adamw_bnb_8bit",
+    "training.warmup_ratio": 0.1,
+    "training.weight_decay": 0.001,
+    "training.seed": 3407,
+}
+_DEFAULT_MODEL_LENGTH = 2048
+_DEFAULT_PAIR_LENGTH = 1024
+_SAME = {
+    "lora.bias": "none",
+    "lora.finetune_attention_modules": True,
+    "lora.finetune_language_layers": True,
+    "lora.finetune_mlp_modules": True,
+    "lora.finetune_vision_layers": False,
+    "lora.task_type": "CAUSAL_LM",
+    "model.load_in_4bit": False,
+    "model.load_in_8bit": False,
+    "model.trust_remote_code": False,
+    "trainer.desirable_weight": 1,
+    "trainer.loss_type": "nll",
+    "trainer.undesirable_weight": 1,
+}
+_HARMLESS = (
+    "*.token",
+    "dataset.num_proc",
+    "lora.max_seq_length",
+    "lora.random_state",
+    "model.attn_implementation",
+    "model.device_map",
+    "model.fast_inference",
+    "model.gpu_memory_utilization",
+    "model.max_lora_rank",
+    "model.offload_embedding",
+    "model.unsloth_*",
+    "model.use_gradient_checkpointing",
+    "trainer.padding_free",
 )
-_DEFAULTS = TRAINER_DEFAULTS | {"training.scheduler": "linear", "training.lora.dropout": 0}
 
 
 def read(path: Path) -> ConfigTranslator:
-    calls, invalid_cells = calls_in(path)
+    code = read_code(path)
     translator = ConfigTranslator({})
-    for number in invalid_cells:
+    for number in code.invalid_cells:
         translator.skip("code cell", number, "it is not valid Python")
-    loader, trainer = _find_loader_and_trainer(path, calls)
+    loader, trainer = _find_loader_and_trainer(path, code)
     trainer_name = trainer.name.rpartition(".")[2].removesuffix("Trainer")
     if trainer_name not in _TASK_OF_TRAINER and trainer_name not in _TASK_OF_LOSS:
         raise UnsupportedSettingError("trainer", trainer.name)
-    adapter = _first_call(calls, "get_peft_model")
-    _add_arguments(translator, "model", _name_positionals(loader, "model_name"))
-    _add_arguments(translator, "lora", adapter)
+    adapter = code.first_call("get_peft_model")
+    arguments = code.first_call("TrainingArguments", f"{trainer_name}Config")
+    _add_arguments(translator, "model", loader, "model_name", "max_seq_length")
+    _add_arguments(translator, "lora", adapter, "model", "r")
     _add_arguments(translator, "trainer", trainer)
-    _add_arguments(translator, "trainer", _first_call(calls, "TrainingArguments", f"{trainer_name}Config"))
+    _add_arguments(translator, "trainer", arguments)
+    _add_arguments(translator, "dataset", code.first_call("load_dataset"), "path", "name")
 
     if trainer_name in _TASK_OF_LOSS:
         task = translator.pop_task("trainer.loss_type", _TASK_OF_LOSS[trainer_name], "sigmoid")
     else:
         task = _TASK_OF_TRAINER[trainer_name]
     translator.values["task"] = task
-    translator.translate({"model.model_name": "base", "trainer.packing": "training.packing"})
-    translator.translate(dict.fromkeys(_MAX_LENGTH_KEYS, "data.max_length"))
-    _translate_dataset(translator, calls)
+    translator.translate({"model.model_name": "base"})
+    translator.translate_packing("trainer.packing")
+    _translate_max_length(translator)
+    translate_dataset(translator, code)
     if translator.pop("model.full_finetuning") or not adapter:
-        translator.values["training.lora.r"] = 0
+        set_full_finetuning(translator)
     else:
-        _translate_adapter(translator)
-    translator.translate_trainer_arguments("trainer.")
-    translator.translate_beta("trainer.beta")
-    if task == "simpo":
-        translator.translate({"trainer.simpo_gamma": "training.simpo_gamma"})
-    if task == "sft" and not _first_call(calls, "train_on_responses_only"):
-        reason = "only replies are trained; set data.train_on_responses_only: false to train on every token"
-        translator.skip("loss", "every token", reason)
-    translator.finish(_DEFAULTS)
+        _translate_adapter(translator, adapter)
+    _translate_loss(translator, code)
+    is_unpatched = arguments is not None and arguments.name.rpartition(".")[2] == "TrainingArguments"
+    translate_trainer_arguments(translator, {} if is_unpatched else _PATCHED_DEFAULTS, prefix="trainer.")
+
+    translator.pop_matching(_SAME)
+    translator.pop_harmless(_HARMLESS)
+    translator.finish()
     return translator
 
 
-def _first_call(calls: list[StaticCall], *suffixes: str) -> StaticCall | None:
-    return next((call for call in calls if call.name.endswith(suffixes)), None)
-
-
-def _find_loader_and_trainer(path: Path, calls: list[StaticCall]) -> tuple[StaticCall, StaticCall]:
+def _find_loader_and_trainer(path: Path, code: StaticCode) -> tuple[StaticCall, StaticCall]:
     """Returns the call that loads the model, and the call that creates the trainer."""
-    loader = _first_call([call for call in calls if call.name.startswith("Fast")], ".from_pretrained")
-    trainer = _first_call(calls, "Trainer")
+    loaders = (call for call in code.calls if call.name.startswith("Fast"))
+    loader = next((call for call in loaders if call.name.endswith(".from_pretrained")), None)
+    trainer = code.first_call("Trainer")
     if not loader or not trainer:
         missing = "trainer" if loader else "FastLanguageModel.from_pretrained call"
         raise InputError(
@@ -102,60 +138,69 @@ def _find_loader_and_trainer(path: Path, calls: list[StaticCall]) -> tuple[Stati
     return loader, trainer
 
 
-def _name_positionals(call: StaticCall, *names: str) -> StaticCall:
-    """Returns the call with its first positional arguments turned into keyword arguments."""
-    name_of: dict[int | str, str] = dict(enumerate(names))
-    return StaticCall(call.name, {name_of.get(key, key): value for key, value in call.arguments.items()})
-
-
-def _add_arguments(translator: ConfigTranslator, section: str, call: StaticCall | None) -> None:
-    if call is None:
-        return
-    for key, value in call.arguments.items():
-        if key in _IGNORED_ARGUMENTS:
+def _add_arguments(
+    translator: ConfigTranslator, section: str, call: StaticCall | None, *positional: str
+) -> None:
+    """Adds a call's arguments to the source settings. `positional` are the names of its first parameters."""
+    name_of: dict[int | str, str] = dict(enumerate(positional))
+    for position, value in call.arguments.items() if call else ():
+        key = name_of.get(position, position)
+        if key in _OBJECT_ARGUMENTS:
             continue
-        if isinstance(value, Unevaluated):
-            translator.skip(f"{section}.{key}", value, "its value is known only when the code runs")
-        else:
+        if not isinstance(value, Unevaluated) or key == "token":
             translator.add_section(section, {key: value})
+        elif key not in _PRECISION_ARGUMENTS:
+            translator.skip(f"{section}.{key}", value, "its value is known only when the code runs")
 
 
-def _translate_adapter(translator: ConfigTranslator) -> None:
-    translator.values["training.lora.r"] = _DEFAULT_LORA_RANK
-    translator.translate({f"lora.{key}": f"training.lora.{target}" for key, target in _LORA_KEYS.items()})
-    translator.translate_target_modules("lora.target_modules")
+def _translate_max_length(translator: ConfigTranslator) -> None:
+    """Unsloth's SFT trainer takes the model's length over max_length.
+
+    The other trainers use only max_length.
+    """
+    if translator.task not in ("sft", "pretrain"):
+        translator.values["data.max_length"] = _DEFAULT_PAIR_LENGTH
+        translator.translate({"trainer.max_length": "data.max_length"})
+        translator.pop_harmless(["model.max_seq_length"])
+        return
+    translator.values["data.max_length"] = _DEFAULT_MODEL_LENGTH
+    translator.translate({"model.max_seq_length": "data.max_length"})
+    model_length = translator.values["data.max_length"]
+    translator.translate({"trainer.max_seq_length": "data.max_length"})
+    translator.values["data.max_length"] = min(translator.values["data.max_length"], model_length)
+    translator.pop_matching({"trainer.max_length": translator.values["data.max_length"]})
+    translator.skip_if_present(
+        "trainer.max_length", "Unsloth uses max_seq_length instead, and so does this run"
+    )
+    if translator.task == "pretrain":
+        translator.skip(
+            "max_seq_length", model_length, "a longer document is split, where Unsloth truncates it"
+        )
+
+
+def _translate_adapter(translator: ConfigTranslator, adapter: StaticCall) -> None:
+    translate_lora(translator, _LORA_KEYS, rank=16, alpha=16)
+    default_targets = _DEFAULT_TARGETS if adapter.name.startswith("FastLanguageModel") else "all"
+    key = "lora.target_modules"
+    translate_target_modules(translator, key, translator.pop(key, default_targets))
     translator.translate({"lora.use_gradient_checkpointing": "training.gradient_checkpointing"}, bool)
-    in_8bit = translator.pop("model.load_in_8bit", False)
-    in_4bit = translator.pop("model.load_in_4bit", True)
-    if in_8bit:
-        translator.values["training.quantization"] = "8bit"
-    else:
-        translator.values["training.quantization"] = "4bit" if in_4bit else "none"
+    in_16bit = translator.pop("model.load_in_16bit")
+    in_4bit = translator.pop("model.load_in_4bit", True) and not in_16bit
+    set_quantization(translator, in_4bit=bool(in_4bit), in_8bit=bool(translator.pop("model.load_in_8bit")))
 
 
-def _pop_dataset_names(translator: ConfigTranslator) -> list[str]:
-    files = translator.pop("dataset.data_files")
-    path = translator.pop("dataset.path")
-    if isinstance(files, dict):
-        files = files.get("train")
-    if files:
-        return list(map(str, files)) if isinstance(files, list) else [str(files)]
-    if path:
-        return [str(path)]
-    translator.skip("dataset", "unknown", "no load_dataset call names it; put its path in data.train")
-    return ["train.jsonl"]
-
-
-def _translate_dataset(translator: ConfigTranslator, calls: list[StaticCall]) -> None:
-    load_dataset = _first_call(calls, "load_dataset")
-    if load_dataset:
-        _add_arguments(translator, "dataset", _name_positionals(load_dataset, "path", "name"))
-    names = _pop_dataset_names(translator)
-    subset = translator.pop("dataset.name")
-    split = translator.split_name("dataset.split", translator.pop("dataset.split"))
-    translator.set_training_datasets("dataset", [DatasetEntry(name, subset, split) for name in names])
-    for call in calls:
-        if call.name.endswith((".map", ".filter", "get_chat_template")):
-            arguments = ", ".join(value for value in call.arguments.values() if isinstance(value, str))
-            reason = "the format is detected and the model's chat template is used; see data.prompt_strategy"
-            translator.skip(call.name, arguments, reason)
+def _translate_loss(translator: ConfigTranslator, code: StaticCode) -> None:
+    translator.translate_preference_loss("beta", prefix="trainer.", default_cpo_alpha=1)
+    if translator.task == "orpo":
+        translator.skip("trainer", "ORPOTrainer", ORPO_TRAINS_REPLY)
+    if translator.task != "sft":
+        return
+    masks_prompts = [
+        translator.pop(f"trainer.{key}") for key in ("assistant_only_loss", "completion_only_loss")
+    ]
+    if not any(masks_prompts) and not code.first_call("train_on_responses_only"):
+        translator.values["data.train_on_responses_only"] = False
+        translator.notes.append(
+            "Prompts are trained too, as nothing in the code masks them. TRL does mask those of rows with a "
+            "prompt and a completion: for such rows, remove data.train_on_responses_only."
+        )
