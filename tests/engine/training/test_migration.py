@@ -139,6 +139,8 @@ def migrated(tool, given):
             | {"epochs": 1, "batch_size": 1, "gradient_accumulation_steps": 1, "scheduler": "cosine"}
             | {"warmup_ratio": 0.03, "weight_decay": 0, "r": 0, "quantization": "none"},
         ),
+        ("axolotl", AXOLOTL | {"wandb_project": "soup"}, {"report_to": ["wandb"]}),
+        ("llamafactory", LLAMAFACTORY | {"report_to": ["mlflow", "swanlab"]}, {"report_to": ["mlflow"]}),
         ("axolotl", AXOLOTL | {"max_steps": 9000}, {"warmup_steps": 100}),
         ("axolotl", AXOLOTL | {"max_steps": 15, "warmup_ratio": 0.1}, {"warmup_steps": 2}),
         ("axolotl", AXOLOTL | {"warmup_steps": 0, "warmup_ratio": 0.1}, {"warmup_ratio": 0}),

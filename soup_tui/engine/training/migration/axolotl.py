@@ -1,5 +1,6 @@
 """Migrates an Axolotl YAML config."""
 
+import sys
 from pathlib import Path
 
 from soup_tui.engine.core.yaml_file import read_yaml
@@ -10,6 +11,7 @@ from soup_tui.engine.training.migration.lora import (
     translate_lora,
     translate_target_modules,
 )
+from soup_tui.engine.training.migration.run_options import TRACKERS, translate_report_to
 from soup_tui.engine.training.migration.trainer_arguments import (
     SEVERAL_GPUS,
     assign_warmup_steps,
@@ -87,6 +89,12 @@ _HARMLESS = (
     "tiled_mlp",
     "tokenizer_type",
 )
+# Naming a tracker's project turns it on.
+_PROJECT_KEYS = {
+    "wandb": "wandb_project",
+    "mlflow": "mlflow_experiment_name",
+    "trackio": "trackio_project_name",
+}
 _SPEED_PLUGINS = (".LigerPlugin", ".CutCrossEntropyPlugin")
 
 
@@ -100,6 +108,7 @@ def read(path: Path) -> ConfigTranslator:
     _translate_loss(translator)
     _translate_total_batch_size(translator)
     _translate_plugins(translator)
+    _translate_trackers(translator)
 
     if "learning_rate" not in translator:
         translator.skip("learning_rate", "not set", "Axolotl needs one, so transformers' default is used")
@@ -196,15 +205,25 @@ def _translate_plugins(translator: ConfigTranslator) -> None:
             translator.skip("plugins", plugin)
 
 
+def _translate_trackers(translator: ConfigTranslator) -> None:
+    names = []
+    for name in TRACKERS:
+        has_project = name in _PROJECT_KEYS and translator.peek(_PROJECT_KEYS[name])
+        if translator.pop(f"use_{name}") or has_project:
+            names.append(name)
+    translate_report_to(translator, "report_to", names)
+    translator.pop_harmless(f"{name}_*" for name in (*TRACKERS, "comet"))
+
+
 def _translate_warmup(translator: ConfigTranslator) -> None:
     """Axolotl turns a ratio into whole steps, rounding down, and makes two steps of one."""
     steps = translator.pop("warmup_steps")
     ratio = translator.pop("warmup_ratio")
     max_steps = translator.peek("max_steps")
-    is_length_known = isinstance(max_steps, int) and max_steps > 0
+    is_length_known = isinstance(max_steps, int) and 0 < max_steps <= sys.maxsize
     if steps is None and is_length_known and ratio is None:
         steps = min(int(_DEFAULT_WARMUP_RATIO * max_steps), _MAX_DEFAULT_WARMUP_STEPS)
-    elif steps is None and is_length_known and isinstance(ratio, int | float):
+    elif steps is None and is_length_known and isinstance(ratio, int | float) and 0 <= ratio <= 1:
         steps = int(ratio * max_steps)
 
     if steps is not None:

@@ -1,6 +1,7 @@
 """Translates LLaMA-Factory's datasets, from the dataset_info.json that their names refer to."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -81,7 +82,7 @@ def _find_dataset_info(config_path: Path, dataset_dir: str) -> tuple[Path, dict[
         folders += [parent / dataset_dir, parent]
     for folder in folders:
         path = folder / "dataset_info.json"
-        if path.is_file():
+        if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
             try:
                 return folder, dict(json.loads(path.read_bytes()))
             except (ValueError, TypeError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from soup_tui.engine.training.migration.run_options import translate_report_to
 from soup_tui.engine.training.migration.translator import ConfigTranslator
 
 _SAME_NAMES = (
@@ -88,6 +89,7 @@ def translate_trainer_arguments(
     _translate_optimizer(translator, prefix + optimizer_key)
     _translate_precision(translator, prefix)
     _translate_intervals(translator, prefix)
+    translate_report_to(translator, f"{prefix}report_to", translator.pop(f"{prefix}report_to"))
     _translate_max_steps(translator, f"{prefix}max_steps")
     if f"{prefix}warmup_steps" in translator:
         assign_warmup_steps(translator, f"{prefix}warmup_steps", translator.pop(f"{prefix}warmup_steps"))
