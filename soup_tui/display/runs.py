@@ -1,6 +1,7 @@
 """Shows a training run: its phase, progress and loss curves."""
 
 import shlex
+import socket
 import time
 from collections.abc import Sequence
 from statistics import fmean
@@ -15,6 +16,7 @@ from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
 
 PHASE_SIGNS: dict[Phase, Span] = {
+    Phase.QUEUED: ("…", Tone.DIM),
     Phase.PREPARING: ("◌", Tone.ACCENT),
     Phase.TRAINING: ("●", Tone.ACCENT),
     Phase.FINISHED: ("✓", Tone.GOOD),
@@ -137,7 +139,7 @@ def rows_command(run: Run, steps: range) -> str:
 def run_entry(run: Run) -> Block:
     """A run in a list of runs."""
     state = run.state()
-    if state.phase in (Phase.FAILED, Phase.PREPARING):
+    if state.phase in (Phase.FAILED, Phase.QUEUED, Phase.PREPARING):
         detail = state.message
     else:
         detail = progress_line(state, run.latest_metrics())
@@ -154,6 +156,8 @@ def show_run(run: Run) -> Document:
         "by source": "\n".join(source_facts(history)),
         "spikes": "\n".join(_spike_lines(run, history)),
         "started": time.strftime("%Y-%m-%d %H:%M", time.localtime(state.started)),
+        "host": state.host if state.host != socket.gethostname() else "",
+        "Slurm job": state.slurm.id if state.slurm else "",
         "config": str(run.config_file),
         "log": str(run.log_file),
         "data": state.fingerprint,

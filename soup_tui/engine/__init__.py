@@ -22,6 +22,7 @@ _PUBLIC = {
     "resume": "training.runs.launch:resume",
     "Run": "training.runs.run:Run",
     "runs": "training.runs.registry:list_runs",
+    "slurm_dry_run": "training.runs.slurm_dry_run:slurm_dry_run",
     "train": "training.runs.launch:train",
     "SoupError": "core.errors:SoupError",
     "InputError": "core.errors:InputError",

@@ -61,6 +61,8 @@ class TrainSettings(Horizontal):
             settings["task"] = suitable_tasks[0] if suitable_tasks else DEFAULT_TASK
         settings["output"] = unused_path(Path(settings.get("output") or "output"))
         keys = [key for key in parameters(Config) if key.name not in _DATASET_KEYS]
+        # The screen starts its runs on this machine.
+        keys = [key for key in keys if not key.name.startswith("slurm.")]
         keys.sort(
             key=lambda key: _FIRST_KEYS.index(key.name) if key.name in _FIRST_KEYS else len(_FIRST_KEYS)
         )

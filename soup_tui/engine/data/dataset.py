@@ -324,6 +324,14 @@ class Dataset:
             digest.update(row.raw + b"\n")
         return digest.hexdigest()
 
+    def decisions_digest(self) -> str:
+        """Return a hash of the drops and edits that are in force."""
+        self.journal.refresh()
+        digest = hashlib.sha256(self.journal.dropped.tobytes())
+        for position in self.journal.positions_in(State.EDITED).tolist():
+            digest.update(b"%d %b\n" % (position, self.row_at(position).raw))
+        return digest.hexdigest()
+
     # Samples
 
     def sample(self) -> list[Record]:

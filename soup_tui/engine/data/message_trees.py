@@ -1,6 +1,5 @@
 """Opens a table of OpenAssistant messages, one a row, as the trees that they form."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,15 +73,6 @@ def _is_message(record: Record) -> bool:
     return own_format is None or own_format.kind is Kind.TEXT
 
 
-def _decisions_digest(messages: Dataset) -> str:
-    """Return a hash of the drops and edits of single messages, on which the trees depend."""
-    messages.journal.refresh()
-    digest = hashlib.sha256(messages.journal.dropped.tobytes())
-    for position in messages.journal.positions_in(State.EDITED).tolist():
-        digest.update(b"%d %b\n" % (position, messages.row_at(position).raw))
-    return digest.hexdigest()
-
-
 def _curation(messages: Dataset) -> str:
     counts = {"dropped": messages.journal.dropped, "edited": messages.journal.positions_in(State.EDITED)}
     return ", ".join(f"{len(positions):,} {what}" for what, positions in counts.items() if len(positions))
@@ -100,7 +90,7 @@ def _as_trees(origins: Sequence[Origin], sample: list[Record], options: OpenOpti
     return MessageTrees(
         name=first.name,
         key=first.key,
-        stamp=fingerprint(stamps, _decisions_digest(curated), _CONVERSION_VERSION),
+        stamp=fingerprint(stamps, curated.decisions_digest(), _CONVERSION_VERSION),
         size=sum(origin.size for origin in origins),
         home=first.home,
         section=first.section,

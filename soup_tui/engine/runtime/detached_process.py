@@ -24,6 +24,15 @@ _LOG_TAIL_BYTES = 1 << 15
 _DEFAULT_VARIABLES = {"HF_HUB_DISABLE_TELEMETRY": "1", "TQDM_DISABLE": "1", "PYTHONUNBUFFERED": "1"}
 
 
+def read_tail(log_file: Path) -> str:
+    """The end of a log, which may not exist yet."""
+    if not log_file.exists():
+        return ""
+    with log_file.open("rb") as log:
+        log.seek(max(os.fstat(log.fileno()).st_size - _LOG_TAIL_BYTES, 0))
+        return log.read().decode(errors="replace")
+
+
 class DetachedProcess(ABC, Generic[State]):
     """The base of training runs and of jobs.
 
@@ -70,11 +79,7 @@ class DetachedProcess(ABC, Generic[State]):
 
     def log_tail(self) -> str:
         """The end of the log."""
-        if not self.log_file.exists():
-            return ""
-        with self.log_file.open("rb") as log:
-            log.seek(max(self.log_file.stat().st_size - _LOG_TAIL_BYTES, 0))
-            return log.read().decode(errors="replace")
+        return read_tail(self.log_file)
 
     def is_locked(self) -> bool:
         return lock.is_held(self.lock_file)
@@ -130,7 +135,7 @@ class DetachedProcess(ABC, Generic[State]):
     def stop(self) -> None:
         """Ask the process to save its work and end. This returns at once."""
         if self.is_locked():
-            self.stop_file.touch()
+            self.stop_file.write_bytes(b"")
 
     def stop_requested(self) -> bool:
         return self.stop_file.exists()

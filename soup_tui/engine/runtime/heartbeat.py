@@ -103,9 +103,12 @@ def read_owner(path: Path) -> Owner:
     return Owner()
 
 
-def is_beating(path: Path, owner: Owner, *, before_takeover: bool = False) -> bool:
+def is_beating(path: Path, *, before_takeover: bool = False) -> bool:
     """Whether the process that touches this file is alive. If that is in doubt, this takes some seconds."""
+    owner = read_owner(path)
     try:
+        if owner.has_flock and owner.is_on_this_machine:
+            return _beats_again(path)
         return _is_beating(path, owner, before_takeover=before_takeover)
     except FileNotFoundError:
         return False
@@ -132,7 +135,19 @@ def _is_beating(path: Path, owner: Owner, *, before_takeover: bool) -> bool:
         beats = _BEATS_TO_WATCH_BEFORE_TAKEOVER
     elif is_first_look and silence < _MAX_CLOCK_SKEW_SECONDS:
         beats = _BEATS_TO_WATCH
-    while time.monotonic() < now + beats * BEAT_SECONDS:
+    return _changes_within(path, stamp, beats * BEAT_SECONDS)
+
+
+def _beats_again(path: Path) -> bool:
+    """Confirm what a free flock says, which is wrong if the file was deleted or is on a second mount."""
+    stamp = _stamp(path)
+    silence = abs(time.time() - stamp)
+    return _changes_within(path, stamp, _BEATS_TO_WATCH * BEAT_SECONDS - silence)
+
+
+def _changes_within(path: Path, stamp: float, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
         time.sleep(BEAT_SECONDS / 5)
         if _stamp(path) != stamp:
             return True

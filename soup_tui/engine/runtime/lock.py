@@ -70,7 +70,7 @@ def inherited_descriptor() -> int:
 
 def is_held(path: Path) -> bool:
     """Whether any process holds the lock on this file. A missing file is not locked."""
-    return _is_flocked(path) or any(_has_remote_owner(file) for file in heartbeat_files(path))
+    return _is_flocked(path) or any(is_beating(file) for file in heartbeat_files(path))
 
 
 def holder(path: Path) -> Owner | None:
@@ -97,7 +97,7 @@ def take(path: Path, file: BinaryIO | None = None) -> Lock | None:
     lock = Lock(file, own_file)
     try:
         others = [other for other in heartbeat_files(path) if other.name != own_file.name]
-        if any(_has_remote_owner(other, before_takeover=True) for other in others):
+        if any(is_beating(other, before_takeover=True) for other in others):
             lock.close()
             return None
         for other in others:
@@ -120,14 +120,6 @@ def heartbeat_files(path: Path) -> list[Path]:
 def _heartbeat_prefix(path: Path) -> str:
     # A folder can hold several locked files, whose names may be too long to add to.
     return f".heartbeat-{zlib.crc32(os.fsencode(path.name)):08x}-"
-
-
-def _has_remote_owner(heartbeat_file: Path, *, before_takeover: bool = False) -> bool:
-    """Whether the file belongs to a live process that flock may know nothing of."""
-    owner = read_owner(heartbeat_file)
-    if owner.has_flock and owner.is_on_this_machine:
-        return False
-    return is_beating(heartbeat_file, owner, before_takeover=before_takeover)
 
 
 def _is_flocked(path: Path) -> bool:

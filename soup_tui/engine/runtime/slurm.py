@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -85,9 +85,9 @@ def require_installed() -> None:
         raise InputError("Slurm's sbatch is not on the PATH. Submit from a login node of the cluster.")
 
 
-def submit(script: str, variables: Mapping[str, str]) -> str:
+def submit(script: str, arguments: Sequence[str], variables: Mapping[str, str]) -> str:
     """Submit a batch script with this process's environment and `variables`, and return the job's id."""
-    printed = _sbatch("--parsable", script, variables).stdout
+    printed = _sbatch(["--parsable", *arguments], script, variables).stdout
     # A site's wrapper may print more than the id. After the id may come ";cluster".
     ids = re.findall(r"^(?:Submitted batch job )?(\d+)(?:;.*)?$", printed, re.MULTILINE)
     if not ids:
@@ -95,19 +95,21 @@ def submit(script: str, variables: Mapping[str, str]) -> str:
     return str(ids[-1])
 
 
-def check_submission(script: str) -> str:
+def check_submission(script: str, arguments: Sequence[str]) -> str:
     """Raise if Slurm would refuse a batch script, and otherwise return its estimate of the start."""
-    return _one_line(_sbatch("--test-only", script, {}).stderr)
+    return _one_line(_sbatch(["--test-only", *arguments], script, {}).stderr)
 
 
-def _sbatch(flag: str, script: str, variables: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+def _sbatch(
+    arguments: list[str], script: str, variables: Mapping[str, str]
+) -> subprocess.CompletedProcess[str]:
     require_installed()
     environment = {**os.environ, **variables}
     if current_job():
         for name in os.environ:
             if name.startswith(("SLURM_", "SRUN_")) and name not in _CLUSTER_VARIABLES:
                 del environment[name]
-    done = _run(["sbatch", flag], script, environment)
+    done = _run(["sbatch", *arguments], script, environment)
     if done.returncode:
         raise SoupError(f"Slurm refused the job: {_one_line(done.stderr)}.")
     return done

@@ -8,6 +8,7 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import option, parameters, values_of
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.storage.open_options import OpenOptions
+from soup_tui.engine.training.slurm_options import SlurmOptions
 from soup_tui.engine.training.tasks.base import Task
 from soup_tui.engine.training.tasks.registry import (
     DEFAULT_TASK,
@@ -199,6 +200,7 @@ class Config:
     experiment_name: str = option("The run's name; by default, its folder's.", "")
     data: DataConfig
     training: TrainingConfig = field(default_factory=TrainingConfig)
+    slurm: SlurmOptions = field(default_factory=SlurmOptions)
 
     def __post_init__(self) -> None:
         self._refuse_keys_of_other_tasks()

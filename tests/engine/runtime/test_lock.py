@@ -51,11 +51,17 @@ def test_a_silent_holder_is_taken_for_dead_after_a_while(path, monkeypatch):
         assert lock.heartbeat_files(path) == [taken.heartbeat.path]
 
 
-def test_a_holder_that_was_killed_on_this_machine_is_dead_at_once(path):
+def test_a_holder_that_was_killed_on_this_machine_is_dead_without_a_timeout(path):
     lock.take(path).leave_to_child()
     assert not lock.is_held(path)
     lock.take(path).close()
     assert lock.heartbeat_files(path) == []
+
+
+def test_deleting_the_locked_file_does_not_free_the_lock(path):
+    with lock.take(path):
+        path.unlink()
+        assert (lock.is_held(path), lock.take(path)) == (True, None)
 
 
 def test_a_holder_learns_that_its_lock_was_taken_over(path):

@@ -16,7 +16,15 @@ from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.rows.sources import open_all, require_trainable_kind
 from soup_tui.engine.training.runs.registry import register_run
 from soup_tui.engine.training.runs.run import Run
-from soup_tui.engine.training.runs.state import Phase, RunState
+from soup_tui.engine.training.runs.slurm_job import job_of_this_process
+from soup_tui.engine.training.runs.state import InputDigests, Phase, RunState
+from soup_tui.engine.training.runs.submit import (
+    SlurmOverrides,
+    check_submittable,
+    should_submit_again,
+    submit,
+    with_overrides,
+)
 from soup_tui.engine.training.soup_yaml import ConfigSource, as_config, to_yaml
 from soup_tui.engine.training.trackers.builtin import require_trackers
 
@@ -24,14 +32,40 @@ _PROCESS_MODULE = "soup_tui.engine.training.runs.process"
 _KEYS_THAT_MAY_NAME_FILES = ("base", "data.chat_template", "data.train", "data.validation", "data.replay")
 
 
-def train(config: ConfigSource, *, force: bool = False) -> Run:
-    """Start a run from a soup.yaml, or a dict like one, and return at once. `Run.wait` waits for it."""
-    return spawn(*claim_new(as_config(config), force=force))
+class AlreadyFinishedError(InputError):
+    """A run that was to be resumed has finished."""
 
 
-def resume(run: Run) -> Run:
-    """Continue from the last checkpoint, with the settings and tokens that the run began with."""
-    return spawn(*claim_for_resume(run))
+def train(config: ConfigSource, *, force: bool = False, slurm: bool | SlurmOverrides = False) -> Run:
+    """Start a run from a soup.yaml, or a dict like one, and return at once. `Run.wait` waits for it.
+
+    `slurm` submits it as a job instead. It is True, or keys that override the config's `slurm:` section.
+    """
+    return start_new(as_config(config), force=force, slurm=slurm)
+
+
+def start_new(
+    config: Config, *, force: bool, slurm: bool | SlurmOverrides, webhooks: Webhooks | None = None
+) -> Run:
+    if slurm is False:
+        return spawn(*claim_new(config, force=force), webhooks)
+    config = with_overrides(config, {} if slurm is True else slurm)
+    check_submittable(Run(config.output), config)
+    return submit(*claim_new(config, force=force), {}, webhooks)
+
+
+def resume(run: Run, *, slurm: bool | SlurmOverrides | None = None, webhooks: Webhooks | None = None) -> Run:
+    """Continue from the last checkpoint, with the settings and tokens that the run began with.
+
+    `slurm` is as for `train`. By default, a run that was submitted is submitted again.
+    """
+    if slurm is None:
+        slurm = should_submit_again(_run_to_resume(run))
+    if slurm is False:
+        return spawn(*claim_for_resume(run), webhooks)
+    overrides = {} if slurm is True else slurm
+    check_submittable(run, with_overrides(_run_to_resume(run).config(), overrides))
+    return submit(*claim_for_resume(run), overrides, webhooks)
 
 
 def spawn(run: Run, lock: Lock, webhooks: Webhooks | None = None) -> Run:
@@ -40,7 +74,9 @@ def spawn(run: Run, lock: Lock, webhooks: Webhooks | None = None) -> Run:
     return run
 
 
-def claim_new(config: Config, *, force: bool = False, listed: bool = True) -> tuple[Run, Lock]:
+def claim_new(
+    config: Config, *, force: bool = False, listed: bool = True, inputs: InputDigests | None = None
+) -> tuple[Run, Lock]:
     """Set up a new run's folder, and return the run with its lock. `listed` adds it to the user's runs."""
     _require_libraries()
     require_trackers(config.training.report_to)
@@ -68,7 +104,7 @@ def claim_new(config: Config, *, force: bool = False, listed: bool = True) -> tu
         run = Run(working_folder)
         with staged(run.log_file):
             pass  # Creates it empty, with those permissions.
-        state = RunState(name=config.experiment_name or run.folder.name, started=time.time())
+        state = RunState(name=config.experiment_name or run.folder.name, started=time.time(), inputs=inputs)
         _mark_started(run, state, "starting", listed=listed)
     return run, lock
 
@@ -76,24 +112,35 @@ def claim_new(config: Config, *, force: bool = False, listed: bool = True) -> tu
 def claim_for_resume(run: Run) -> tuple[Run, Lock]:
     """Lock a stopped or failed run's folder. A replacement that made progress is resumed instead."""
     _require_libraries()
-    replacement = None if run.is_replacement else run.replacement
-    if replacement and (replacement.last_checkpoint() or run.state().phase is Phase.FINISHED):
-        run = replacement
-        replacement = None
-    state = run.state()
-    if state.phase is Phase.FINISHED:
-        raise InputError(f"The run in {run.folder} has finished, so there is nothing to resume.")
+    run = _run_to_resume(run)
+    _require_unfinished(run)
     lock = run.claim()
-    if replacement:
-        shutil.rmtree(replacement.working_folder)
-    _mark_started(run, state, "resuming", listed=True)
+    # It may have finished on another machine, just before its lock was free.
+    _require_unfinished(run)
+    if not run.is_replacement:
+        shutil.rmtree(run.replacement_folder, ignore_errors=True)
+    state = run.stored_state()
+    _mark_started(run, state, "resuming" if state.plan else "starting", listed=True)
     return run, lock
+
+
+def _run_to_resume(run: Run) -> Run:
+    replacement = None if run.is_replacement else run.replacement
+    if replacement and (replacement.last_checkpoint() or run.stored_state().phase is Phase.FINISHED):
+        return replacement
+    return run
+
+
+def _require_unfinished(run: Run) -> None:
+    if run.stored_state().phase is Phase.FINISHED:
+        raise AlreadyFinishedError(f"The run in {run.folder} has finished, so there is nothing to resume.")
 
 
 def _mark_started(run: Run, state: RunState, stage: str, *, listed: bool) -> None:
     state.phase = Phase.PREPARING
     state.exit_code = 0
     state.host = socket.gethostname()
+    state.slurm = job_of_this_process()
     state.set_stage(stage)
     run.clear_stop_request()
     run.save(state)
@@ -126,6 +173,7 @@ def _has_files_worth_keeping(run: Run) -> bool:
     disposable = {run.lock_file, run.stop_file, run.reserve_file, *heartbeat_files(run.lock_file)}
     if run.state_file.exists():
         disposable |= {run.state_file, run.config_file, run.log_file, run.tokens_folder}
+        disposable |= {run.script_file, run.slurm_log_file}
         if not _has_trained(run):
             disposable |= {run.metrics_file, run.row_losses_file}
     present = {entry.name for entry in run.folder.glob("*") if entry.is_file() or any(entry.glob("*"))}

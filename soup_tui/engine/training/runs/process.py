@@ -21,6 +21,7 @@ from soup_tui.engine.training.preflight import preflight
 from soup_tui.engine.training.runs.failures import explain_error
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
+from soup_tui.engine.training.runs.time_limit import watch_time_limit
 from soup_tui.version import __version__
 
 _LIBRARIES = ("torch", "transformers", "trl", "peft", "accelerate", "tokenizers", "sentence-transformers")
@@ -29,6 +30,7 @@ _WORKER_FLAG = "--worker"
 
 def prepare_run(run: Run, state: RunState, config: Config, processes: int | None = None) -> None:
     """Prepare the rows and make the plan, unless an earlier attempt did."""
+    watch_time_limit(run, config.slurm)
     if state.plan is None:
         _run_preflight(run, state, config, processes)
     elif processes not in (None, state.plan.processes):
@@ -45,7 +47,13 @@ def _run_preflight(run: Run, state: RunState, config: Config, processes: int | N
             run.save(state)
 
     progress = Progress(report, is_cancelled=run.stop_requested)
-    prepared, plan = preflight(config, run.tokens_folder, progress, processes)
+    try:
+        prepared, plan = preflight(config, run.tokens_folder, progress, processes)
+    except SoupError:
+        # A scheduler's signal also reaches the processes that tokenize, and ends them.
+        if run.stop_requested():
+            raise CancelledError from None
+        raise
     state.rows = prepared.rows
     state.fingerprint = prepared.fingerprint
     state.sources = prepared.sources
@@ -89,7 +97,7 @@ def _prepare_and_train(run: Run, state: RunState, config: Config) -> None:
 def record_failures(run: Run, work: Callable[[Run, RunState, Config], None]) -> bool:
     """Call `work`, and return whether it succeeded. If it did not, run.json says why."""
     # A scheduler's or a shutdown's signal also ends the run with a checkpoint.
-    on_stop_signal(lambda _: run.stop_file.touch())
+    on_stop_signal(lambda received: run.interrupt(received.name))
     signal.signal(signal.SIGINT, lambda *_: run.stop_file.touch())
     keep_as_private_as(run.config_file)
     state = run.stored_state()

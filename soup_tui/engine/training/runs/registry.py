@@ -46,6 +46,6 @@ def find_run(name: str) -> Run:
         if run.state_file.exists():
             return run
     for run in list_runs():
-        if run.state().name == name:
+        if run.stored_state().name == name:
             return Run(run.folder)
     raise InputError(f"There is no run named {name}. {command_name('runs')} lists them.")

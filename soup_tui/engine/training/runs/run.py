@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from soup_tui.engine.core.errors import InputError, require_known_version
 from soup_tui.engine.core.options import build
 from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.staging import staged
+from soup_tui.engine.runtime import slurm
 from soup_tui.engine.runtime.detached_process import POLL_SECONDS, DetachedProcess
 from soup_tui.engine.runtime.lock import Lock, holder
 from soup_tui.engine.runtime.process_group import has_lost_supervisor
@@ -21,6 +23,12 @@ from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.runs.failures import explain_death
 from soup_tui.engine.training.runs.history import History, HistoryReader
 from soup_tui.engine.training.runs.metrics import Metric, read_latest, tokens_per_second
+from soup_tui.engine.training.runs.slurm_job import (
+    describe_end,
+    describe_interruption,
+    describe_wait,
+    is_awaiting_job,
+)
 from soup_tui.engine.training.runs.state import VERSION, Phase, RunState
 from soup_tui.engine.training.soup_yaml import read_values
 
@@ -96,6 +104,14 @@ class Run(DetachedProcess[RunState]):
     @property
     def reserve_file(self) -> Path:
         return self.folder / ".reserve"
+
+    @property
+    def script_file(self) -> Path:
+        return self.folder / "job.sbatch"
+
+    @property
+    def slurm_log_file(self) -> Path:
+        return self.folder / "slurm.log"
 
     @property
     def working_files(self) -> list[Path]:
@@ -185,8 +201,51 @@ class Run(DetachedProcess[RunState]):
     # The process
 
     def is_alive(self) -> bool:
+        """Whether it has a process, or a Slurm job that is to start one."""
         # While there is a replacement, it is the one that holds the lock.
-        return self.is_locked() and (self.is_replacement or not self.replacement)
+        is_latest = self.is_replacement or not self.replacement
+        return is_latest and (self.is_locked() or self._awaited_job() is not None)
+
+    def _awaited_job(self) -> str | None:
+        """The id of the Slurm job that is to start a process in the folder, if there is one."""
+        latest = self.replacement or self
+        with suppress(InputError):
+            state = latest.stored_state()
+            if state.slurm and is_awaiting_job(state, was_interrupted=bool(self.interruption(state))):
+                return state.slurm.id
+        return None
+
+    def stop(self) -> None:
+        """Ask the run to end with a checkpoint or, if it is queued, cancel its job. This returns at once."""
+        job = None if self.is_locked() else self._awaited_job()
+        lock = self.try_lock() if job else None
+        if job and lock:
+            with lock:
+                (self.replacement or self)._cancel(job)
+        else:
+            super().stop()
+
+    def _cancel(self, job: str) -> None:
+        slurm.cancel(job)
+        state = self.stored_state()
+        if state.phase.is_live:
+            state.end(Phase.STOPPED, f"Slurm job {job} was cancelled.")
+            self.save(state)
+        self.clear_stop_request()
+        self.free_reserved_space()
+
+    def interrupt(self, cause: str) -> None:
+        """Stop the run because of a signal or a time limit, unless somebody has already asked it to."""
+        with suppress(FileExistsError), self.stop_file.open("x") as file:
+            file.write(f"{slurm.current_job()} {cause}")
+
+    def interruption(self, state: RunState) -> str:
+        """What interrupted a stopped run in its Slurm job, or an empty string if it was asked to stop."""
+        if state.slurm and state.phase is Phase.STOPPED:
+            with suppress(OSError):
+                job, _, cause = self.stop_file.read_text(errors="replace").partition(" ")
+                return cause if job == state.slurm.id else ""
+        return ""
 
     def should_stop(self) -> bool:
         """Whether training is to end after this step: on request, or as the supervising process has died."""
@@ -199,6 +258,13 @@ class Run(DetachedProcess[RunState]):
             where = f", on {owner.host}" if owner and not owner.is_on_this_machine else ""
             raise InputError(
                 f"A run is still going in {self.folder}{where}. Stop it, or choose another output."
+            )
+        job = self._awaited_job()
+        # A folder that was copied off its cluster would otherwise stay queued for ever.
+        if job and slurm.is_installed():
+            raise InputError(
+                f"The run in {self.folder} has Slurm job {job} in the queue. Stop it, "
+                "or choose another output."
             )
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = self.try_lock()
@@ -214,6 +280,15 @@ class Run(DetachedProcess[RunState]):
         return super().follow(interval)
 
     # State
+
+    def state(self) -> RunState:
+        state = super().state()
+        cause = self.interruption(state)
+        if cause:
+            describe_interruption(state, cause)
+        if state.slurm and not self.is_locked() and self._awaited_job() == state.slurm.id:
+            describe_wait(state)
+        return state
 
     def stored_state(self) -> RunState:
         try:
@@ -240,13 +315,13 @@ class Run(DetachedProcess[RunState]):
         return json.dumps(msgspec.to_builtins(state)).encode()
 
     def _mark_dead(self, state: RunState) -> None:
-        if state.phase.is_live:
+        if state.phase.is_live and not describe_end(state, self.slurm_log_file):
             cause = explain_death(self.folder, self.state_file, self.config_file, self.log_tail(), state)
             state.end(Phase.FAILED, cause, exit_code=1)
 
     def webhook_message(self) -> str:
         """How the run ended, in one line."""
-        state = self.stored_state()
+        state = self.state()
         phase = Phase.FAILED if state.phase.is_live else state.phase
         return f"run {state.name} {phase}: {state.message}"
 

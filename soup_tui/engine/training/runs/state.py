@@ -11,6 +11,7 @@ VERSION = 1
 
 
 class Phase(StrEnum):
+    QUEUED = "queued"
     PREPARING = "preparing"
     TRAINING = "training"
     FINISHED = "finished"
@@ -19,7 +20,21 @@ class Phase(StrEnum):
 
     @property
     def is_live(self) -> bool:
-        return self in (Phase.PREPARING, Phase.TRAINING)
+        return self in (Phase.QUEUED, Phase.PREPARING, Phase.TRAINING)
+
+
+class SlurmJob(msgspec.Struct, kw_only=True):
+    """The latest job of a run. It is `submitted` if `train --slurm` wrote its script."""
+
+    id: str
+    submitted: bool
+
+
+class InputDigests(msgspec.Struct, kw_only=True):
+    """Digests of what a run in a Slurm job began with, by which a later job knows it for the same run."""
+
+    config: str
+    data: str
 
 
 class RunState(msgspec.Struct, kw_only=True):
@@ -33,6 +48,8 @@ class RunState(msgspec.Struct, kw_only=True):
     name: str
     started: float
     host: str = ""
+    slurm: SlurmJob | None = None
+    inputs: InputDigests | None = None
     phase: Phase = Phase.PREPARING
     message: str = "starting"
     stage: str = ""
