@@ -59,34 +59,35 @@ def losses(run, name="loss"):
     return [value for metric in run.metrics() if (value := getattr(metric, name)) is not None]
 
 
-def rows_in(batch):
-    """Each sequence of a trainer's batch as its ids with their labels."""
-    ids = batch["input_ids"]
-    labels = batch["labels"] if "labels" in batch else ids.masked_fill(batch["completion_mask"] == 0, -100)
-    if "position_ids" in batch:
-        starts = (batch["position_ids"][0] == 0).nonzero()[1:, 0]
-        sides = zip(ids[0].tensor_split(starts), labels[0].tensor_split(starts), strict=True)
-    else:
-        assert (labels[batch["attention_mask"] == 0] == -100).all()
-        sides = (
-            (row[real], own[real])
-            for row, own, real in zip(ids, labels, batch["attention_mask"].bool(), strict=True)
-        )
-    return [list(zip(row.tolist(), own.tolist(), strict=True)) for row, own in sides]
+def built(settings):
+    """The training loop of a run, with its model loaded and nothing trained."""
+    from soup_tui.engine.training.trainer.training_loop import TrainingLoop
+
+    *parts, lock = ready(settings)
+    with lock:
+        loop = TrainingLoop(*parts)
+        loop.prepare()
+    return loop
 
 
 def real_batches(settings):
-    from soup_tui.engine.training.trainer.training_loop import build_trainer
+    """Train, and return each forward pass as its sequences: lists of ids with their labels."""
+    from soup_tui.engine.training.trainer.training_loop import TrainingLoop
 
     *parts, lock = ready(settings)
-    lock.close()
-    trainer, seen = build_trainer(*parts)[0], []
-    compute_loss = trainer.compute_loss
+    seen = []
+    with lock:
+        loop = TrainingLoop(*parts)
+        learner = loop.trainer.learner
+        token_scores = learner.scorer.token_scores
 
-    def watch(model, batch, **keywords):
-        seen.append(dict(batch))
-        return compute_loss(model, batch, **keywords)
+        def watch(sequences):
+            if learner.model.training:
+                seen.append(
+                    [list(zip(*(column.tolist() for column in each), strict=True)) for each in sequences]
+                )
+            return token_scores(sequences)
 
-    trainer.compute_loss = watch
-    trainer.train()
-    return trainer, seen
+        learner.scorer.token_scores = watch
+        loop.train()
+    return learner, seen

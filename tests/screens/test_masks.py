@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import chat, pair, sums, write
-from tests.training import config, real_batches, rows_in
+from tests.training import config, real_batches
 
 
 async def test_trained_and_masked_tokens_are_told_apart_without_colour(use, chats, smollm2):
@@ -116,7 +116,7 @@ async def test_the_trainers_real_batches_have_the_labels_on_the_screen(use, tiny
     _, batches = real_batches(
         config(tiny_model, task, data, batch_size=3, max_steps=None, epochs=1, packing=packing)
     )
-    in_batches = [row for batch in batches for row in rows_in(batch)]
+    in_batches = [row for batch in batches for row in batch]
     assert len(on_screen) == {"sft": 5, "dpo": 4}[task]
     assert sorted(in_batches) == sorted(on_screen)
 

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterable
 
+_OUT_OF_MEMORY_PHRASES = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
 _DISK_FULL_PHRASES = ("No space left on device", "Disk quota exceeded", "database or disk is full")
 
 
@@ -94,3 +95,12 @@ def require_extra(extra: str, purpose: str, *packages: str) -> None:
                 f"{purpose} needs {package}, from the {extra} extra: "
                 f'run `pip install ".[{extra}]"` in the soup-tui checkout.'
             ) from None
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether an allocation failed.
+
+    On a CPU torch raises a plain RuntimeError, so only its text tells.
+    """
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or any(phrase in text for phrase in _OUT_OF_MEMORY_PHRASES)

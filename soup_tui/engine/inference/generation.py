@@ -46,7 +46,7 @@ def generate(
     on_tokens: TokenCallback | None = None,
 ) -> list[Completion]:
     """Complete all the requests in one batch. A prompt that fills the context gets an empty completion."""
-    context_length = getattr(model.config, "max_position_embeddings", _UNLIMITED_CONTEXT)
+    context_length = getattr(model.config.get_text_config(), "max_position_embeddings", _UNLIMITED_CONTEXT)
     model_stop_ids = frozenset(stop_ids(model))
     sequences = [
         _Sequence(index, request, model_stop_ids, context_length) for index, request in enumerate(requests)

@@ -18,12 +18,15 @@ from soup_tui.engine.masking.tokenizer import model_location
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
-    from transformers import PreTrainedModel
+    from transformers import PreTrainedConfig, PreTrainedModel
 
+    from soup_tui.engine.inference.adaptable_model import AdaptableModel
+    from soup_tui.engine.inference.architecture import ModelClass
+    from soup_tui.engine.inference.sequence_scorer import SequenceScorer
     from soup_tui.engine.masking.masker import Masker
 
 AUTO_DEVICE = "auto"
-# Enough to keep a base model and its fine-tuned version loaded together.
+# Enough to keep a base model and its fine-tuned version loaded together. An adapter shares its base.
 _CACHED_MODELS = 2
 
 
@@ -41,8 +44,7 @@ class LanguageModel(NamedTuple):
 
     model: "PreTrainedModel"
     masker: "Masker"
-    # Whether several rows can share one sequence without attending to each other.
-    supports_packing: bool
+    scorer: "SequenceScorer"
 
 
 def resolve_device(device: str) -> str:
@@ -54,17 +56,25 @@ def resolve_device(device: str) -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def load_model_config(name: str, kind: ModelKind = ModelKind.CAUSAL) -> "PreTrainedConfig":
+    from transformers import AutoConfig
+
+    with _explain_failure(kind, name, errors=(OSError, ValueError)):
+        return AutoConfig.from_pretrained(model_location(name), trust_remote_code=False)
+
+
 def load_model(
-    name: str, vocabulary: int = 0, *, scores: bool = False, **options: object
+    name: str, vocabulary: int = 0, *, scores: bool = False, tuned: Path | None = None, **options: object
 ) -> "PreTrainedModel":
     """Load a causal language model or, with `scores`, a reward model whose head may be new.
 
-    Its embeddings are resized if they hold fewer than `vocabulary` tokens. `options` go to `from_pretrained`.
+    Its embeddings are resized if they hold fewer than `vocabulary` tokens. `tuned` is the folder of any
+    weights that are to be loaded on top of it. `options` go to `from_pretrained`.
     """
     if scores:
-        model = _from_pretrained(ModelKind.REWARD, name, num_labels=1, **options).model
+        model = _from_pretrained(ModelKind.REWARD, name, None, num_labels=1, **options).model
     else:
-        model = _from_pretrained(ModelKind.CAUSAL, name, **options).model
+        model = _from_pretrained(ModelKind.CAUSAL, name, tuned, **options).model
     for layer in model.modules():
         # bitsandbytes would repack such a layer into a form that cannot be trained.
         if hasattr(layer, "support_avx512bf16_for_cpu"):
@@ -72,6 +82,18 @@ def load_model(
     if vocabulary > len(model.get_input_embeddings().weight):
         model.resize_token_embeddings(vocabulary)
     return model
+
+
+def load_on_meta(name: str, *, scores: bool = False) -> "PreTrainedModel":
+    """The model that `load_model` would give, from its config alone: no weights are read or downloaded."""
+    from soup_tui.engine.inference.architecture import build_on_meta
+
+    kind = ModelKind.REWARD if scores else ModelKind.CAUSAL
+    config = load_model_config(name, kind)
+    if scores:
+        config.num_labels = 1
+    with _explain_failure(kind, name, errors=(ValueError, ImportError)):
+        return build_on_meta(_model_class(kind, config), config)
 
 
 def load_sentence_transformer(name: str, device: str) -> "SentenceTransformer":
@@ -91,58 +113,58 @@ def stop_ids(model: "PreTrainedModel") -> list[int]:
 
 
 def cached_language_model(model_ref: ModelRef, device: str = AUTO_DEVICE) -> LanguageModel:
-    """A causal language model, with any adapter merged into it."""
+    """A causal language model. It is valid until the next call, which may switch its adapter.
+
+    An adapter is never merged, as half precision would round much of it away.
+    """
+    from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
+
     masker = masker_for(model_ref.settings)
     name = model_ref.settings.model
     adapter = None
-    if model_ref.weights and (model_ref.weights / "adapter_config.json").exists():
+    if model_ref.weights and (model_ref.weights / ADAPTER_CONFIG).exists():
         adapter = model_ref.weights
     elif model_ref.weights:
         name = str(model_ref.weights)
-    loaded = _load_for_inference(ModelKind.CAUSAL, name, device, adapter, len(masker.tokenizer))
-    return LanguageModel(loaded.model, masker, loaded.supports_packing)
+    device = resolve_device(device)
+    base = _cached_base(name, device, len(masker.tokenizer), None)
+    if adapter and not base.fits(adapter):
+        base = _cached_base(name, device, len(masker.tokenizer), adapter)
+    with _explain_failure(ModelKind.CAUSAL, str(adapter or name), device):
+        base.use(adapter)
+    return LanguageModel(base.model, masker, base.scorer)
 
 
 def cached_model(kind: ModelKind, name: str, device: str = AUTO_DEVICE) -> "PreTrainedModel":
     """A classifier or a reward model, whose head must be trained."""
-    return _load_for_inference(kind, name, device).model
+    return _load_for_inference(kind, name, device)
 
 
 def cached_embedding_model(name: str, device: str = AUTO_DEVICE) -> "SentenceTransformer":
     """A sentence-transformers model."""
-    return _load_for_inference(ModelKind.EMBEDDING, name, device).model
-
-
-class _Loaded(NamedTuple):
-    model: "PreTrainedModel | SentenceTransformer"
-    supports_packing: bool = False
+    return _load_for_inference(ModelKind.EMBEDDING, name, device)
 
 
 @lru_cache(maxsize=_CACHED_MODELS)
-def _load_for_inference(
-    kind: ModelKind, name: str, device: str, adapter: Path | None = None, vocabulary: int = 0
-) -> _Loaded:
+def _cached_base(name: str, device: str, vocabulary: int, tuned: Path | None) -> "AdaptableModel":
+    import torch
+
+    from soup_tui.engine.inference.adaptable_model import AdaptableModel
+
+    with _explain_failure(ModelKind.CAUSAL, name, device, errors=(AssertionError, RuntimeError)):
+        dtype = torch.float32 if device == "cpu" else "auto"
+        model = load_model(name, vocabulary, tuned=tuned, dtype=dtype, device_map={"": torch.device(device)})
+    return AdaptableModel(model)
+
+
+@lru_cache(maxsize=_CACHED_MODELS)
+def _load_for_inference(kind: ModelKind, name: str, device: str) -> "PreTrainedModel | SentenceTransformer":
     if kind is ModelKind.EMBEDDING:
-        return _Loaded(load_sentence_transformer(name, device))
-
+        return load_sentence_transformer(name, device)
     device = resolve_device(device)
-    supports_packing = False
-    if kind is ModelKind.CAUSAL:
-        import torch
-
-        from soup_tui.engine.inference.packed_attention import keep_rows_apart
-
-        model = load_model(name, vocabulary, dtype=torch.float32 if device == "cpu" else "auto")
-        supports_packing = keep_rows_apart(model)
-    else:
-        model = _load_with_trained_head(kind, name)
-
-    with _explain_failure(kind, str(adapter or name), device):
-        if adapter:
-            import peft
-
-            model = peft.PeftModel.from_pretrained(model, adapter).merge_and_unload()
-        return _Loaded(model.to(device).eval(), supports_packing)
+    model = _load_with_trained_head(kind, name)
+    with _explain_failure(kind, name, device):
+        return model.to(device).eval()
 
 
 def _load_with_trained_head(kind: ModelKind, name: str) -> "PreTrainedModel":
@@ -165,13 +187,22 @@ class _Pretrained(NamedTuple):
     has_untrained_weights: bool
 
 
-def _from_pretrained(kind: ModelKind, name: str, **options: object) -> _Pretrained:
-    from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
+def _model_class(kind: ModelKind, config: "PreTrainedConfig", tuned: Path | None = None) -> "ModelClass":
+    from transformers import AutoModelForSequenceClassification
 
-    auto_class = AutoModelForCausalLM if kind is ModelKind.CAUSAL else AutoModelForSequenceClassification
+    from soup_tui.engine.inference.architecture import causal_class
+
+    return causal_class(config, tuned) if kind is ModelKind.CAUSAL else AutoModelForSequenceClassification
+
+
+def _from_pretrained(kind: ModelKind, name: str, tuned: Path | None = None, **options: object) -> _Pretrained:
+    from soup_tui.engine.inference.architecture import dequantizing_options
+
+    config = load_model_config(name, kind)
+    options = dequantizing_options(config) | options
     # Other errors, such as running out of memory, are not the fault of the name and must keep their type.
     with _explain_failure(kind, name, errors=(OSError, ValueError)):
-        model, report = auto_class.from_pretrained(
+        model, report = _model_class(kind, config, tuned).from_pretrained(
             model_location(name), output_loading_info=True, trust_remote_code=False, **options
         )
     return _Pretrained(model, bool(report["missing_keys"]))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.inference.loading import LanguageModel, cached_language_model
 from soup_tui.engine.inference.model_ref import model_named
-from soup_tui.engine.masking.encoded import IGNORED
+from soup_tui.engine.inference.prefix_tree import TokenSequence, trained_positions
 from soup_tui.engine.masking.tokenizer import without_surrogates
 
 _TOKENS_PER_BATCH = 1024
@@ -18,32 +18,15 @@ def token_losses(language_model: LanguageModel, rows: Iterable[Record]) -> Itera
     """For each row of input_ids and labels, the loss of every token. It is NaN where a token is masked."""
     import torch
 
-    from soup_tui.engine.inference.packed_attention import joined
-
-    model = language_model.model
-    token_budget = _TOKENS_PER_BATCH if language_model.supports_packing else 0
-    for group in _group_rows(rows, token_budget):
-        batch = joined(group)
-        input_ids = batch["input_ids"].to(model.device)
-        labels = batch["labels"][0].to(model.device)
-        trained = (labels != IGNORED).nonzero()[:, 0]
-        packing = {}
-        if language_model.supports_packing:
-            packing["position_ids"] = batch["position_ids"].to(model.device)
-            packing["row_edges"] = batch["row_edges"]
-
+    scorer = language_model.scorer
+    for group in _group_rows(rows, _TOKENS_PER_BATCH if scorer.is_padding_free else 0):
+        sequences = [TokenSequence(np.array(row["input_ids"]), np.array(row["labels"])) for row in group]
         with torch.inference_mode():
-            # Each token is predicted at the position before it.
-            output = model(input_ids=input_ids, logits_to_keep=trained - 1, use_cache=False, **packing)
-            logits = output.logits[0]
-            if len(logits) != len(trained):  # Some architectures ignore logits_to_keep.
-                logits = logits[trained - 1]
-            losses = torch.full((len(labels),), torch.nan, device=model.device)
-            losses[trained] = torch.nn.functional.cross_entropy(
-                logits.float(), labels[trained], reduction="none"
-            )
-        for row_losses in losses.cpu().split([len(row["input_ids"]) for row in group]):
-            yield row_losses.numpy()
+            scores = scorer.token_scores(sequences)
+        for sequence, log_probs in zip(sequences, scores.log_probs.cpu().split(scores.counts), strict=True):
+            losses = np.full(len(sequence.labels), np.nan, np.float32)
+            losses[trained_positions(sequence.labels)] = -log_probs.numpy()
+            yield losses
 
 
 def _group_rows(rows: Iterable[Record], token_budget: int) -> Iterator[list[Record]]:
@@ -65,7 +48,9 @@ def perplexities(name: str, texts: list[str]) -> list[float]:
     """The perplexity of each text, with no chat template. A long text is scored in windows."""
     language_model = cached_language_model(model_named(name))
     tokenizer = language_model.masker.tokenizer
-    context_length = getattr(language_model.model.config, "max_position_embeddings", _TOKENS_PER_BATCH)
+    context_length = getattr(
+        language_model.model.config.get_text_config(), "max_position_embeddings", _TOKENS_PER_BATCH
+    )
     window_size = min(context_length, _TOKENS_PER_BATCH)
 
     # With BOS or EOS in front, the text's own first token is predicted too.

@@ -9,7 +9,7 @@ from soup_tui.engine.core.options import option, parameters, values_of
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.engine.training.slurm_options import SlurmOptions
-from soup_tui.engine.training.tasks.base import Task
+from soup_tui.engine.training.tasks.base import Hyperparameters, Task
 from soup_tui.engine.training.tasks.registry import (
     DEFAULT_TASK,
     TASK_SPECIFIC_KEYS,
@@ -94,6 +94,11 @@ class DataConfig(OpenOptions, MaskOptions, _Datasets):
             raise InputError("data.replay_ratio and data.replay_seed need a dataset in data.replay.")
 
     @property
+    def is_trained_in_order(self) -> bool:
+        """Whether the prepared order takes the place of a shuffle in each epoch."""
+        return bool(self.buffer_size or self.shards)
+
+    @property
     def open_options(self) -> OpenOptions:
         """How to open the training datasets."""
         options = replace(OpenOptions(**_inherited_values(self, OpenOptions)), streaming=True)
@@ -107,10 +112,12 @@ class DataConfig(OpenOptions, MaskOptions, _Datasets):
 class LoraConfig:
     """The `training.lora:` section."""
 
-    r: int = option("The LoRA rank; 0 means full fine-tuning.", 64, minimum=0)
-    alpha: int = option("The LoRA alpha. The adapter is scaled by alpha / r.", 16, minimum=1)
-    dropout: float = option("Dropout on the adapter's input.", 0.05, minimum=0, maximum=0.9)
-    target_modules: tuple[str, ...] = option("The layers to adapt; auto is every linear layer.", ("auto",))
+    r: int = option("The LoRA rank; 0 means full fine-tuning.", 16, minimum=0)
+    alpha: int = option("The LoRA alpha. The adapter is scaled by alpha / r.", 32, minimum=1)
+    dropout: float = option("Dropout on the adapter's input.", 0.0, minimum=0, maximum=0.9)
+    target_modules: tuple[str, ...] = option(
+        "The layers to adapt; auto is the language model's linear layers, without routed experts.", ("auto",)
+    )
     use_dora: bool = option("Use weight-decomposed LoRA (DoRA).", False)
     use_rslora: bool = option("Use rank-stabilized LoRA, which scales by alpha / sqrt(r).", False)
 
@@ -124,16 +131,20 @@ class LoraConfig:
 class _CommonTrainingOptions:
     """The keys of `training:` that belong to no single task."""
 
-    epochs: float = option("Passes over the data.", 3, minimum=0.001)
+    epochs: float | None = option("Passes over the data; by default, the task's own.", None, minimum=0.001)
     max_steps: int | None = option("Train this many steps, instead of a number of epochs.", None, minimum=1)
-    lr: float = option("The peak learning rate.", 2e-5, minimum=0)
+    lr: float | None = option(
+        "The peak learning rate; by default, the task's own for LoRA or full fine-tuning.", None, minimum=0
+    )
     effective_batch_size: int | None = option(
         "Rows in one optimizer step; by default, batch_size × gradient_accumulation_steps.", None, minimum=1
     )
     batch_size: int | Literal["auto"] = option(
         "The most rows in one forward pass on a device; auto fits them to its memory.", "auto", minimum=1
     )
-    gradient_accumulation_steps: int = option("Batches in one optimizer step.", 4, minimum=1)
+    gradient_accumulation_steps: int | None = option(
+        "Batches in one optimizer step; by default, 4, or 1 for an embedding model.", None, minimum=1
+    )
     packing: bool = option("Pack rows into sequences of max_length, with no attention between rows.", False)
     precision: Literal["auto", "bf16", "fp16", "fp32"] = option(
         "The compute precision; auto is bf16 where the hardware has it.", "auto"
@@ -145,6 +156,14 @@ class _CommonTrainingOptions:
         "Save memory by recomputing activations; by default, only if needed.", None
     )
     processes: int | None = option("Data-parallel processes; by default, one for each GPU.", None, minimum=1)
+    fsdp: bool | None = option(
+        "Shard the model between the processes (FSDP2); by default, only if it would not fit one GPU.", None
+    )
+    share_prefixes: bool = option(
+        "Compute what a batch's sequences have in common at their start once.", True
+    )
+    use_liger: bool | None = option("Use Liger's GPU kernels; by default, if they are installed.", None)
+    torch_compile: bool | None = option("Compile the model's layers with torch.compile.", None)
     optimizer: Optimizer = option("The optimizer. The 8-bit and paged ones save GPU memory.", "adamw_torch")
     scheduler: Scheduler = option("The learning-rate schedule.", "cosine")
     warmup_ratio: float = option(
@@ -158,6 +177,13 @@ class _CommonTrainingOptions:
     save_steps: int = option("Steps between checkpoints.", 100, minimum=1)
     eval_steps: int | None = option(
         "Steps between validation losses; by default, one epoch.", None, minimum=1
+    )
+    early_stopping_patience: int | None = option(
+        "Stop after this many validations in a row with no new lowest loss.", None, minimum=1
+    )
+    load_best_model_at_end: bool | None = option(
+        "Save the step with the lowest validation loss as the result; by default, only with early stopping.",
+        None,
     )
     seed: int = option(
         "The seed of the validation sample, the shuffle and the adapter.", 42, minimum=0, maximum=2**32 - 1
@@ -183,6 +209,17 @@ class TrainingConfig(AllTaskOptions, _CommonTrainingOptions):
             raise InputError(
                 "training.merge: false needs an adapter. Set training.lora.r above 0, or remove the key."
             )
+        if self.effective_batch_size and self.gradient_accumulation_steps:
+            raise InputError(
+                "training.effective_batch_size and training.gradient_accumulation_steps both set the rows in "
+                "a step. Remove one."
+            )
+
+    @property
+    def saves_best_model(self) -> bool:
+        if self.load_best_model_at_end is None:
+            return self.early_stopping_patience is not None
+        return self.load_best_model_at_end
 
     @property
     def is_quantized(self) -> bool:
@@ -219,6 +256,14 @@ class Config:
     def training_task(self) -> Task:
         """The task that `task` names, bound to this config."""
         return TASKS[self.task](self)
+
+    @property
+    def hyperparameters(self) -> Hyperparameters:
+        """The settings whose defaults depend on the task, with those defaults filled in."""
+        training = self.training
+        defaults = self.training_task.default_hyperparameters()
+        given = {name: getattr(training, name) for name in Hyperparameters._fields}
+        return defaults._replace(**{name: value for name, value in given.items() if value is not None})
 
     @property
     def mask_settings(self) -> MaskSettings:

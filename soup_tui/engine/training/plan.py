@@ -1,27 +1,24 @@
-"""Decides what a config leaves on auto: precision, quantization, batch size and gradient checkpointing."""
+"""Decides what a config leaves on auto. What a step trains is settled first, and without the machine."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.text import count
 from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.memory import ModelShape, estimate_memory
 
 _USABLE_MEMORY_SHARE = 0.85
-_LIBRARY_BYTES = 1e9
-# Measured on a CPU, whose allocator keeps much of what is freed.
-_CPU_ALLOCATOR_OVERHEAD = 1.5
-_QUANTIZED_WEIGHT_BYTES = {"4bit": 0.56, "8bit": 1.05}
-# A trained weight has a gradient and the optimizer's two moments, all in fp32.
-_TRAINED_WEIGHT_BYTES = 16
-# Bytes kept for the backward pass, for each input and output of a linear layer, per byte of precision.
-_ACTIVATION_FACTOR = 1.6
-# Gradient checkpointing keeps about two layers' activations, and this share for the layers' inputs.
-_CHECKPOINTED_LAYERS = 2
-_CHECKPOINTED_INPUT_SHARE = 0.03
-# The logits, their log-softmax, and a gradient of each.
-_LOGIT_BYTES = 14
+# A micro-batch has room for its longest sequence and this many tokens. More would be no faster.
+_EFFICIENT_TOKENS = {"cuda": 8192, "mps": 2048, "cpu": 2048}
+# Below this, gradient checkpointing costs less speed than a smaller micro-batch would.
+_MIN_MICRO_BATCH_TOKENS = 512
+_BITSANDBYTES = ("4bit", "8bit")
+# Others keep state that cannot be split between processes.
+_SHARDABLE_OPTIMIZERS = ("adamw_torch", "sgd")
 
 
 class Machine(NamedTuple):
@@ -33,26 +30,12 @@ class Machine(NamedTuple):
     has_bf16: bool = False
 
 
-class ModelShape(NamedTuple):
-    """The sizes of a model that decide its memory.
-
-    `linear_width` sums the inputs and outputs of the linear layers, without the head. `adapted_width` does
-    the same for those that LoRA adapts.
-    """
-
-    parameters: int = 0
-    linear_parameters: int = 0
-    linear_width: int = 0
-    adapted_width: int = 0
-    layers: int = 1
-    vocab_size: int = 0
-
-
 @dataclass
 class TrainingWorkload:
     """The size of one epoch, as stored in run.json.
 
-    A sequence is what a batch counts: a row, a pair, a pack or a piece of a document. `longest` is in tokens.
+    `sequences` counts what a batch counts: rows, pairs, packs or pieces of documents. `longest_sample` is the
+    tokens of the longest of those, and `longest` of the longest part that must be computed at once.
     """
 
     rows: int = 0
@@ -61,12 +44,17 @@ class TrainingWorkload:
     tokens: int = 0
     trained_tokens: int = 0
     longest: int = 0
+    longest_sample: int = 0
     embedding_loss: str = ""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The settings that a run trains with, as stored in run.json. `memory` estimates one process's bytes."""
+    """The settings that a run trains with, as stored in run.json.
+
+    A micro-batch has at most `batch_size` samples and `micro_batch_tokens` tokens. `memory` estimates one
+    process's bytes, and `prefix_saving` the share of tokens that shared prefixes save.
+    """
 
     device: str
     processes: int
@@ -76,9 +64,13 @@ class Plan:
     gradient_checkpointing: bool
     steps: int = 0
     memory: int = 0
+    effective_batch_size: int = 0
+    micro_batch_tokens: int = 0
+    fsdp: bool = False
+    prefix_saving: float = 0.0
+    stored_quantization: str | None = None
 
     def describe(self, config: Config) -> str:
-        effective_batch_size = self.batch_size * config.training.gradient_accumulation_steps * self.processes
         if not config.training.lora.r:
             method = "full fine-tuning"
         elif self.quantization == "none":
@@ -88,52 +80,101 @@ class Plan:
         devices = f"{self.processes} × {self.device}" if self.processes > 1 else self.device
         facts = [
             count(self.steps, "step"),
-            f"effective batch size {effective_batch_size:,}",
+            f"effective batch size {self.effective_batch_size:,}",
+            f"learning rate {config.hyperparameters.lr:g}",
             method,
             f"{self.precision} on {devices}",
         ]
+        if self.fsdp:
+            facts.append("FSDP")
         if self.gradient_checkpointing:
             facts.append("gradient checkpointing")
         if self.memory:
             facts.append(f"about {self.memory / 1e9:.1f} GB of memory")
         return ", ".join(facts) + "."
 
+    def describe_savings(self) -> str:
+        """How it limits its memory."""
+        facts = [f"micro-batches of {self.micro_batch_tokens:,} tokens"]
+        if self.gradient_checkpointing:
+            facts.append("gradient checkpointing")
+        if self.fsdp:
+            facts.append("FSDP")
+        if self.quantization != "none":
+            facts.append(f"weights in {self.quantization}")
+        return ", ".join(facts)
 
-def choose_processes(config: Config, machine: Machine) -> int:
-    processes = config.training.processes or machine.device_count
+
+def migrated(plan: Plan, config: Config, workload: TrainingWorkload) -> Plan:
+    """A stored plan with every field. In version 1, the batch size per device implied the rest."""
+    if plan.effective_batch_size:
+        return plan
+    accumulation_steps = config.hyperparameters.gradient_accumulation_steps
+    return replace(
+        plan,
+        effective_batch_size=plan.batch_size * accumulation_steps * plan.processes,
+        micro_batch_tokens=plan.batch_size * workload.longest,
+    )
+
+
+def make_plan(
+    config: Config,
+    machine: Machine,
+    shape: ModelShape,
+    workload: TrainingWorkload,
+    launched: int | None = None,
+) -> Plan:
+    """The fastest settings that fit in memory or, if none do, those that need the least.
+
+    `launched` is the number of processes, if a launcher has started them.
+    """
+    training = config.training
+    if training.optimizer.startswith("paged") and machine.device != "cuda":
+        raise InputError(f"training.optimizer: {training.optimizer} needs a CUDA GPU. Use adamw_torch.")
+    if training.gradient_checkpointing and not shape.can_checkpoint:
+        raise InputError(f"{config.base} does not support training.gradient_checkpointing. Remove it.")
+    task = config.training_task
+    sizes = task.batch_sizes(workload, launched or training.processes or 1)
+    processes = launched or _choose_processes(config, machine, sizes.effective)
+    samples_per_process = min(sizes.micro, math.ceil(sizes.effective / processes))
+    fastest = Plan(
+        device=machine.device,
+        processes=processes,
+        precision=_choose_precision(config, machine),
+        quantization=_least_quantization(config, shape.stored_quantization),
+        batch_size=sizes.micro,
+        gradient_checkpointing=bool(training.gradient_checkpointing),
+        effective_batch_size=sizes.effective,
+        micro_batch_tokens=min(
+            _EFFICIENT_TOKENS[machine.device] + workload.longest,
+            samples_per_process * workload.longest_sample,
+        ),
+        fsdp=bool(training.fsdp),
+        stored_quantization=shape.stored_quantization,
+    )
+    if fastest.fsdp and (obstacle := _obstacle_to_sharding(config, fastest)):
+        raise InputError(f"training.fsdp {obstacle}")
+    budget = machine.free_memory * _USABLE_MEMORY_SHARE
+    if machine.device == "cpu":  # The processes share it.
+        budget /= processes
+    candidates = list(_candidates(config, fastest, shape, workload))
+    estimates = [estimate_memory(config, plan, shape, workload) for plan in candidates]
+    memory = next((estimate for estimate in estimates if estimate <= budget), min(estimates))
+    plan = candidates[estimates.index(memory)]
+    steps = training.max_steps or math.ceil(
+        config.hyperparameters.epochs * task.steps_per_epoch(workload, plan)
+    )
+    return replace(plan, steps=steps, memory=memory if shape.parameters else 0)
+
+
+def _choose_processes(config: Config, machine: Machine, effective_batch_size: int) -> int:
+    processes = config.training.processes or min(machine.device_count, effective_batch_size)
     if machine.device != "cpu" and processes > machine.device_count:
         raise InputError(
             f"training.processes is {processes}, but this machine has {count(machine.device_count, 'GPU')}. "
             "Lower it or remove it."
         )
     return processes
-
-
-def make_plan(
-    config: Config, machine: Machine, shape: ModelShape, workload: TrainingWorkload, processes: int
-) -> Plan:
-    """The fastest settings that fit in memory or, if none do, those that need the least."""
-    training = config.training
-    precision = _choose_precision(config, machine)
-    if training.optimizer.startswith("paged") and machine.device != "cuda":
-        raise InputError(f"training.optimizer: {training.optimizer} needs a CUDA GPU. Use adamw_torch.")
-    checkpointing_choices = [False, True]
-    if training.gradient_checkpointing is not None:
-        checkpointing_choices = [training.gradient_checkpointing]
-    batch_sizes = config.training_task.batch_sizes(machine, workload, processes)
-    candidates = [
-        Plan(machine.device, processes, precision, quantization, batch_size, checkpointing)
-        for quantization in _quantization_choices(config, machine)
-        for checkpointing in checkpointing_choices
-        for batch_size in batch_sizes
-    ]
-    budget = machine.free_memory * _USABLE_MEMORY_SHARE
-    if machine.device == "cpu":  # The processes share it.
-        budget /= processes
-    fitting = (plan for plan in candidates if estimate_memory(config, plan, shape, workload) <= budget)
-    plan = next(fitting, candidates[-1])
-    memory = estimate_memory(config, plan, shape, workload) if shape.parameters else 0
-    return replace(plan, steps=_count_steps(config, plan, workload), memory=memory)
 
 
 def _choose_precision(config: Config, machine: Machine) -> str:
@@ -147,49 +188,102 @@ def _choose_precision(config: Config, machine: Machine) -> str:
     return "fp16" if machine.device == "cuda" else "fp32"
 
 
-def _quantization_choices(config: Config, machine: Machine) -> list[str]:
-    if config.training.quantization != "auto":
-        return [config.training.quantization]
-    return ["none", "4bit"] if _can_quantize(config, machine.device) else ["none"]
-
-
-def _can_quantize(config: Config, device: str) -> bool:
-    return device == "cuda" and config.training.lora.r > 0 and config.training_task.supports_quantization
-
-
-def _count_steps(config: Config, plan: Plan, workload: TrainingWorkload) -> int:
+def _least_quantization(config: Config, stored: str | None) -> str:
     training = config.training
-    if training.max_steps:
-        return training.max_steps
-    round_batches = math.floor if config.training_task.drops_last_batch(workload) else math.ceil
-    batches = round_batches(workload.sequences / (plan.batch_size * plan.processes))
-    steps_per_epoch = math.ceil(batches / training.gradient_accumulation_steps)
-    return math.ceil(training.epochs * steps_per_epoch)
+    if stored in _BITSANDBYTES:
+        if training.quantization not in ("auto", stored) or not training.lora.r:
+            raise InputError(
+                f"{config.base} is stored in {stored}, so it can only train an adapter in {stored}. Set "
+                "training.lora.r above 0 and remove training.quantization, or name the unquantized model."
+            )
+        return stored
+    if stored and training.is_quantized:
+        raise InputError(
+            f"{config.base} is stored in {stored}, which cannot be turned into {training.quantization}. "
+            "Remove training.quantization, or name an unquantized model."
+        )
+    return training.quantization if training.is_quantized else "none"
 
 
-def estimate_memory(config: Config, plan: Plan, shape: ModelShape, workload: TrainingWorkload) -> int:
-    """The bytes that one process needs at its peak."""
-    task = config.training_task
-    value_bytes = 4 if plan.precision == "fp32" else 2
-    weights = _weight_bytes(config, plan, shape, value_bytes) + task.extra_model_bytes(shape)
-    tokens = task.tokens_per_batch(workload, plan.batch_size)
-    activations = tokens * shape.linear_width * value_bytes * _ACTIVATION_FACTOR
-    if plan.gradient_checkpointing:
-        activations *= min(_CHECKPOINTED_LAYERS / shape.layers + _CHECKPOINTED_INPUT_SHARE, 1)
-    logits = task.logit_positions(tokens, workload, plan.device) * shape.vocab_size * _LOGIT_BYTES
-    overhead = _CPU_ALLOCATOR_OVERHEAD if plan.device == "cpu" else 1
-    return int(weights + (activations + logits) * overhead + _LIBRARY_BYTES)
+def _obstacle_to_sharding(config: Config, plan: Plan) -> str | None:
+    if plan.processes == 1:
+        return "needs several processes. Set training.processes, or remove it."
+    if plan.quantization != "none":
+        return f"cannot shard weights in {plan.quantization}. Remove one of the two."
+    if config.training.optimizer not in _SHARDABLE_OPTIMIZERS:
+        return f"needs training.optimizer: {' or '.join(_SHARDABLE_OPTIMIZERS)}."
+    if "training.fsdp" not in config.training_task.config_keys():
+        return f"is not supported for task: {config.task}."
+    return None
 
 
-def _weight_bytes(config: Config, plan: Plan, shape: ModelShape, value_bytes: int) -> float:
-    """The memory of the model's weights, gradients and optimizer state."""
-    rank = config.training.lora.r
-    if not rank:
-        autocast_copy_bytes = 0 if plan.precision == "fp32" else value_bytes
-        return (_TRAINED_WEIGHT_BYTES + autocast_copy_bytes) * shape.parameters
-    linear_bytes = _QUANTIZED_WEIGHT_BYTES.get(plan.quantization, value_bytes)
-    frozen = shape.parameters * value_bytes + shape.linear_parameters * (linear_bytes - value_bytes)
-    return frozen + _TRAINED_WEIGHT_BYTES * rank * shape.adapted_width
+def _candidates(
+    config: Config, fastest: Plan, shape: ModelShape, workload: TrainingWorkload
+) -> Iterator[Plan]:
+    """Every plan that the config allows, fastest first."""
+    weights: Plan | None = fastest
+    while weights:
+        plan: Plan | None = weights
+        while plan and (shape.can_checkpoint or not plan.gradient_checkpointing):
+            yield plan
+            smaller = with_smaller_batches(config, plan, workload)
+            if smaller and smaller.gradient_checkpointing != plan.gradient_checkpointing:
+                smaller = replace(smaller, micro_batch_tokens=fastest.micro_batch_tokens)
+            plan = smaller
+        weights = with_smaller_weights(config, weights)
+
+
+def with_smaller_batches(config: Config, plan: Plan, workload: TrainingWorkload) -> Plan | None:
+    """The next way to keep fewer activations, if there is one. It needs no reloading."""
+    fewest_tokens = max(workload.longest, _MIN_MICRO_BATCH_TOKENS)
+    if plan.micro_batch_tokens > fewest_tokens:
+        return replace(plan, micro_batch_tokens=max(plan.micro_batch_tokens * 2 // 3, fewest_tokens))
+    if not plan.gradient_checkpointing and config.training.gradient_checkpointing is None:
+        return replace(plan, gradient_checkpointing=True)
+    if plan.micro_batch_tokens > workload.longest:
+        return replace(plan, micro_batch_tokens=workload.longest)
+    return None
+
+
+def with_smaller_weights(config: Config, plan: Plan) -> Plan | None:
+    """The next way to give the weights less of a GPU, if there is one: sharding, and then quantization."""
+    if plan.device != "cuda":
+        return None
+    if config.training.fsdp is None and not plan.fsdp and not _obstacle_to_sharding(config, plan):
+        return replace(plan, fsdp=True)
+    may_quantize = config.training.quantization == "auto" and not config.training.fsdp
+    if may_quantize and _can_quantize(config, plan):
+        return replace(plan, quantization="4bit", fsdp=False)
+    return None
+
+
+def plan_for_restart(
+    config: Config, plan: Plan, workload: TrainingWorkload, *, has_checkpoint: bool
+) -> Plan | None:
+    """What a run can still try with new processes, once memory has run out.
+
+    Unless the model is sharded, the run has already tried smaller micro-batches by itself.
+    """
+    smaller = with_smaller_batches(config, plan, workload) if plan.fsdp else None
+    # A checkpoint holds the weights in the form in which they were trained.
+    if smaller is None and not has_checkpoint:
+        smaller = with_smaller_weights(config, plan)
+    return smaller if smaller and has_libraries_for(config, smaller) else None
+
+
+def _can_quantize(config: Config, plan: Plan) -> bool:
+    return (
+        plan.device == "cuda"
+        and plan.quantization == "none"
+        and plan.stored_quantization is None
+        and config.training.lora.r > 0
+        and config.training_task.supports_quantization
+    )
+
+
+def has_libraries_for(config: Config, plan: Plan) -> bool:
+    needs_bitsandbytes = plan.quantization != "none" or config.training.optimizer.endswith("bit")
+    return not needs_bitsandbytes or find_spec("bitsandbytes") is not None
 
 
 def memory_advice(config: Config, plan: Plan) -> str:
@@ -199,7 +293,7 @@ def memory_advice(config: Config, plan: Plan) -> str:
         changes.append(f"lower training.batch_size from {plan.batch_size}")
     if not plan.gradient_checkpointing:
         changes.append("set training.gradient_checkpointing: true")
-    if _can_quantize(config, plan.device) and plan.quantization != "4bit":
+    if _can_quantize(config, plan):
         changes.append("set training.quantization: 4bit")
     if not config.training.lora.r:
         changes.append("train an adapter with training.lora.r: 16")

@@ -1,27 +1,24 @@
 """What a run does before it loads any weights: prepare the rows and make the plan. A dry run stops there."""
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from soup_tui.engine.core.errors import require_extra
+from soup_tui.engine.core.errors import InputError, require_extra
 from soup_tui.engine.core.findings import Finding, Severity, worst_first
 from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.runtime.child_process import Child, show_torch
 from soup_tui.engine.training.config import Config
-from soup_tui.engine.training.plan import (
-    Machine,
-    ModelShape,
-    Plan,
-    choose_processes,
-    make_plan,
-    memory_advice,
-)
-from soup_tui.engine.training.rows.preparation import PreparedRows, prepare
+from soup_tui.engine.training.memory import ModelShape
+from soup_tui.engine.training.plan import Machine, Plan, has_libraries_for, make_plan, memory_advice
+from soup_tui.engine.training.rows.preparation import TRAIN_FILE, PreparedRows, prepare
+from soup_tui.engine.training.rows.samples import Samples
 from soup_tui.engine.training.soup_yaml import ConfigSource, as_config
 from soup_tui.engine.training.trackers.builtin import require_trackers
+
+_SAVING_WORTH_A_NOTE = 0.005
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +31,7 @@ class DryRun(Result):
     trained_tokens: int | None = None
     trained_share: float | None = None
     steps: int | None = None
+    prefix_saving: float | None = None
     memory_gb: float | None = None
     notes: list[str] = field(default_factory=list, repr=False)
     plan: Plan | None = field(default=None, repr=False)
@@ -56,19 +54,23 @@ def preflight(
     if has_torch:
         from soup_tui.engine.training.trainer.hardware import detect_machine
 
-        machine = detect_machine()
-    processes = processes or choose_processes(config, machine)
-    prepared = prepare(config, folder, progress, processes)
+        machine = detect_machine(config.training.processes)
+    prepared = prepare(config, folder, progress, processes or config.training.processes or 1)
     if prepared.refusal:
         return prepared, None
-    shape = ModelShape()
-    if has_torch:
-        from soup_tui.engine.training.trainer.model_shape import measure_model
-
-        shape = measure_model(config)
+    _require_validation_if_needed(config, prepared)
+    task = config.training_task
+    samples = Samples(folder / TRAIN_FILE)
+    shape = task.inspect_model(samples) if has_torch else ModelShape()
     plan = make_plan(config, machine, shape, prepared.workload, processes)
-    if has_torch and (plan.quantization != "none" or config.training.optimizer.endswith("bit")):
+    if has_torch and not has_libraries_for(config, plan):
         require_extra("qlora", "Training with quantized weights or optimizer", "bitsandbytes")
+    if config.training.share_prefixes and shape.can_share_prefixes:
+        plan = replace(plan, prefix_saving=round(task.prefix_saving(samples, plan), 3))
+    if plan.prefix_saving >= _SAVING_WORTH_A_NOTE:
+        prepared.notes.append(
+            f"Shared prefixes are computed once, which saves {plan.prefix_saving:.0%} of the tokens."
+        )
     if plan.memory > machine.free_memory:
         message = (
             f"the run may need {plan.memory / 1e9:.1f} GB, and {machine.free_memory / 1e9:.1f} GB are free"
@@ -77,6 +79,18 @@ def preflight(
             Finding("memory", Severity.MINOR, message, advice=memory_advice(config, plan))
         )
     return prepared, plan
+
+
+def _require_validation_if_needed(config: Config, prepared: PreparedRows) -> None:
+    training = config.training
+    if not prepared.workload.validation_rows and (
+        training.early_stopping_patience or training.saves_best_model
+    ):
+        key = "early_stopping_patience" if training.early_stopping_patience else "load_best_model_at_end"
+        raise InputError(
+            f"training.{key} needs a validation loss, and no row is held out. "
+            "Raise data.val_split, or set data.validation."
+        )
 
 
 def dry_run_in_process(config: Config, progress: Progress) -> DryRun:
@@ -105,6 +119,7 @@ def dry_run_in_process(config: Config, progress: Progress) -> DryRun:
         trained_tokens=workload.trained_tokens,
         trained_share=round(workload.trained_tokens / workload.tokens, 3),
         steps=plan.steps,
+        prefix_saving=plan.prefix_saving,
         memory_gb=round(plan.memory / 1e9, 1) or None,
         plan=plan,
     )

@@ -33,6 +33,7 @@ _LIBRARY_NAMES = {
     "learning_rate": "training.lr",
     "num_train_epochs": "training.epochs",
     "per_device_train_batch_size": "training.batch_size",
+    "use_liger_kernel": "training.use_liger",
     "max_seq_length": "data.max_length",
     "lora_r": "training.lora.r",
     "lora_alpha": "training.lora.alpha",
@@ -118,6 +119,10 @@ def as_config(source: ConfigSource) -> Config:
 def to_yaml(config: Config, *, defaults: bool) -> str:
     """The config as a soup.yaml, with or without the keys that have their defaults."""
     values = values_of(config)
+    if defaults:
+        values |= {f"training.{name}": value for name, value in config.hyperparameters._asdict().items()}
+        if config.training.effective_batch_size:
+            values["training.gradient_accumulation_steps"] = None
     keys = [key for key in parameters(Config) if defaults or values[key.name] != key.default]
     return dump({key.name: values[key.name] for key in keys})
 

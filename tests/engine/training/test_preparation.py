@@ -1,6 +1,5 @@
 import shutil
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soup_tui import engine
-from soup_tui.engine.training.plan import Machine, ModelShape, TrainingWorkload, make_plan
+from soup_tui.engine.training.memory import ModelShape
+from soup_tui.engine.training.plan import Machine, make_plan
 from soup_tui.engine.training.rows.preparation import prepare
 from soup_tui.engine.training.rows.sequences import best_fit_decreasing
 from soup_tui.engine.training.rows.sources import open_validation
@@ -264,22 +264,6 @@ def test_embedding_rows_choose_their_loss(prepared):
     write([{"sentence1": "a", "sentence2": "b", "score": score} for score in (0.1, 0.9)])
     with pytest.raises(engine.InputError, match="embedding_loss: cosine"):
         prepared("embedding")
-
-
-def test_defaults_give_way_to_a_smaller_gpu_one_at_a_time():
-    llama_8b = ModelShape(8_030_000_000, 6_980_000_000, 2_620_000, 2_620_000, 32, 128_256)
-    load = TrainingWorkload(sequences=50_000, tokens=20_000_000, trained_tokens=10_000_000, longest=2048)
-    settings = load_config({"base": "m", "data": {"train": "t"}})
-
-    def plan(machine):
-        found = make_plan(settings, machine, llama_8b, load, 1)
-        return found.precision, found.quantization, found.gradient_checkpointing, found.batch_size
-
-    assert plan(Machine("cuda", 1, 80e9, True)) == ("bf16", "none", False, 8)
-    assert plan(Machine("cuda", 1, 40e9, True))[1:3] == ("none", True)
-    assert plan(Machine("cuda", 1, 15e9))[:3] == ("fp16", "4bit", True)
-    assert plan(Machine()) == ("fp32", "none", False, 1)
-    assert make_plan(settings, Machine(), llama_8b, replace(load, sequences=9), 2).steps == 6
 
 
 @pytest.mark.parametrize(

@@ -38,11 +38,11 @@ def test_a_run_counts_what_it_leaves_out_and_ends_in_an_adapter_that_peft_loads(
     notes = run.state().notes
     assert "4 dropped" in notes[0]
     assert notes[1].startswith("18 rows to train and 2 to validate")
-    assert notes[2].startswith("Left out, 1 row: the record is not valid JSON")
+    assert notes[3].startswith("Left out, 1 row: the record is not valid JSON")
     model = AutoPeftModelForCausalLM.from_pretrained(run.folder)
     assert any(weight.abs().sum() > 0 for name, weight in model.named_parameters() if "lora_B" in name)
     assert all(
-        text in cli("runs", "show", "output").out for text in ("tokens/s", "trl 1.", run.state().fingerprint)
+        text in cli("runs", "show", "output").out for text in ("tokens/s", "peft 0.", run.state().fingerprint)
     )
     assert cli("runs", "--json").json["runs"][0]["step"] == 12
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +16,10 @@ from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.reading_notes import reading_notes
 from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.plan import TrainingWorkload
 from soup_tui.engine.training.rows.prompt_strategy import apply_prompt_strategy
 from soup_tui.engine.training.rows.sequences import lengths
 from soup_tui.engine.training.rows.sources import require_trainable_kind
-from soup_tui.engine.training.tasks.base import MAX_AUTO_BATCH_SIZE
 
 # A stream is read in multiples of this many rows.
 _STREAM_BLOCK_ROWS = 2048
@@ -49,8 +50,9 @@ def load_dataset(
     training = config.training
     if not (config.data.streaming and training.max_steps) or config.data.tokenized_path:
         return _load(data, config, scratch, progress, None)
-    batch_size = MAX_AUTO_BATCH_SIZE if training.batch_size == "auto" else training.batch_size
-    trained_sequences = training.max_steps * batch_size * training.gradient_accumulation_steps * processes
+    # However long the stream turns out to be, no batch is larger than this.
+    batch_sizes = config.training_task.batch_sizes(TrainingWorkload(sequences=sys.maxsize), processes)
+    trained_sequences = training.max_steps * batch_sizes.effective
     needed = int(trained_sequences / (1 - config.data.val_split)) + (config.data.buffer_size or 0)
     # How many rows fill a pack is not known until some are read.
     blocks = 1 if training.packing else math.ceil(needed / _STREAM_BLOCK_ROWS)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.progress import Progress
@@ -63,7 +62,7 @@ def prepare(config: Config, folder: Path, progress: Progress, processes: int = 1
             notes=[note for dataset in datasets.all for note in dataset.notes],
         )
         if not prepared.refusal:
-            _write_files(config, datasets, prepared, folder, progress, processes)
+            _write_files(config, datasets, prepared, folder, progress)
             prepared.sources = record_sources(config, datasets, folder, progress)
     return prepared
 
@@ -74,40 +73,35 @@ def _write_files(
     prepared: PreparedRows,
     folder: Path,
     progress: Progress,
-    processes: int,
 ) -> None:
     """Write both files, and fill in the workload and notes of `prepared`."""
     task = config.training_task
     workload = prepared.workload
-    table = pa.concat_tables(dataset.table for dataset in datasets.all)
+    table = pa.concat_tables(
+        dataset.table.append_column("dataset", pa.repeat(pa.scalar(index, pa.int16()), len(dataset.table)))
+        for index, dataset in enumerate(datasets.all)
+    )
     train_rows, validation_rows = choose_rows(config, datasets, prepared.notes, progress)
     build_sequences = task.sequence_builder(table, workload, prepared.notes)
-    if 0 < len(validation_rows) < task.min_validation_rows(workload, processes):
+    if 0 < len(validation_rows) < task.min_validation_rows(workload):
         prepared.notes.append("Too few rows were held out to fill a batch, so there is no validation loss.")
         if not datasets.validation:
             train_rows = np.append(train_rows, validation_rows)
         validation_rows = validation_rows[:0]
-    starts_row = _starts_row(datasets) if config.data.sequence_per_reply else np.ones(len(table), np.bool_)
-    workload.rows = int(starts_row[train_rows].sum())
-    workload.validation_rows = int(starts_row[validation_rows].sum())
+    workload.rows = len(train_rows)
+    workload.validation_rows = len(validation_rows)
 
     def add_to_workload(rows: pa.Table, sequences: pa.Table) -> None:
         lengths = task.sequence_lengths(sequences)
         workload.sequences += len(sequences)
         workload.tokens += int(lengths.sum())
         workload.trained_tokens += task.count_trained_tokens(rows, sequences)
-        workload.longest = max(workload.longest, int(lengths.max()))
+        workload.longest = max(workload.longest, task.longest_item(sequences))
+        workload.longest_sample = max(workload.longest_sample, int(lengths.max()))
 
     _write(folder / VALIDATION_FILE, table, validation_rows, build_sequences, progress)
     _write(folder / TRAIN_FILE, table, train_rows, build_sequences, progress, add_to_workload)
     prepared.notes.append(_describe(config, workload))
-
-
-def _starts_row(datasets: RunDatasets) -> NDArray[np.bool_]:
-    """For each entry of the tables, whether it is the first sequence of its row."""
-    return np.concatenate(
-        [np.diff(dataset.table["row"].to_numpy(), prepend=0) != 0 for dataset in datasets.all]
-    )
 
 
 def _write(

@@ -1,4 +1,4 @@
-"""Turns tokenized rows into sequences, by splitting, unpairing or packing them, and counts their tokens."""
+"""Turns tokenized rows into samples, by splitting, joining or packing them, and counts their tokens."""
 
 from bisect import bisect_left, insort
 from collections.abc import Sequence
@@ -27,12 +27,24 @@ def lengths_of_all_sides(rows: pa.Table) -> NDArray[np.int64]:
     return total
 
 
+def longest_sequence(samples: pa.Table) -> int:
+    """The tokens of the longest single sequence, among both sides of pairs and within packs."""
+    if "lengths" in samples.column_names:
+        return int(pc.max(pc.list_flatten(samples["lengths"])).as_py())
+    columns = {"input_ids", "rejected_input_ids"} & set(samples.column_names)
+    return max(int(lengths(samples, column).max()) for column in columns)
+
+
 def count_trained_tokens(rows: pa.Table) -> int:
     total = 0
     for column in ("labels", "rejected_labels"):
         # Nothing predicts a sequence's first token, whatever its label.
         labels = pc.list_flatten(pc.list_slice(rows[column].drop_null(), 1))
         total += int((labels.to_numpy() != IGNORED).sum())
+    if "lengths" in rows.column_names:  # The same goes for a row's later sequences.
+        starts = np.cumsum(pc.list_flatten(rows["lengths"]).to_numpy())[:-1]
+        later_starts = np.setdiff1d(starts, np.cumsum(lengths(rows)))
+        total -= int((pc.list_flatten(rows["labels"]).to_numpy()[later_starts] != IGNORED).sum())
     return total
 
 
@@ -53,18 +65,23 @@ def split_long_rows(rows: pa.Table, max_length: int) -> pa.Table:
     return split
 
 
-def unpair(rows: pa.Table) -> pa.Table:
-    """Turn each pair into a desirable reply and an undesirable one. A labelled row keeps its label."""
-    names = [*_TOKEN_COLUMNS, "desirable", "row"]
-    chosen = [rows["input_ids"], rows["labels"], rows["desirable"].fill_null(True), rows["row"]]
-    pairs = rows.filter(rows["rejected_input_ids"].is_valid())
-    rejected = [
-        pairs["rejected_input_ids"],
-        pairs["rejected_labels"],
-        pa.repeat(False, len(pairs)),
-        pairs["row"],
-    ]
-    return pa.concat_tables([pa.table(chosen, names), pa.table(rejected, names)])
+def join_sequences_of_rows(table: pa.Table) -> pa.Table:
+    """One entry for each row, with its sequences end to end and their `lengths`. No token is copied."""
+    joined = []
+    for batch in table.to_batches():  # A row's sequences are never split between batches.
+        starts = np.flatnonzero(np.diff(batch["row"].to_numpy(), prepend=0))
+        edges = np.append(starts, len(batch)).astype(np.int32)
+        rows = batch.drop_columns(_TOKEN_COLUMNS).take(starts)
+        for column in _TOKEN_COLUMNS:
+            tokens = batch[column]
+            rows = rows.append_column(
+                column, pa.ListArray.from_arrays(tokens.offsets.take(edges), tokens.values)
+            )
+        sequence_lengths = pc.list_value_length(batch["input_ids"])
+        joined.append(rows.append_column("lengths", pa.ListArray.from_arrays(edges, sequence_lengths)))
+    if not joined:
+        return table.append_column("lengths", pa.array([], pa.list_(pa.int32())))
+    return pa.Table.from_batches(joined)
 
 
 def best_fit_decreasing(sizes: Sequence[int], capacity: int) -> list[list[int]]:
@@ -88,16 +105,25 @@ def best_fit_decreasing(sizes: Sequence[int], capacity: int) -> list[list[int]]:
 
 
 def pack(rows: pa.Table, max_length: int) -> pa.Table:
-    """Pack whole rows into sequences. Their `lengths` tell the rows apart, and `rows` has their numbers."""
+    """Pack whole rows together.
+
+    `lengths`, `rows` and `datasets` have an entry for each sequence in a pack.
+    """
     packs = best_fit_decreasing(lengths(rows).tolist(), max_length)
     rows = rows.take([index for members in packs for index in members]).combine_chunks()
-    row_lengths = lengths(rows)
-    row_offsets = np.cumsum([0, *map(len, packs)], dtype=np.int32)
-    token_offsets = np.append(0, np.cumsum(row_lengths)).astype(np.int32)[row_offsets]
+    row_offsets = np.cumsum([0, *map(len, packs)])
+    token_offsets = np.append(0, np.cumsum(lengths(rows))).astype(np.int32)[row_offsets]
     columns = {
         column: pa.ListArray.from_arrays(token_offsets, rows[column].chunk(0).flatten())
         for column in _TOKEN_COLUMNS
     }
-    columns["lengths"] = pa.ListArray.from_arrays(row_offsets, row_lengths)
-    columns["rows"] = pa.ListArray.from_arrays(row_offsets, rows["row"].chunk(0))
+    sequence_lengths = lengths(rows)
+    sequences_in_row = np.ones(len(rows), np.int64)
+    if "lengths" in rows.column_names:
+        sequence_lengths = pc.list_flatten(rows["lengths"]).to_numpy()
+        sequences_in_row = lengths(rows, "lengths")
+    offsets = np.append(0, np.cumsum(sequences_in_row)).astype(np.int32)[row_offsets]
+    columns["lengths"] = pa.ListArray.from_arrays(offsets, sequence_lengths)
+    for source, name in (("row", "rows"), ("dataset", "datasets")):
+        columns[name] = pa.ListArray.from_arrays(offsets, rows[source].to_numpy().repeat(sequences_in_row))
     return pa.table(columns)

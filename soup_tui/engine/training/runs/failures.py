@@ -7,32 +7,32 @@ from pathlib import Path
 
 import psutil
 
-from soup_tui.engine.core.errors import InputError, SoupError, disk_full_message, explain, is_disk_full
+from soup_tui.engine.core.errors import (
+    InputError,
+    SoupError,
+    disk_full_message,
+    explain,
+    is_disk_full,
+    is_out_of_memory,
+)
 from soup_tui.engine.core.files import is_nearly_full
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.plan import Plan, memory_advice
 from soup_tui.engine.training.runs.state import RunState
 from soup_tui.engine.training.soup_yaml import load_config
 
-# torch raises a plain RuntimeError when a CPU allocation fails, so only its text tells.
-_OUT_OF_MEMORY_PHRASES = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
 # How faulthandler reports a crash in the log.
 _CRASH = re.compile(r"Fatal Python error: (.*)")
 
 
 def explain_error(error: Exception, folder: Path, config: Config | None, plan: Plan | None) -> str:
     """The message for an exception that ended the run in this folder."""
-    if config and plan and _is_out_of_memory(error):
+    if config and plan and is_out_of_memory(error):
         return f"Out of memory: {memory_advice(config, plan)}."
     if not isinstance(error, SoupError) and (is_disk_full(error) or is_nearly_full(folder)):
         # torch reports a full disk as a stream error, and names no file.
         return disk_full_message(getattr(error, "filename", None) or f"in {folder}")
     return explain(error)
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    text = str(error).lower()
-    return isinstance(error, MemoryError) or any(phrase in text for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
 def explain_death(folder: Path, state_file: Path, config_file: Path, log_tail: str, state: RunState) -> str:

@@ -150,7 +150,7 @@ def _mark_started(run: Run, state: RunState, stage: str, *, listed: bool) -> Non
 
 
 def _require_libraries() -> None:
-    require_extra("train", "Training", "torch", "trl", "peft", "sentence-transformers")
+    require_extra("train", "Training", "torch", "accelerate", "peft", "sentence-transformers")
 
 
 def _check_output(run: Run, config: Config, *, force: bool) -> None:

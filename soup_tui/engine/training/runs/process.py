@@ -1,14 +1,16 @@
 """The main program of a run's process. However it ends, it records that in run.json."""
 
 import faulthandler
+import gc
 import signal
 import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 
-from soup_tui.engine.core.errors import CancelledError, GateError, SoupError
+from soup_tui.engine.core.errors import CancelledError, GateError, SoupError, is_out_of_memory
 from soup_tui.engine.core.permissions import keep_as_private_as
 from soup_tui.engine.core.progress import Progress, Status
 from soup_tui.engine.runtime.child_process import collect_rarely, python_command
@@ -17,6 +19,7 @@ from soup_tui.engine.runtime.process_group import ProcessGroup, Rendezvous
 from soup_tui.engine.runtime.signals import on_stop_signal
 from soup_tui.engine.runtime.webhooks import Webhooks
 from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.plan import migrated, plan_for_restart
 from soup_tui.engine.training.preflight import preflight
 from soup_tui.engine.training.runs.failures import explain_error
 from soup_tui.engine.training.runs.run import Run
@@ -24,7 +27,7 @@ from soup_tui.engine.training.runs.state import Phase, RunState
 from soup_tui.engine.training.runs.time_limit import watch_time_limit
 from soup_tui.version import __version__
 
-_LIBRARIES = ("torch", "transformers", "trl", "peft", "accelerate", "tokenizers", "sentence-transformers")
+_LIBRARIES = ("torch", "transformers", "peft", "accelerate", "tokenizers", "sentence-transformers")
 _WORKER_FLAG = "--worker"
 
 
@@ -33,8 +36,13 @@ def prepare_run(run: Run, state: RunState, config: Config, processes: int | None
     watch_time_limit(run, config.slurm)
     if state.plan is None:
         _run_preflight(run, state, config, processes)
-    elif processes not in (None, state.plan.processes):
-        raise SoupError(f"The run began with {state.plan.processes} processes. Resume it with as many.")
+    else:
+        # The effective batch size is settled, so any number of processes gives the same steps.
+        plan = migrated(state.plan, config, state.workload)
+        state.plan = replace(plan, processes=processes or plan.processes)
+        if state.plan.fsdp and state.plan.processes == 1:
+            raise SoupError("The run's model is sharded. Resume it with several processes.")
+    state.can_retry = False
     state.set_stage("loading the model")
     run.save(state)
 
@@ -116,11 +124,32 @@ def record_failures(run: Run, work: Callable[[Run, RunState, Config], None]) -> 
             traceback.print_exc(file=log)
         if not run.stored_state().phase.is_live:  # Another worker failed first, and knows why.
             return False
+        if config and state.plan and is_out_of_memory(error):
+            has_checkpoint = run.last_checkpoint() is not None
+            if smaller := plan_for_restart(config, state.plan, state.workload, has_checkpoint=has_checkpoint):
+                state.step_down(smaller)
+                state.can_retry = True
+                message = f"Out of memory. Resuming goes on with {smaller.describe_savings()}."
         state.end(Phase.FAILED, message, error.exit_code if isinstance(error, SoupError) else 1)
     else:
         return True
     run.save(state)
     return False
+
+
+def train_until_it_fits(run: Run) -> bool:
+    """Train, and start again for as long as a lack of memory leaves a smaller plan to try."""
+    while True:
+        succeeded = record_failures(run, _prepare_and_train)
+        state = run.stored_state()
+        if not state.can_retry:
+            return succeeded
+        state.can_retry = False
+        state.phase = Phase.PREPARING
+        state.exit_code = 0
+        run.save(state)
+        run.reserve_space()
+        gc.collect()  # The failed attempt's model is held in reference cycles.
 
 
 def _main() -> int:
@@ -132,7 +161,7 @@ def _main() -> int:
         succeeded = record_failures(run, train_in_process)
     else:
         with lock:
-            succeeded = record_failures(run, _prepare_and_train)
+            succeeded = train_until_it_fits(run)
             for problem in Webhooks().post(run.webhook_message()):
                 print(problem)
     return 0 if succeeded else 1

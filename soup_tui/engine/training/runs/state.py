@@ -8,6 +8,7 @@ from soup_tui.engine.training.plan import Plan, TrainingWorkload
 from soup_tui.engine.training.runs.sources import DataSource
 
 VERSION = 1
+_STEP_DOWN_NOTE = "Memory ran out, so the run stepped down to"
 
 
 class Phase(StrEnum):
@@ -63,7 +64,17 @@ class RunState(msgspec.Struct, kw_only=True):
     libraries: dict[str, str] = {}
     workload: TrainingWorkload = msgspec.field(default_factory=TrainingWorkload)
     plan: Plan | None = None
+    # Whether the run has failed for lack of memory, and `plan` has been changed to need less.
+    can_retry: bool = False
+    best_step: int | None = None
+    best_eval_loss: float | None = None
     saved: list[str] = []
+
+    def step_down(self, plan: Plan) -> None:
+        """Go on with a plan that needs less memory."""
+        self.plan = plan
+        self.notes = [note for note in self.notes if not note.startswith(_STEP_DOWN_NOTE)]
+        self.notes.append(f"{_STEP_DOWN_NOTE} {plan.describe_savings()}.")
 
     def set_stage(self, stage: str, fraction: float = 0) -> None:
         percent = round(fraction * 100)

@@ -1,10 +1,11 @@
 """What a training task must say about itself. Code outside this package knows a task only through this."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.formats.example import Kind
@@ -12,20 +13,22 @@ from soup_tui.engine.formats.example import Kind
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
-    from datasets import Dataset as ArrowDataset
     from numpy.typing import NDArray
     from torch import Tensor
-    from transformers import Trainer
 
     from soup_tui.engine.core.findings import Tally
     from soup_tui.engine.core.progress import Progress
     from soup_tui.engine.data.dataset import Dataset
     from soup_tui.engine.training.config import Config
-    from soup_tui.engine.training.plan import Machine, ModelShape, Plan, TrainingWorkload
+    from soup_tui.engine.training.memory import ModelShape
+    from soup_tui.engine.training.plan import Plan, TrainingWorkload
+    from soup_tui.engine.training.rows.samples import Samples
+    from soup_tui.engine.training.trainer.learner import Learner, LearnerInputs
 
-MAX_AUTO_BATCH_SIZE = 8
-# batch_size: auto leaves an epoch at least this many steps.
-_MIN_STEPS_PER_EPOCH = 10
+_DEFAULT_ACCUMULATION_STEPS = 4
+# batch_size: auto counts as the largest of these that leaves an epoch this many steps.
+_AUTO_BATCH_SIZES = (4, 2, 1)
+_MIN_STEPS_PER_EPOCH = 32
 
 SequenceBuilder = Callable[["pa.Table"], "pa.Table"]
 
@@ -47,28 +50,56 @@ class TaskRows(NamedTuple):
     key: object
 
 
-@dataclass(frozen=True)
-class TrainerInputs:
-    """What a trainer is built from. `arguments` are keywords for transformers' TrainingArguments."""
+class Hyperparameters(NamedTuple):
+    """The keys of `training:` whose defaults depend on the task."""
 
-    plan: "Plan"
-    workload: "TrainingWorkload"
-    arguments: dict[str, Any]
-    train_dataset: "ArrowDataset"
-    eval_dataset: "ArrowDataset | None"
+    lr: float
+    epochs: float
+    gradient_accumulation_steps: int
 
 
-class BuiltTrainer(NamedTuple):
-    """A trainer, and the function that saves its model to a folder after training."""
+class BatchSizes(NamedTuple):
+    """The samples in one optimizer step, and the most in one forward pass."""
 
-    trainer: "Trainer"
-    save_model: Callable[[Path], None]
+    effective: int
+    micro: int
+
+
+class SequenceScores(NamedTuple):
+    """The result of a forward pass, with one entry for each sequence.
+
+    `values` are log-probabilities or rewards, `tokens` count the trained ones, and `reference` has the base
+    model's log-probabilities.
+    """
+
+    values: "Tensor"
+    tokens: "Tensor"
+    reference: "Tensor"
+
+    @property
+    def mean_log_probs(self) -> "Tensor":
+        return self.values / self.tokens
+
+    @property
+    def log_ratios(self) -> "Tensor":
+        """How much likelier each sequence has become than it is under the base model."""
+        return self.values - self.reference
+
+
+class Losses(NamedTuple):
+    """A loss for each row of a micro-batch.
+
+    A reward margin is positive where the model ranks a row rightly.
+    """
+
+    values: "Tensor"
+    margins: "Tensor | None" = None
 
 
 class Task(ABC):
     """A value of `task:` in soup.yaml, bound to one config.
 
-    A row is a record of a dataset. A sequence is what a batch counts: a row, a pair, a pack of rows or a
+    A row is a record of a dataset. A sample is what a batch counts: a row, a pair, a pack of rows or a
     piece of a document.
     """
 
@@ -81,6 +112,10 @@ class Task(ABC):
     shared_keys: ClassVar[tuple[str, ...]] = ()
     # Mask settings that replace those of the config.
     mask_overrides: ClassVar[Mapping[str, object]] = {}
+    # The defaults. docs/training.md says where they come from.
+    lora_learning_rate: ClassVar[float]
+    full_learning_rate: ClassVar[float]
+    epochs: ClassVar[float]
     supports_quantization: ClassVar[bool] = True
     # Whether the trained model can be prompted, and whether that is through its chat template.
     generates_text: ClassVar[bool] = True
@@ -101,11 +136,10 @@ class Task(ABC):
         training = self.config.training
         if training.is_quantized and not self.supports_quantization:
             raise InputError(f"training.quantization is not supported for task: {self.name}. Remove it.")
-        if training.batch_size != "auto" and training.batch_size < self.min_batch_size:
-            raise InputError(
-                f"The loss of task: {self.name} compares the rows of a batch with each other. "
-                f"Set training.batch_size to {self.min_batch_size} or more."
-            )
+
+    def default_hyperparameters(self) -> Hyperparameters:
+        lr = self.lora_learning_rate if self.config.training.lora.r else self.full_learning_rate
+        return Hyperparameters(lr, self.epochs, _DEFAULT_ACCUMULATION_STEPS)
 
     # Preparing rows
 
@@ -116,7 +150,7 @@ class Task(ABC):
     def sequence_builder(
         self, rows: "pa.Table", workload: "TrainingWorkload", notes: list[str]
     ) -> SequenceBuilder:
-        """The function that turns a chunk of rows into the sequences that the trainer gets.
+        """The function that turns a chunk of rows into the samples that the trainer gets.
 
         `rows` are all those of the run. What the task decides from them goes into `workload` and `notes`.
         """
@@ -124,69 +158,61 @@ class Task(ABC):
 
     @abstractmethod
     def sequence_lengths(self, sequences: "pa.Table") -> "NDArray[np.int64]":
-        """The number of tokens in each sequence, summed over its sides."""
+        """The number of tokens in each sample, summed over its sequences."""
+
+    def longest_item(self, sequences: "pa.Table") -> int:
+        """The tokens of the longest part of a sample that has to be in one forward pass."""
+        return int(self.sequence_lengths(sequences).max())
 
     @abstractmethod
     def count_trained_tokens(self, rows: "pa.Table", sequences: "pa.Table") -> int:
         """The tokens that count towards the loss in a chunk of rows, from which `sequences` were built."""
 
-    def min_validation_rows(self, workload: "TrainingWorkload", processes: int) -> int:
+    def min_validation_rows(self, workload: "TrainingWorkload") -> int:
         """With fewer held-out rows than this, the run has no validation loss."""
         return 1
 
-    # Batch size and memory
+    # Batches
 
     @property
     def min_batch_size(self) -> int:
+        """The fewest samples that one forward pass may have."""
         return 1
 
-    def batch_sizes(self, machine: "Machine", workload: "TrainingWorkload", processes: int) -> list[int]:
-        """The batch sizes that the plan may choose from, largest first."""
+    def batch_sizes(self, workload: "TrainingWorkload", named_processes: int) -> BatchSizes:
+        """They depend on the config and the data, and never on the machine.
+
+        So a batch size per device is multiplied only by processes that the config or a launcher names.
+        """
         training = self.config.training
+        accumulation_steps = self.config.hyperparameters.gradient_accumulation_steps
         if training.batch_size != "auto":
-            return [training.batch_size]
-        # Only a CUDA GPU is faster with a larger batch.
-        device_limit = MAX_AUTO_BATCH_SIZE if machine.device == "cuda" else 1
-        batches_per_epoch = _MIN_STEPS_PER_EPOCH * training.gradient_accumulation_steps * processes
-        largest = min(device_limit, workload.sequences // batches_per_epoch)
-        return sizes_from(largest, down_to=self.min_batch_size)
+            effective = training.batch_size * accumulation_steps * named_processes
+            return BatchSizes(training.effective_batch_size or effective, training.batch_size)
+        batches_per_epoch = _MIN_STEPS_PER_EPOCH * accumulation_steps
+        size = next((size for size in _AUTO_BATCH_SIZES if size * batches_per_epoch <= workload.sequences), 1)
+        effective = training.effective_batch_size or size * accumulation_steps
+        return BatchSizes(effective, effective)
 
-    def drops_last_batch(self, workload: "TrainingWorkload") -> bool:
-        """Whether an epoch skips its last batch when that is not full."""
-        return False
+    def steps_per_epoch(self, workload: "TrainingWorkload", plan: "Plan") -> int:
+        return math.ceil(workload.sequences / plan.effective_batch_size)
 
-    def tokens_per_batch(self, workload: "TrainingWorkload", batch_size: int) -> float:
-        """The tokens in the largest batch, with padding."""
-        return workload.longest * batch_size
+    def prefix_saving(self, samples: "Samples", plan: "Plan") -> float:
+        """The share of tokens that need not be computed, as they repeat a prefix in their batch."""
+        return 0.0
 
-    def logit_positions(self, batch_tokens: float, workload: "TrainingWorkload", device: str) -> float:
-        """How many of a batch's tokens have logits over the whole vocabulary in memory at once."""
-        return 0
-
-    def extra_model_bytes(self, shape: "ModelShape") -> int:
-        """The memory of any model that is loaded beside the trained one."""
-        return 0
-
-    # Training
+    # Training. These import torch.
 
     @abstractmethod
-    def build_trainer(self, inputs: TrainerInputs) -> BuiltTrainer:
-        """Load the model and build its trainer. This runs only in a training process."""
+    def inspect_model(self, samples: "Samples") -> "ModelShape":
+        """Build the model without its weights, and raise InputError if it could not be trained."""
+
+    @abstractmethod
+    def build_learner(self, inputs: "LearnerInputs") -> "Learner":
+        """Load the model. This runs only in a training process."""
 
     # Reporting
 
     def workload_facts(self, workload: "TrainingWorkload") -> list[str]:
         """What to add to the note that counts the run's rows, such as "90 trained tokens"."""
         return []
-
-    def count_batch_tokens(self, batch: Mapping[str, "Tensor"]) -> int:
-        """The tokens in a collated batch without its padding, for the tokens per second."""
-        masks = [value for name, value in batch.items() if name.endswith("attention_mask")]
-        if not masks:
-            return int(batch["input_ids"].numel())
-        return sum(int(mask.sum()) for mask in masks)
-
-
-def sizes_from(largest: int, *, down_to: int) -> list[int]:
-    """Batch sizes in falling order. The smallest is always among them."""
-    return list(range(max(largest, down_to), down_to - 1, -1))

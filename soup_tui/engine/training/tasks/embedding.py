@@ -1,37 +1,38 @@
 """Embedding models, trained with sentence-transformers. The rows have no mask, so the trainer gets text."""
 
+import math
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Issue, Tally
 from soup_tui.engine.core.options import option
 from soup_tui.engine.formats.example import Example, Kind
 from soup_tui.engine.training.tasks.base import (
-    BuiltTrainer,
+    BatchSizes,
+    Hyperparameters,
     SequenceBuilder,
     Task,
     TaskOptions,
     TaskRows,
-    TrainerInputs,
-    sizes_from,
 )
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
     from numpy.typing import NDArray
-    from sentence_transformers import SentenceTransformer
-    from torch.nn import Module
-    from transformers import Trainer
 
     from soup_tui.engine.core.progress import Progress
     from soup_tui.engine.data.dataset import Dataset
-    from soup_tui.engine.training.plan import Machine, TrainingWorkload
+    from soup_tui.engine.training.memory import ModelShape
+    from soup_tui.engine.training.plan import Plan, TrainingWorkload
+    from soup_tui.engine.training.rows.samples import Samples
+    from soup_tui.engine.training.trainer.learner import Learner, LearnerInputs
+
+Size = TypeVar("Size", int, "NDArray[np.int64]")
 
 _TEXT_COLUMNS = ("anchor", "positive", "negative")
 _WRONG_KIND = Issue("wrong_kind", "it is not an embedding row")
@@ -41,10 +42,9 @@ _SPECIAL_TOKENS_PER_TEXT = 2
 # The contrastive loss takes a batch's other rows as negatives, so it wants large batches and drops a
 # partial one. Leaving an epoch several batches limits how many rows that loses.
 _MIN_CONTRASTIVE_BATCH_SIZE = 2
-_MAX_CONTRASTIVE_BATCH_SIZE = 32
-_MIN_CONTRASTIVE_BATCHES = 4
-_TRIPLET_MARGIN = 0.5
-_CHECKPOINT_WEIGHTS = "trained.safetensors"
+_MAX_AUTO_BATCH_SIZE = 32
+_MIN_BATCHES_PER_EPOCH = 4
+_ORIGIN_COLUMNS = ("row", "dataset")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +64,25 @@ class EmbeddingTask(Task):
     name = "embedding"
     kinds = (Kind.EMBEDDING,)
     options = EmbeddingOptions
+    lora_learning_rate = 2e-4
+    full_learning_rate = 2e-5
+    epochs = 2
     supports_quantization = False
     generates_text = False
+
+    def validate_config(self) -> None:
+        training = self.config.training
+        size = training.effective_batch_size if training.batch_size == "auto" else training.batch_size
+        if size and size < self.min_batch_size:
+            raise InputError(
+                "The contrastive loss compares the rows of a batch with each other. "
+                f"Set training.batch_size to {self.min_batch_size} or more."
+            )
+        super().validate_config()
+
+    def default_hyperparameters(self) -> Hyperparameters:
+        # Its batches are large already.
+        return super().default_hyperparameters()._replace(gradient_accumulation_steps=1)
 
     def read_rows(self, data: "Dataset", scratch: Path, progress: "Progress", limit: int | None) -> TaskRows:
         import pyarrow as pa
@@ -98,102 +115,91 @@ class EmbeddingTask(Task):
         if workload.embedding_loss == "cosine":
             return _scored_pairs
         columns = ["anchor", "positive"] if rows["negative"].null_count else list(_TEXT_COLUMNS)
-        return lambda chunk: chunk.select(columns)
+        return lambda chunk: chunk.select([*columns, *_ORIGIN_COLUMNS])
 
     def sequence_lengths(self, sequences: "pa.Table") -> "NDArray[np.int64]":
         import numpy as np
-        import pyarrow as pa
         import pyarrow.compute as pc
 
         lengths = np.zeros(len(sequences), np.int64)
-        for column in sequences.columns:
-            if column.type == pa.large_string():
-                lengths += pc.binary_length(column).to_numpy() // _BYTES_PER_TOKEN + _SPECIAL_TOKENS_PER_TEXT
+        for column in text_columns(sequences):
+            lengths += estimated_tokens(pc.binary_length(sequences[column]).to_numpy())
         return lengths
 
     def count_trained_tokens(self, rows: "pa.Table", sequences: "pa.Table") -> int:
         return int(self.sequence_lengths(sequences).sum())
 
-    def min_validation_rows(self, workload: "TrainingWorkload", processes: int) -> int:
-        return _MIN_CONTRASTIVE_BATCH_SIZE * processes if _is_contrastive(workload) else 1
+    def min_validation_rows(self, workload: "TrainingWorkload") -> int:
+        return _MIN_CONTRASTIVE_BATCH_SIZE if _is_contrastive(workload) else 1
 
     @property
     def min_batch_size(self) -> int:
         return _MIN_CONTRASTIVE_BATCH_SIZE if self.config.training.embedding_loss == "contrastive" else 1
 
-    def batch_sizes(self, machine: "Machine", workload: "TrainingWorkload", processes: int) -> list[int]:
-        if not _is_contrastive(workload):
-            return super().batch_sizes(machine, workload, processes)
-        configured = self.config.training.batch_size
-        if configured == "auto":
-            sizes = _contrastive_batch_sizes(_MAX_CONTRASTIVE_BATCH_SIZE, workload.sequences, processes)
-        elif configured < _MIN_CONTRASTIVE_BATCH_SIZE:
-            raise InputError(
-                "Not every row has a negative, so the loss is contrastive and needs in-batch negatives. "
-                f"Set training.batch_size to {_MIN_CONTRASTIVE_BATCH_SIZE} or more."
-            )
+    def batch_sizes(self, workload: "TrainingWorkload", named_processes: int) -> BatchSizes:
+        training = self.config.training
+        if not _is_contrastive(workload) and training.batch_size != "auto":
+            return super().batch_sizes(workload, named_processes)
+        # The rows of one forward pass are each other's negatives, so their number is no mere split.
+        accumulation_steps = self.config.hyperparameters.gradient_accumulation_steps
+        if training.batch_size != "auto":
+            size = training.batch_size
+            effective = size * accumulation_steps * named_processes
         else:
-            sizes = [configured]
-        if workload.sequences < sizes[0] * processes:
-            raise InputError(
-                f"The contrastive loss takes full batches only, and {workload.sequences:,} rows do not fill "
-                "one. Lower training.batch_size, or add rows."
-            )
+            largest = min(_MAX_AUTO_BATCH_SIZE, workload.sequences // _MIN_BATCHES_PER_EPOCH)
+            size = training.effective_batch_size or max(largest, _MIN_CONTRASTIVE_BATCH_SIZE)
+            effective = size * accumulation_steps
+        sizes = BatchSizes(training.effective_batch_size or effective, size)
+        if _is_contrastive(workload):
+            _require_full_groups(sizes, workload.sequences)
         return sizes
 
-    def drops_last_batch(self, workload: "TrainingWorkload") -> bool:
-        return _is_contrastive(workload)
+    def steps_per_epoch(self, workload: "TrainingWorkload", plan: "Plan") -> int:
+        if not _is_contrastive(workload):
+            return super().steps_per_epoch(workload, plan)
+        rows_in_full_groups = workload.sequences - workload.sequences % plan.batch_size
+        return math.ceil(rows_in_full_groups / plan.effective_batch_size)
 
-    def build_trainer(self, inputs: TrainerInputs) -> BuiltTrainer:
-        from sentence_transformers import SentenceTransformerTrainingArguments
+    def inspect_model(self, samples: "Samples") -> "ModelShape":
+        from soup_tui.engine.training.trainer.model_shape import inspect_encoder
 
-        model = self._load_model()
-        # An encoder's pooler gets no gradient.
-        arguments = inputs.arguments | {"ddp_find_unused_parameters": True}
-        if _is_contrastive(inputs.workload):
-            plan = inputs.plan
-            eval_sizes = _contrastive_batch_sizes(
-                plan.batch_size, len(inputs.eval_dataset or ()), plan.processes
-            )
-            arguments |= {
-                # A text that is twice in a batch would be its own negative.
-                "batch_sampler": "no_duplicates",
-                "dataloader_drop_last": True,
-                "per_device_eval_batch_size": eval_sizes[0],
-            }
-        trainer = _trainer_class()(
-            model=model,
-            loss=_loss_function(inputs.workload.embedding_loss, model),
-            args=SentenceTransformerTrainingArguments(**arguments),
-            train_dataset=inputs.train_dataset,
-            eval_dataset=inputs.eval_dataset,
-        )
-        return BuiltTrainer(trainer, partial(_save_merged, trainer.model))
+        return inspect_encoder(self.config)
 
-    def _load_model(self) -> "SentenceTransformer":
-        from peft import inject_adapter_in_model
+    def build_learner(self, inputs: "LearnerInputs") -> "Learner":
+        from soup_tui.engine.training.trainer.embedding_learner import EmbeddingLearner
 
-        from soup_tui.engine.inference.loading import load_sentence_transformer
-        from soup_tui.engine.training.trainer.lora import peft_config
+        return EmbeddingLearner(inputs)
 
-        config = self.config
-        model = load_sentence_transformer(config.base, "cpu").float()
-        if config.data.max_length:
-            model.max_seq_length = min(model.max_seq_length, config.data.max_length)
-        model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
-        if config.training.lora.r:
-            adapter = peft_config(config.training.lora, "FEATURE_EXTRACTION")
-            inject_adapter_in_model(adapter, model.transformers_model)
-        return model
+
+def text_columns(samples: "pa.Table") -> list[str]:
+    """The columns to embed, starting with the anchor."""
+    return [name for name in samples.column_names if name not in ("score", *_ORIGIN_COLUMNS)]
+
+
+def estimated_tokens(text_bytes: Size) -> Size:
+    return text_bytes // _BYTES_PER_TOKEN + _SPECIAL_TOKENS_PER_TEXT
 
 
 def _is_contrastive(workload: "TrainingWorkload") -> bool:
     return workload.embedding_loss == "contrastive"
 
 
-def _contrastive_batch_sizes(maximum: int, rows: int, processes: int) -> list[int]:
-    largest = min(maximum, rows // (_MIN_CONTRASTIVE_BATCHES * processes))
-    return sizes_from(largest, down_to=_MIN_CONTRASTIVE_BATCH_SIZE)
+def _require_full_groups(sizes: BatchSizes, rows: int) -> None:
+    if sizes.micro < _MIN_CONTRASTIVE_BATCH_SIZE:
+        raise InputError(
+            "Not every row has a negative, so the loss is contrastive and needs in-batch negatives. "
+            f"Set training.batch_size to {_MIN_CONTRASTIVE_BATCH_SIZE} or more."
+        )
+    if rows < sizes.micro:
+        raise InputError(
+            f"The contrastive loss takes full batches only, and {rows:,} rows do not fill one. "
+            "Lower training.batch_size, or add rows."
+        )
+    if sizes.effective % sizes.micro:
+        raise InputError(
+            "The contrastive loss takes full batches only. "
+            "Make training.effective_batch_size a multiple of training.batch_size."
+        )
 
 
 def _triplets(number: int, example: Example) -> Iterator[dict[str, object]]:
@@ -245,56 +251,10 @@ def _scored_pairs(rows: "pa.Table") -> "pa.Table":
     """Pairs for the cosine loss. A positive without a score gets 1, and a negative gets 0."""
     import pyarrow as pa
 
-    names = ["anchor", "other", "score"]
-    positives = pa.table([rows["anchor"], rows["positive"], rows["score"].fill_null(1.0)], names)
-    with_negative = rows.filter(rows["negative"].is_valid())
-    zeros = pa.repeat(pa.scalar(0, pa.float32()), len(with_negative))
-    negatives = pa.table([with_negative["anchor"], with_negative["negative"], zeros], names)
+    names = ["anchor", "other", "score", *_ORIGIN_COLUMNS]
+    scores = rows["score"].fill_null(1.0)
+    positives = pa.table([rows["anchor"], rows["positive"], scores, rows["row"], rows["dataset"]], names)
+    rows = rows.filter(rows["negative"].is_valid())
+    zeros = pa.repeat(pa.scalar(0, pa.float32()), len(rows))
+    negatives = pa.table([rows["anchor"], rows["negative"], zeros, rows["row"], rows["dataset"]], names)
     return pa.concat_tables([positives, negatives])
-
-
-def _loss_function(name: str, model: "SentenceTransformer") -> "Module":
-    from sentence_transformers.sentence_transformer import losses
-
-    if name == "contrastive":
-        return losses.MultipleNegativesRankingLoss(model)
-    if name == "triplet":
-        return losses.TripletLoss(model, losses.TripletDistanceMetric.COSINE, _TRIPLET_MARGIN)
-    return losses.CosineSimilarityLoss(model)
-
-
-def _trainer_class() -> "type[Trainer]":
-    from safetensors.torch import load_file, save_file
-    from sentence_transformers import SentenceTransformerTrainer
-
-    class EmbeddingTrainer(SentenceTransformerTrainer):  # type: ignore[misc]
-        """Checkpoints the trainable weights alone, which suits an adapter as well as a full model."""
-
-        def add_model_card_callback(self, *_: object) -> None:
-            """Add none: it would look the datasets up on the Hub, and copy rows into the model card."""
-
-        def _save(self, output_dir: str, state_dict: object = None) -> None:
-            if self.args.should_save:
-                Path(output_dir).mkdir(parents=True, exist_ok=True)
-                weights = {
-                    name: weight for name, weight in self.model.named_parameters() if weight.requires_grad
-                }
-                save_file(weights, Path(output_dir, _CHECKPOINT_WEIGHTS))
-
-        def _load_from_checkpoint(self, checkpoint_path: str) -> None:
-            self.model.load_state_dict(load_file(Path(checkpoint_path, _CHECKPOINT_WEIGHTS)), strict=False)
-
-    return EmbeddingTrainer
-
-
-def _save_merged(model: "SentenceTransformer", folder: Path) -> None:
-    """Save the model with any adapter merged in, so that it loads like any other."""
-    from peft.tuners.tuners_utils import BaseTunerLayer
-
-    encoder = model.transformers_model
-    for name, layer in list(encoder.named_modules()):
-        if isinstance(layer, BaseTunerLayer):
-            layer.merge()
-            encoder.set_submodule(name, layer.get_base_layer())
-    vars(encoder).pop("peft_config", None)
-    model.save_pretrained(str(folder), create_model_card=False)

@@ -1,26 +1,22 @@
 """Kahneman-Tversky optimization: learns from single replies that are labelled desirable or not."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.options import option
 from soup_tui.engine.formats.example import Kind
-from soup_tui.engine.training.tasks.base import SequenceBuilder, TaskOptions, TrainerInputs
+from soup_tui.engine.training.tasks.base import Losses, SequenceScores, TaskOptions
 from soup_tui.engine.training.tasks.token_task import TokenTask
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-    from torch import Tensor
-    from transformers import Trainer
+    from soup_tui.engine.inference.prefix_tree import TokenSequence
+    from soup_tui.engine.training.batching import Item
+    from soup_tui.engine.training.rows.samples import Samples
 
-    from soup_tui.engine.training.plan import TrainingWorkload
-    from soup_tui.engine.training.trainer.collators import Batch, Rows
-    from soup_tui.engine.training.trainer.model_setup import ModelSetup
-
-# TRL's prefix for the sequences from which KTO estimates the KL divergence.
-_KL_PREFIX = "KL_"
+# A row's mismatched replies come from the row this share of the file further on. The next row often has the
+# same prompt, and so does the one half a file away, if the desirable replies are listed first.
+_MISMATCH_DISTANCE = 0.382
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,62 +25,63 @@ class KtoOptions(TaskOptions):
 
 
 class KtoTask(TokenTask):
+    """A pair counts as a desirable reply and an undesirable one. A batch's loss is the mean over replies."""
+
     name = "kto"
     kinds = (Kind.LABELLED, Kind.PREFERENCE)
     options = KtoOptions
+    lora_learning_rate = 2e-5
+    full_learning_rate = 1e-6
+    epochs = 1
     has_reference_model = True
 
-    @property
-    def min_batch_size(self) -> int:
-        return 2
+    def items(self, samples: "Samples", index: int) -> list["Item"]:
+        from soup_tui.engine.training.rows.samples import item_of_sides
 
-    def sequence_builder(
-        self, rows: "pa.Table", workload: "TrainingWorkload", notes: list[str]
-    ) -> SequenceBuilder:
-        from soup_tui.engine.training.rows.sequences import unpair
+        item = item_of_sides(samples, index)
+        desirable = (True, False) if len(item.sequences) == 2 else (samples[index]["desirable"],)
+        rows = tuple(row._replace(weight=len(desirable)) for row in item.rows)
+        return [replace(item, rows=rows, desirable=desirable)]
 
-        return unpair
+    def mismatched_items(self, samples: "Samples", index: int) -> list["Item"]:
+        """The row's prompt with another row's replies.
 
-    def make_trl_trainer(self, setup: "ModelSetup", inputs: TrainerInputs) -> "Trainer":
-        from trl import KTOConfig, KTOTrainer
+        That is always the same row, so that the base model need only score them once.
+        """
+        from soup_tui.engine.training.rows.samples import item_of_sides, sides_of
 
-        from soup_tui.engine.training.trainer.pretokenized import without_preparation
-
-        # TRL refuses to shuffle, because it mismatches prompts and replies in advance. Our collator does
-        # that within each batch, so the sampling strategy is put back once the trainer is built.
-        arguments = KTOConfig(
-            beta=self.config.training.kto_beta,
-            max_length=None,
-            pad_to_multiple_of=None,
-            **inputs.arguments | {"train_sampling_strategy": "sequential"},
+        item = item_of_sides(samples, index)
+        distance = max(round(len(samples) * _MISMATCH_DISTANCE), 1)
+        others = sides_of(samples[(index + distance) % len(samples)])
+        longest = self.config.data.max_length
+        sequences = tuple(
+            _with_reply_of(other, own, longest) for own, other in zip(item.sequences, others, strict=False)
         )
-        trainer = without_preparation(KTOTrainer)(
-            args=arguments, data_collator=partial(_collate, setup.pad_token_id), **setup.trainer_keywords
+        lengths = tuple(len(sequence.input_ids) for sequence in sequences)
+        return [replace(item, sequences=sequences, lengths=lengths, first_slot=len(item.sequences))]
+
+    def losses(self, scores: SequenceScores, items: Sequence["Item"], kl: float) -> Losses:
+        import torch
+
+        beta = self.config.training.kto_beta
+        signs = scores.values.new_tensor(
+            [1 if desirable else -1 for item in items for desirable in item.desirable]
         )
-        trainer.args.train_sampling_strategy = inputs.arguments["train_sampling_strategy"]
-        return trainer
+        reply_losses = 1 - (signs * beta * (scores.log_ratios - kl)).sigmoid()
+        sides = [len(item.sequences) for item in items]
+        losses = torch.stack([own.mean() for own in reply_losses.split(sides)])
+        margins = torch.stack([own.sum() for own in (signs * beta * scores.log_ratios).split(sides)])
+        return Losses(losses, margins)
 
-    def count_batch_tokens(self, batch: Mapping[str, "Tensor"]) -> int:
-        trained = {name: value for name, value in batch.items() if not name.startswith(_KL_PREFIX)}
-        return super().count_batch_tokens(trained)
 
+def _with_reply_of(other: "TokenSequence", own: "TokenSequence", longest: int | None) -> "TokenSequence":
+    import numpy as np
 
-def _collate(pad_token_id: int, rows: "Rows") -> "Batch":
-    """The rows with their labels and, for the KL estimate, each prompt with the previous row's reply."""
-    import torch
+    from soup_tui.engine.inference.prefix_tree import TokenSequence, trained_positions
 
-    from soup_tui.engine.masking.encoded import IGNORED
-    from soup_tui.engine.training.trainer.collators import collate_padded, with_completion_mask, with_prefix
-
-    reply_starts = [next(at for at, label in enumerate(row["labels"]) if label != IGNORED) for row in rows]
-    mismatched = [
-        {
-            column: row[column][: reply_starts[index]] + rows[index - 1][column][reply_starts[index - 1] :]
-            for column in ("input_ids", "labels")
-        }
-        for index, row in enumerate(rows)
-    ]
-    batch = with_completion_mask(collate_padded(pad_token_id, rows))
-    batch |= with_prefix(_KL_PREFIX, with_completion_mask(collate_padded(pad_token_id, mismatched)))
-    batch["label"] = torch.tensor([row["desirable"] for row in rows])
-    return batch
+    own_start = trained_positions(own.labels)[0]
+    other_start = trained_positions(other.labels)[0]
+    columns = zip(own, other, strict=True)
+    return TokenSequence(
+        *(np.concatenate([prompt[:own_start], reply[other_start:]])[:longest] for prompt, reply in columns)
+    )

@@ -19,6 +19,7 @@ class PretrainTask(SftTask):
     name = "pretrain"
     kinds = (Kind.TEXT, Kind.PRE_TOKENIZED)
     mask_overrides: ClassVar[Mapping[str, object]] = {"max_length": None, "train_on_responses_only": False}
+    epochs = 1
     uses_chat_template = False
 
     def sequence_builder(

@@ -1,41 +1,26 @@
 """Reward modelling: a model that gives the chosen reply a higher score than the rejected one."""
 
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from soup_tui.engine.formats.example import Kind
-from soup_tui.engine.training.tasks.base import TrainerInputs
-from soup_tui.engine.training.tasks.token_task import TokenTask
+from soup_tui.engine.training.tasks.base import Losses, SequenceScores
+from soup_tui.engine.training.tasks.pair_task import PairTask, logistic_loss
 
 if TYPE_CHECKING:
-    from transformers import Trainer
-
-    from soup_tui.engine.training.trainer.collators import Batch, Rows
-    from soup_tui.engine.training.trainer.model_setup import ModelSetup
+    from soup_tui.engine.inference.sequence_scorer import SequenceScorer
+    from soup_tui.engine.training.batching import Item
 
 
-class RewardModelTask(TokenTask):
+class RewardModelTask(PairTask):
     name = "reward_model"
-    kinds = (Kind.PREFERENCE,)
+    lora_learning_rate = 1e-4
+    full_learning_rate = 1e-5
     generates_text = False
-    has_score_head = True
 
-    def make_trl_trainer(self, setup: "ModelSetup", inputs: TrainerInputs) -> "Trainer":
-        from trl import RewardConfig, RewardTrainer
+    def score(self, scorer: "SequenceScorer", items: Sequence["Item"]) -> SequenceScores:
+        rewards = scorer.rewards([sequence for item in items for sequence in item.sequences])
+        return SequenceScores(rewards, rewards.new_ones(len(rewards)), rewards.new_zeros(len(rewards)))
 
-        from soup_tui.engine.training.trainer.pretokenized import without_preparation
-
-        return without_preparation(RewardTrainer)(
-            args=RewardConfig(max_length=None, pad_to_multiple_of=None, **inputs.arguments),
-            data_collator=partial(_collate, setup.pad_token_id),
-            **setup.trainer_keywords,
-        )
-
-
-def _collate(pad_token_id: int, rows: "Rows") -> "Batch":
-    """Pairs without their labels, as each side is scored whole."""
-    from soup_tui.engine.training.trainer.collators import collate_stacked_pairs
-
-    batch = collate_stacked_pairs(pad_token_id, rows)
-    del batch["completion_mask"]
-    return batch
+    def pair_losses(self, chosen: SequenceScores, rejected: SequenceScores) -> Losses:
+        margins = chosen.values - rejected.values
+        return Losses(logistic_loss(margins), margins)

@@ -1,24 +1,27 @@
 """Supervised fine-tuning: next-token prediction on the tokens that the mask trains."""
 
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.formats.example import Kind
-from soup_tui.engine.training.tasks.base import SequenceBuilder, TrainerInputs
+from soup_tui.engine.training.tasks.base import Losses, SequenceBuilder, SequenceScores, TaskRows
 from soup_tui.engine.training.tasks.token_task import TokenTask
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from torch import Tensor
-    from transformers import PreTrainedModel, Trainer
 
+    from soup_tui.engine.core.progress import Progress
+    from soup_tui.engine.data.dataset import Dataset
+    from soup_tui.engine.training.batching import Item
     from soup_tui.engine.training.plan import TrainingWorkload
-    from soup_tui.engine.training.trainer.model_setup import ModelSetup
+    from soup_tui.engine.training.rows.samples import Samples
 
 
 class SftTask(TokenTask):
-    """A batch's rows are concatenated without padding, where the model can keep them apart."""
+    """A batch's loss is the mean over its trained tokens."""
 
     name = "sft"
     kinds: ClassVar[tuple[Kind, ...]] = (
@@ -29,7 +32,20 @@ class SftTask(TokenTask):
         Kind.TEXT,
     )
     shared_keys = (*TokenTask.shared_keys, "training.packing")
+    lora_learning_rate = 2e-4
+    full_learning_rate = 2e-5
+    epochs: ClassVar[float] = 2
     can_train_on_prompts = True
+    uses_base_dropout = True
+
+    def read_rows(self, data: "Dataset", scratch: Path, progress: "Progress", limit: int | None) -> TaskRows:
+        from soup_tui.engine.training.rows.sequences import join_sequences_of_rows
+
+        rows = super().read_rows(data, scratch, progress, limit)
+        # A conversation's sequences are trained in one step, where they share their history.
+        if self.config.data.sequence_per_reply:
+            return rows._replace(table=join_sequences_of_rows(rows.table))
+        return rows
 
     def sequence_builder(
         self, rows: "pa.Table", workload: "TrainingWorkload", notes: list[str]
@@ -42,63 +58,25 @@ class SftTask(TokenTask):
             raise InputError("training.packing needs a length to fill. Set data.max_length.")
         return partial(pack, max_length=self.config.data.max_length)
 
-    def tokens_per_batch(self, workload: "TrainingWorkload", batch_size: int) -> float:
-        # Nothing is padded, so only one sequence is taken to be the longest.
-        mean_length = workload.tokens / max(workload.sequences, 1)
-        return workload.longest + (batch_size - 1) * mean_length
+    def longest_item(self, sequences: "pa.Table") -> int:
+        from soup_tui.engine.training.rows.sequences import longest_sequence
 
-    def logit_positions(self, batch_tokens: float, workload: "TrainingWorkload", device: str) -> float:
-        trained_share = workload.trained_tokens / max(workload.tokens, 1)
-        return super().logit_positions(batch_tokens * trained_share, workload, device)
+        return longest_sequence(sequences)
 
-    def make_trl_trainer(self, setup: "ModelSetup", inputs: TrainerInputs) -> "Trainer":
-        from trl import SFTConfig
+    def items(self, samples: "Samples", index: int) -> list["Item"]:
+        from soup_tui.engine.inference.prefix_tree import trained_positions
+        from soup_tui.engine.training.batching import Item, WeightedRow
+        from soup_tui.engine.training.rows.samples import joined_sequences
 
-        from soup_tui.engine.inference.packed_attention import joined, keep_rows_apart
-        from soup_tui.engine.training.trainer.collators import collate_padded
-
-        is_padding_free = keep_rows_apart(setup.model)
-        if self.config.training.packing and not is_padding_free:
-            raise InputError(
-                f"In {self.config.base}, a packed row would see the one before it. "
-                "Set training.packing: false."
+        return [
+            Item(
+                samples=(index,),
+                rows=(WeightedRow(dataset, row, len(trained_positions(sequence.labels))),),
+                lengths=(len(sequence.input_ids),),
+                sequences=(sequence,),
             )
-        return _trainer_class()(
-            args=SFTConfig(max_length=None, pad_to_multiple_of=None, **inputs.arguments),
-            data_collator=joined if is_padding_free else partial(collate_padded, setup.pad_token_id),
-            **setup.trainer_keywords,
-        )
+            for dataset, row, sequence in joined_sequences(samples[index])
+        ]
 
-
-def _trainer_class() -> "type[Trainer]":
-    from torch.nn.functional import cross_entropy
-    from trl import SFTTrainer
-
-    from soup_tui.engine.masking.encoded import IGNORED
-    from soup_tui.engine.training.trainer.pretokenized import SkipsPreparation
-
-    class TrainedLogitsTrainer(SkipsPreparation, SFTTrainer):  # type: ignore[misc]
-        """Computes logits for the trained positions only. Without CUDA, TRL computes them for all."""
-
-        def compute_loss(
-            self,
-            model: "PreTrainedModel",
-            inputs: dict[str, "Tensor"],
-            return_outputs: bool = False,
-            num_items_in_batch: "Tensor | None" = None,
-        ) -> "Tensor":
-            if self.args.device.type == "cuda" or self.aux_loss_enabled or "position_ids" not in inputs:
-                return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
-            targets = inputs["labels"][0, 1:]
-            positions = (targets != IGNORED).nonzero()[:, 0]
-            model_inputs = {name: value for name, value in inputs.items() if name != "labels"}
-            logits = model(**model_inputs, logits_to_keep=positions, use_cache=False).logits[0]
-            if len(logits) != len(positions):  # Some models ignore logits_to_keep.
-                logits = logits[positions]
-            loss = cross_entropy(logits.float(), targets[positions], reduction="sum")
-            if num_items_in_batch is None:
-                return loss / max(len(positions), 1)
-            # The count is over all processes, and their gradients are averaged.
-            return loss / num_items_in_batch.clamp(min=1) * self.accelerator.num_processes
-
-    return TrainedLogitsTrainer
+    def losses(self, scores: SequenceScores, items: Sequence["Item"], kl: float) -> Losses:
+        return Losses(-scores.mean_log_probs)

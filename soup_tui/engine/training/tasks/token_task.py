@@ -1,9 +1,8 @@
-"""The base of the tasks that train a language model with TRL on the masker's token ids and labels."""
+"""The base of the tasks that train a language model on the masker's token ids and labels."""
 
-import os
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -11,35 +10,37 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.text import count
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.masking.settings import MaskOptions
-from soup_tui.engine.training.tasks.base import BuiltTrainer, Task, TaskRows, TrainerInputs
+from soup_tui.engine.training.tasks.base import Losses, SequenceScores, Task, TaskRows
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
     from numpy.typing import NDArray
-    from transformers import Trainer
 
     from soup_tui.engine.core.progress import Progress
     from soup_tui.engine.data.dataset import Dataset
-    from soup_tui.engine.training.plan import ModelShape, TrainingWorkload
-    from soup_tui.engine.training.trainer.model_setup import ModelSetup
+    from soup_tui.engine.inference.sequence_scorer import SequenceScorer
+    from soup_tui.engine.training.batching import Item
+    from soup_tui.engine.training.memory import ModelShape
+    from soup_tui.engine.training.plan import Plan, TrainingWorkload
+    from soup_tui.engine.training.rows.samples import Samples
+    from soup_tui.engine.training.trainer.learner import Learner, LearnerInputs
 
 # Every task reads max_length.
 _MASK_KEYS = [f"data.{field.name}" for field in fields(MaskOptions) if field.name != "max_length"]
-_FP32_BYTES = 4
+_MODEL_KEYS = [f"training.{key}" for key in ("merge", "fsdp", "share_prefixes", "use_liger", "torch_compile")]
+_SAMPLES_TO_ESTIMATE_SAVING = 512
 
 
 class TokenTask(Task):
     """A task whose trainer is given tokens and no text, so that it cannot label them differently."""
 
-    shared_keys: ClassVar[tuple[str, ...]] = (*_MASK_KEYS, "data.tokenized_path", "training.merge")
+    shared_keys: ClassVar[tuple[str, ...]] = (*_MASK_KEYS, "data.tokenized_path", *_MODEL_KEYS)
     can_train_on_prompts: ClassVar[bool] = False
-    # Whether the loss compares the model with a frozen copy of its base.
+    # Whether the loss compares the model with its base.
     has_reference_model: ClassVar[bool] = False
-    # Whether the model ends in one score, in place of the language-model head.
-    has_score_head: ClassVar[bool] = False
-    # Whether, on CUDA, TRL's trainer computes the logits a chunk at a time.
-    chunks_logits_on_cuda: ClassVar[bool] = True
+    # Whether any dropout in the base model stays on.
+    uses_base_dropout: ClassVar[bool] = False
 
     def validate_config(self) -> None:
         if self.config.data.trains_everything and not self.can_train_on_prompts:
@@ -69,35 +70,56 @@ class TokenTask(Task):
 
         return count_trained_tokens(rows)
 
-    def logit_positions(self, batch_tokens: float, workload: "TrainingWorkload", device: str) -> float:
-        if self.has_score_head or (device == "cuda" and self.chunks_logits_on_cuda):
-            return 0
-        return batch_tokens
+    def prefix_saving(self, samples: "Samples", plan: "Plan") -> float:
+        """Measured on some batches that are drawn like the run's own, and split as they would be."""
+        import numpy as np
 
-    def extra_model_bytes(self, shape: "ModelShape") -> int:
-        # With LoRA, the reference is the same model with its adapter switched off.
-        needs_copy = self.has_reference_model and not self.config.training.lora.r
-        return _FP32_BYTES * shape.parameters if needs_copy else 0
+        from soup_tui.engine.training.batching import divide, micro_batches, shared_token_count, token_count
 
-    def build_trainer(self, inputs: TrainerInputs) -> BuiltTrainer:
-        from soup_tui.engine.training.trainer.lora import adjust_adapter
-        from soup_tui.engine.training.trainer.model_setup import set_up_model
-        from soup_tui.engine.training.trainer.saving import save_model
+        order = np.arange(len(samples))
+        if not self.config.data.is_trained_in_order:
+            order = np.random.default_rng(self.config.training.seed).permutation(order)
+        saved = 0
+        total = 0
+        for start in range(0, min(len(order), _SAMPLES_TO_ESTIMATE_SAVING), plan.effective_batch_size):
+            batch = order[start : start + plan.effective_batch_size].tolist()
+            items = [item for index in batch for item in self.items(samples, index)]
+            total += token_count(items)
+            for part in divide(items, "shared", plan.processes):
+                parts = micro_batches(part, "shared", plan.micro_batch_tokens, plan.batch_size)
+                saved += sum(map(shared_token_count, parts))
+        return saved / total
 
-        os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
-        setup = set_up_model(
-            self.config,
-            inputs,
-            has_score_head=self.has_score_head,
-            has_reference_model=self.has_reference_model,
-        )
-        trainer = self.make_trl_trainer(setup, inputs)
-        adjust_adapter(trainer.model, uses_autocast=inputs.plan.precision == "bf16")
-        return BuiltTrainer(trainer, partial(save_model, trainer, setup, self.config))
+    def inspect_model(self, samples: "Samples") -> "ModelShape":
+        from soup_tui.engine.training.rows.sequences import longest_sequence
+        from soup_tui.engine.training.trainer.model_shape import inspect_language_model
+
+        return inspect_language_model(self.config, longest_sequence(samples.table))
+
+    def build_learner(self, inputs: "LearnerInputs") -> "Learner":
+        from soup_tui.engine.training.trainer.language_learner import LanguageLearner
+
+        return LanguageLearner(self, inputs)
 
     @abstractmethod
-    def make_trl_trainer(self, setup: "ModelSetup", inputs: TrainerInputs) -> "Trainer":
-        """TRL's trainer for the loaded model, with the task's collator."""
+    def items(self, samples: "Samples", index: int) -> list["Item"]:
+        """The parts of a sample that each have a loss."""
+
+    def mismatched_items(self, samples: "Samples", index: int) -> list["Item"]:
+        """Any sequences from which the KL divergence from the base model is to be estimated."""
+        return []
+
+    def score(self, scorer: "SequenceScorer", items: Sequence["Item"]) -> SequenceScores:
+        """The forward pass. The reference log-probabilities are filled in afterwards."""
+        scores = scorer.token_scores([sequence for item in items for sequence in item.sequences])
+        values = scores.sums()
+        return SequenceScores(
+            values, values.new_tensor(scores.counts).clamp(min=1), values.new_zeros(len(values))
+        )
+
+    @abstractmethod
+    def losses(self, scores: SequenceScores, items: Sequence["Item"], kl: float) -> Losses:
+        """A loss for each item, from the scores of their sequences."""
 
     def workload_facts(self, workload: "TrainingWorkload") -> list[str]:
         return [count(workload.trained_tokens, "trained token")]

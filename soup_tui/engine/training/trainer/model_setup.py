@@ -1,119 +1,127 @@
 """Loads a language model and its tokenizer for training: precision, quantization, stop tokens and adapter."""
 
 import copy
-import os
-from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+import peft
 import torch
-from datasets import Dataset
 from transformers import BitsAndBytesConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from soup_tui.engine.core.errors import InputError, first_line
+from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
 from soup_tui.engine.inference.loading import load_model, stop_ids
-from soup_tui.engine.masking.encoded import IGNORED
-from soup_tui.engine.masking.masker import Masker
+from soup_tui.engine.inference.prefix_tree import TokenSequence
 from soup_tui.engine.masking.settings import masker_for
-from soup_tui.engine.training.trainer.lora import peft_config, trainable_tokens
+from soup_tui.engine.training.trainer.lora import peft_config
+from soup_tui.engine.training.trainer.stop_tokens import trained_stop_tokens
 
 if TYPE_CHECKING:
     from soup_tui.engine.training.config import Config
     from soup_tui.engine.training.plan import Plan
-    from soup_tui.engine.training.tasks.base import TrainerInputs
 
-_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-_ROWS_SEARCHED_FOR_STOP_TOKENS = 500
-# A token that ends this many times fewer replies than the commonest is only where a reply was truncated.
-_RARE_STOP_TOKEN_RATIO = 50
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
 @dataclass(frozen=True)
 class ModelSetup:
-    """A loaded model. `trainer_keywords` hand it to any of TRL's trainers, with its adapter and datasets."""
+    """A loaded model.
+
+    Any adapter is inside `model`; `adapter` is PEFT's wrapper, which saves and loads it.
+    """
 
     model: PreTrainedModel
+    adapter: peft.PeftModel | None
     tokenizer: PreTrainedTokenizerBase
-    has_score_head: bool
     has_new_tokens: bool
-    trainer_keywords: dict[str, object]
-
-    @property
-    def pad_token_id(self) -> int:
-        return int(self.tokenizer.pad_token_id)
 
 
 def set_up_model(
-    config: "Config", inputs: "TrainerInputs", *, has_score_head: bool, has_reference_model: bool
+    config: "Config",
+    plan: "Plan",
+    device: torch.device,
+    some_sequences: Iterable[TokenSequence],
+    checkpoint: Path | None,
 ) -> ModelSetup:
+    """The model as it is before the first step. A `checkpoint` only says which layers that run adapts."""
+    has_score_head = not config.training_task.generates_text
     masker = masker_for(config.mask_settings)
     # A copy, since every masker for this model shares the tokenizer.
     tokenizer = copy.deepcopy(masker.tokenizer)
     # Saved with the model, so that inference uses the template that was trained with.
     tokenizer.chat_template = masker.template or tokenizer.chat_template
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token or tokenizer.convert_ids_to_tokens(0)
-    options = _loading_options(config, inputs.plan)
-    model = load_model(config.base, len(tokenizer), scores=has_score_head, **options)
+    options = _loading_options(config, plan, device)
+    model = load_model(config.base, len(tokenizer), scores=has_score_head, tuned=checkpoint, **options)
 
     new_tokens = set(range(masker.first_new_token, len(tokenizer)))
-    stop_tokens = [] if has_score_head else _trained_stop_tokens(inputs.train_dataset, masker)
-    if stop_tokens:
+    if has_score_head:  # It scores the last token that is not padding.
+        model.config.get_text_config().pad_token_id = tokenizer.pad_token_id
+    elif stop_tokens := trained_stop_tokens(some_sequences, masker):
         base_stop_tokens = stop_ids(model)
         new_tokens |= set(stop_tokens) - set(base_stop_tokens)
         model.generation_config.eos_token_id = list(dict.fromkeys([*stop_tokens, *base_stop_tokens]))
         tokenizer.eos_token = tokenizer.convert_ids_to_tokens(stop_tokens[0])
 
-    keywords = {
-        "model": model,
-        "processing_class": tokenizer,
-        "train_dataset": inputs.train_dataset,
-        "eval_dataset": inputs.eval_dataset,
-    }
-    lora = config.training.lora
-    if lora.r:
-        task_type = "SEQ_CLS" if has_score_head else "CAUSAL_LM"
-        keywords["peft_config"] = peft_config(lora, task_type, trainable_tokens(model, new_tokens))
-    elif has_reference_model:
-        keywords["ref_model"] = _reference_copy(model, config, inputs.plan)
-    return ModelSetup(model, tokenizer, has_score_head, bool(new_tokens), keywords)
+    adapter = None
+    if config.training.lora.r:
+        adapter = add_adapter(config, model, new_tokens, checkpoint)
+    else:
+        _freeze_towers(model)
+    return ModelSetup(model, adapter, tokenizer, bool(new_tokens))
 
 
-def _loading_options(config: "Config", plan: "Plan") -> dict[str, Any]:
+def add_adapter(
+    config: "Config", model: PreTrainedModel, new_tokens: Collection[int], checkpoint: Path | None = None
+) -> peft.PeftModel:
+    if checkpoint and (checkpoint / ADAPTER_CONFIG).exists():
+        adapter_config = peft.LoraConfig.from_pretrained(checkpoint)
+        adapter_config.inference_mode = False
+    else:
+        task_type = "CAUSAL_LM" if config.training_task.generates_text else "SEQ_CLS"
+        adapter_config = peft_config(config, model, task_type, new_tokens)
+    try:
+        return peft.get_peft_model(model, adapter_config)
+    except ValueError as error:
+        raise InputError(
+            f"{config.base} cannot take this adapter. Check training.lora. PEFT said: {first_line(error)}"
+        ) from error
+
+
+def upcast_trained_weights(module: torch.nn.Module) -> None:
+    """Small updates vanish in half precision, so weights that are trained are kept in fp32."""
+    for parameter in module.parameters():
+        if parameter.requires_grad and parameter.dtype != torch.float32:
+            parameter.data = parameter.data.float()
+
+
+def _freeze_towers(model: PreTrainedModel) -> None:
+    """Freeze the parts of a multimodal model that text never reaches."""
+    if model.config.get_text_config() is model.config:
+        return
+    model.base_model.requires_grad_(False)
+    for part in (model.get_decoder(), model.get_output_embeddings()):
+        if part is not None:
+            part.requires_grad_(True)
+
+
+def _loading_options(config: "Config", plan: "Plan", device: torch.device) -> dict[str, object]:
     """The keywords for `from_pretrained`."""
-    # Small updates vanish in half precision, so weights that are trained stay in fp32.
-    dtype = _DTYPES[plan.precision if config.training.lora.r else "fp32"]
-    if plan.quantization == "none":
-        return {"dtype": dtype}
-    quantization = BitsAndBytesConfig(
-        load_in_4bit=plan.quantization == "4bit",
-        load_in_8bit=plan.quantization == "8bit",
-        bnb_4bit_quant_type="nf4",
-        bnb_4bit_use_double_quant=True,
-        bnb_4bit_compute_dtype=dtype,
-    )
-    device = int(os.environ.get("LOCAL_RANK", "0")) if plan.device == "cuda" else plan.device
-    return {"dtype": dtype, "quantization_config": quantization, "device_map": {"": device}}
-
-
-def _reference_copy(model: PreTrainedModel, config: "Config", plan: "Plan") -> PreTrainedModel:
-    """A second model with the same weights, including the embeddings of new tokens."""
-    reference = load_model(config.base, **_loading_options(config, plan))
-    reference.resize_token_embeddings(len(model.get_input_embeddings().weight))
-    reference.load_state_dict(model.state_dict())
-    return reference
-
-
-def _trained_stop_tokens(rows: Dataset, masker: Masker) -> list[int]:
-    """The tokens that end the trained replies, commonest first. Whitespace may follow one."""
-    counts: Counter[int] = Counter()
-    for labels in rows[:_ROWS_SEARCHED_FOR_STOP_TOKENS]["labels"]:
-        for previous, token, following in zip(
-            [IGNORED, *labels], labels, [*labels[1:], IGNORED], strict=False
-        ):
-            if token == IGNORED or following != IGNORED:
-                continue
-            if token in masker.stop_ids:
-                counts[token] += 1
-            elif previous in masker.stop_ids and not masker.backend.decode([token]).strip():
-                counts[previous] += 1
-    commonest = max(counts.values(), default=0)
-    return [token for token, times in counts.most_common() if times * _RARE_STOP_TOKEN_RATIO >= commonest]
+    dtype = DTYPES[plan.precision]
+    options: dict[str, object] = {"dtype": dtype, "device_map": {"": device}}
+    if not config.training.lora.r:
+        options["dtype"] = "auto" if plan.fsdp else torch.float32
+    if plan.fsdp:
+        # The weights stay mapped from their files until each layer is sharded.
+        options["device_map"] = {"": "cpu"}
+    if plan.quantization != "none" and not plan.stored_quantization:
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=plan.quantization == "4bit",
+            load_in_8bit=plan.quantization == "8bit",
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=dtype,
+        )
+    return options

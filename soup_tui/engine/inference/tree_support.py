@@ -1,0 +1,89 @@
+"""Decides whether a model gives the same result on a prefix tree as on each sequence alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel
+
+from soup_tui.engine.core.errors import is_out_of_memory
+from soup_tui.engine.inference.architecture import has_recurrent_layers
+from soup_tui.engine.inference.prefix_tree import PrefixTree, build_tree
+from soup_tui.engine.inference.tree_attention import attending_over, enable_tree_attention
+
+# The last one comes after an unrelated sequence, and after a sibling with which it shares a prefix.
+_PROBE_SEQUENCES = ([11, 12, 13], [21, 22, 23, 24, 25], [21, 22, 23, 34, 35, 36])
+
+
+def looks_tree_compatible(model: PreTrainedModel) -> bool:
+    """Whether only attention carries information between tokens.
+
+    It needs no weights, so a dry run can ask.
+    """
+    config = model.config.get_text_config()
+    return bool(
+        # An encoder's classifier pools over the whole sequence, where a decoder's has a score for each token.
+        (model.can_generate() or hasattr(model, "score"))
+        and model.get_decoder()._can_set_attn_implementation()
+        and getattr(config, "is_causal", True)
+        and not has_recurrent_layers(model)
+        # It scales queries by their place in the batch, and only thousands of tokens in.
+        and not getattr(config, "attn_temperature_tuning", False)
+    )
+
+
+def tree_inputs(tree: PrefixTree, device: torch.device) -> dict[str, torch.Tensor]:
+    input_ids = torch.from_numpy(tree.input_ids)[None].to(device, non_blocking=True)
+    return {
+        "input_ids": input_ids,
+        "position_ids": torch.from_numpy(tree.position_ids)[None].to(device, non_blocking=True),
+        # Without one, transformers would take each branch for a sequence of its own.
+        "attention_mask": torch.ones_like(input_ids),
+    }
+
+
+def prepare_for_trees(model: PreTrainedModel, device: torch.device) -> bool:
+    """Set a model up for prefix trees, and return whether a trial shows that it handles them exactly.
+
+    The trial looks at which tokens an output depends on, and not at its value. So it needs no tolerance, and
+    holds in any precision and under quantization.
+    """
+    if not looks_tree_compatible(model) or not enable_tree_attention(model):
+        return False
+    tree = build_tree([np.array(tokens) for tokens in _PROBE_SEQUENCES])
+    try:
+        return _depends_on_its_path_alone(model, tree, device) and _follows_position_ids(model, tree, device)
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        if is_out_of_memory(error):
+            raise
+        # The model does more with its mask than hand it on, or takes no position ids.
+        return False
+    finally:
+        model.zero_grad()
+
+
+def _last_logits(model: PreTrainedModel, tree: PrefixTree, device: torch.device) -> torch.Tensor:
+    with attending_over(tree):
+        logits = model(**tree_inputs(tree, device), use_cache=False).logits
+    return logits.flatten(0, -2)[-1].float()
+
+
+def _depends_on_its_path_alone(model: PreTrainedModel, tree: PrefixTree, device: torch.device) -> bool:
+    embeddings = []
+
+    def watch(_module: torch.nn.Module, _inputs: object, output: torch.Tensor) -> torch.Tensor:
+        embeddings.append(output.detach().requires_grad_())
+        return embeddings[-1].clone()
+
+    with torch.enable_grad(), model.get_input_embeddings().register_forward_hook(watch):
+        _last_logits(model, tree, device).max().backward()
+    [gradient] = [tensor.grad for tensor in embeddings if tensor.grad is not None]
+    has_influence = gradient[0].any(dim=-1).cpu().numpy()
+    return np.array_equal(np.flatnonzero(has_influence), tree.paths[-1])
+
+
+def _follows_position_ids(model: PreTrainedModel, tree: PrefixTree, device: torch.device) -> bool:
+    """A model that ignores them may count positions along the batch instead."""
+    spread_out = replace(tree, position_ids=tree.position_ids * 3)
+    with torch.no_grad():
+        return not torch.equal(_last_logits(model, tree, device), _last_logits(model, spread_out, device))
