@@ -32,8 +32,12 @@ def causal_class(config: PreTrainedConfig, tuned: Path | None = None) -> ModelCl
     layers differently, so it is used only for `tuned` weights that were trained on it.
     """
     own_class = getattr(transformers, (config.architectures or [""])[0], None)
-    is_multimodal = config.get_text_config() is not config
-    if own_class is None or not is_multimodal or not own_class.can_generate() or config.is_encoder_decoder:
+    if (
+        own_class is None
+        or not is_multimodal(config)
+        or not own_class.can_generate()
+        or config.is_encoder_decoder
+    ):
         return AutoModelForCausalLM
     if tuned is None:
         return own_class
@@ -63,11 +67,18 @@ def adapter_fits(adapter: Path, module_names: Iterable[str]) -> bool:
     return not adapted.isdisjoint(module_names)
 
 
+def is_multimodal(config: PreTrainedConfig) -> bool:
+    return config.get_text_config() is not config
+
+
+def language_model(model: PreTrainedModel) -> PreTrainedModel:
+    """The part of a model that reads text, without its head or any towers for images and audio."""
+    return model.get_decoder() if is_multimodal(model.config) else model.base_model
+
+
 def language_modules(model: PreTrainedModel) -> dict[str, torch.nn.Module]:
-    """The modules that text passes through, by their full names. The head and any towers are left out."""
-    decoder = model.get_decoder()
-    is_multimodal = model.config.get_text_config() is not model.config
-    members = set((decoder if is_multimodal else model.base_model).modules())
+    """The modules of the language model, by their full names."""
+    members = set(language_model(model).modules())
     members.discard(model.get_output_embeddings())
     return {name: module for name, module in model.named_modules() if module in members}
 

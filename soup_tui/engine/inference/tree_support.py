@@ -7,12 +7,13 @@ import torch
 from transformers import PreTrainedModel
 
 from soup_tui.engine.core.errors import is_out_of_memory
-from soup_tui.engine.inference.architecture import has_recurrent_layers
+from soup_tui.engine.inference.architecture import has_recurrent_layers, language_model
 from soup_tui.engine.inference.prefix_tree import PrefixTree, build_tree
 from soup_tui.engine.inference.tree_attention import attending_over, enable_tree_attention
 
 # The last one comes after an unrelated sequence, and after a sibling with which it shares a prefix.
 _PROBE_SEQUENCES = ([11, 12, 13], [21, 22, 23, 24, 25], [21, 22, 23, 34, 35, 36])
+_NOISE_MARGIN = 10
 
 
 def looks_tree_compatible(model: PreTrainedModel) -> bool:
@@ -24,7 +25,7 @@ def looks_tree_compatible(model: PreTrainedModel) -> bool:
     return bool(
         # An encoder's classifier pools over the whole sequence, where a decoder's has a score for each token.
         (model.can_generate() or hasattr(model, "score"))
-        and model.get_decoder()._can_set_attn_implementation()
+        and language_model(model)._can_set_attn_implementation()
         and getattr(config, "is_causal", True)
         and not has_recurrent_layers(model)
         # It scales queries by their place in the batch, and only thousands of tokens in.
@@ -52,7 +53,7 @@ def prepare_for_trees(model: PreTrainedModel, device: torch.device) -> bool:
         return False
     tree = build_tree([np.array(tokens) for tokens in _PROBE_SEQUENCES])
     try:
-        return _depends_on_its_path_alone(model, tree, device) and _follows_position_ids(model, tree, device)
+        return _depends_on_its_path_alone(model, tree, device) and _follows_position_ids(model, device)
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         if is_out_of_memory(error):
             raise
@@ -62,9 +63,11 @@ def prepare_for_trees(model: PreTrainedModel, device: torch.device) -> bool:
         model.zero_grad()
 
 
-def _last_logits(model: PreTrainedModel, tree: PrefixTree, device: torch.device) -> torch.Tensor:
+def _last_logits(
+    model: PreTrainedModel, tree: PrefixTree, device: torch.device, **changes: None
+) -> torch.Tensor:
     with attending_over(tree):
-        logits = model(**tree_inputs(tree, device), use_cache=False).logits
+        logits = model(**tree_inputs(tree, device) | changes, use_cache=False).logits
     return logits.flatten(0, -2)[-1].float()
 
 
@@ -82,8 +85,12 @@ def _depends_on_its_path_alone(model: PreTrainedModel, tree: PrefixTree, device:
     return np.array_equal(np.flatnonzero(has_influence), tree.paths[-1])
 
 
-def _follows_position_ids(model: PreTrainedModel, tree: PrefixTree, device: torch.device) -> bool:
-    """A model that ignores them may count positions along the batch instead."""
-    spread_out = replace(tree, position_ids=tree.position_ids * 3)
+def _follows_position_ids(model: PreTrainedModel, device: torch.device) -> bool:
+    """A model that ignores them may count along the batch instead, and some do not count from 0."""
+    alone = build_tree([np.array(_PROBE_SEQUENCES[-1])])
     with torch.no_grad():
-        return not torch.equal(_last_logits(model, tree, device), _last_logits(model, spread_out, device))
+        given = _last_logits(model, alone, device)
+        by_default = _last_logits(model, alone, device, position_ids=None)
+        spread_out = _last_logits(model, replace(alone, position_ids=alone.position_ids * 3), device)
+    # Some GPU kernels add in no fixed order, so even the same positions need not give the same bits.
+    return bool((spread_out - given).norm() > _NOISE_MARGIN * (by_default - given).norm())

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from transformers import PreTrainedModel
 
-from soup_tui.engine.inference.architecture import transformer_layers
+from soup_tui.engine.inference.architecture import language_model, transformer_layers
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.plan import Plan, TrainingWorkload
 from soup_tui.engine.training.trainer.fused_lora import fuse_lora_layers
@@ -27,6 +27,6 @@ def accelerate_model(
         _apply_liger_kernel_to_instance(model=model, cross_entropy=False, fused_linear_cross_entropy=False)
         notes.append("Using Liger kernels.")
     if config.training.torch_compile:
-        for layer in transformer_layers(model.get_decoder()):
+        for layer in transformer_layers(language_model(model)):
             layer.compile(dynamic=True)
     return notes

@@ -11,7 +11,7 @@ import torch
 from transformers import BitsAndBytesConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from soup_tui.engine.core.errors import InputError, first_line
-from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
+from soup_tui.engine.inference.architecture import ADAPTER_CONFIG, is_multimodal, language_model
 from soup_tui.engine.inference.loading import load_model, stop_ids
 from soup_tui.engine.inference.prefix_tree import TokenSequence
 from soup_tui.engine.masking.settings import masker_for
@@ -99,10 +99,10 @@ def upcast_trained_weights(module: torch.nn.Module) -> None:
 
 def _freeze_towers(model: PreTrainedModel) -> None:
     """Freeze the parts of a multimodal model that text never reaches."""
-    if model.config.get_text_config() is model.config:
+    if not is_multimodal(model.config):
         return
     model.base_model.requires_grad_(False)
-    for part in (model.get_decoder(), model.get_output_embeddings()):
+    for part in (language_model(model), model.get_output_embeddings()):
         if part is not None:
             part.requires_grad_(True)
 

@@ -9,7 +9,7 @@ from peft import PeftModel
 from transformers import PreTrainedModel
 from transformers.utils import cached_file
 
-from soup_tui.engine.inference.architecture import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from soup_tui.engine.inference.architecture import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_multimodal
 from soup_tui.engine.inference.loading import load_model, load_model_config
 from soup_tui.engine.inference.sequence_scorer import SequenceScorer
 from soup_tui.engine.masking.tokenizer import model_location
@@ -71,8 +71,7 @@ class ModelSaver:
         if self._generation_config:
             # Its own save refuses the harmless contradictions that many published models have.
             self._generation_config.to_json_file(folder / "generation_config.json")
-        config = load_model_config(self._config.base)
-        if config.get_text_config() is config:
+        if not is_multimodal(load_model_config(self._config.base)):
             return
         for name in _PROCESSOR_FILES:
             path = cached_file(
