@@ -20,7 +20,9 @@ def prepared_run(model, data, **training):
     run, lock = claim_new(load_config(config(model, data={"val_split": 0} | data, **training)))
     lock.close()
     state = run.stored_state()
-    state.sources = prepare(run.config(), run.tokens_folder, SILENT).sources
+    prepared = prepare(run.config(), run.tokens_folder, SILENT)
+    assert not prepared.refusal
+    state.sources = prepared.sources
     state.steps = run.config().training.max_steps
     state.end(Phase.STOPPED, "Stopped.")
     run.save(state)

@@ -112,9 +112,8 @@ def test_blank_lines_splits_and_a_prompt_strategy_keep_row_numbers_true(tiny_mod
 
 def test_traces_that_are_converted_together_are_one_source(tiny_model):
     names = [shutil.copy(path, ".") for path in sorted(TRACES.glob("langsmith_runs_*.jsonl"))]
-    run = prepared_run(tiny_model, {"train": names, "allow": ["truncation_risk"]})
-    last = list(engine.open(names).rows())[-1]
-    record(run, step(1, (0, last.number, 1.0, 1)))
+    run = prepared_run(tiny_model, {"train": names, "allow": ["rows_left_out", "truncation_risk"]})
+    record(run, step(1, (0, 2, 1.0, 1)))
     [trained] = run.rows()
     assert trained.source == " + ".join(Path(name).name for name in names)
-    assert trained.found.row.record == last.record
+    assert trained.found.row.record == engine.open(names).row(2).record
