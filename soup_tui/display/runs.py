@@ -99,6 +99,18 @@ def source_facts(history: History) -> list[str]:
     return facts if len(facts) > 1 else []
 
 
+def best_fact(state: RunState) -> str:
+    """Where the validation loss was lowest, if the run has been validated."""
+    if state.best_step is None or state.best_eval_loss is None:
+        return ""
+    return f"step {state.best_step:,}, validation loss {state.best_eval_loss:.3f}"
+
+
+def _best_checkpoint(run: Run, state: RunState) -> str:
+    folder = run.checkpoints_folder / f"checkpoint-{state.best_step}"
+    return f"{best_fact(state)}, in {folder}" if folder.exists() else best_fact(state)
+
+
 def _spike_fact(spike: Spike) -> str:
     loss = "not finite" if spike.loss is None else f"{spike.loss:.3f}, usually {spike.usual:.3f}"
     return f"{steps_label(spike.steps)}: loss {loss}"
@@ -153,6 +165,7 @@ def show_run(run: Run) -> Document:
     sign, tone = PHASE_SIGNS[state.phase]
     facts = {
         "progress": progress_line(state, history.latest),
+        "best": _best_checkpoint(run, state),
         "by source": "\n".join(source_facts(history)),
         "spikes": "\n".join(_spike_lines(run, history)),
         "started": time.strftime("%Y-%m-%d %H:%M", time.localtime(state.started)),

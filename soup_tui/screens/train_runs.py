@@ -9,7 +9,14 @@ from textual.containers import Horizontal, Vertical
 
 from soup_tui.display.document import GAP, Span, Styled, Tone, line, single_line
 from soup_tui.display.run_charts import CURVE_STYLES
-from soup_tui.display.runs import PHASE_SIGNS, phase_label, progress_facts, show_point, source_facts
+from soup_tui.display.runs import (
+    PHASE_SIGNS,
+    best_fact,
+    phase_label,
+    progress_facts,
+    show_point,
+    source_facts,
+)
 from soup_tui.engine.core.text import count
 from soup_tui.engine.training.runs.history import History
 from soup_tui.engine.training.runs.registry import list_runs
@@ -171,6 +178,8 @@ class TrainRuns(Horizontal):
         blocks = [] if self.chart.cursor is None else [*show_point(history, self.chart.cursor), GAP]
         if history is not _NO_HISTORY:
             blocks += [line(fact, Tone.BOLD) for fact in progress_facts(state, history.latest)]
+        if best := best_fact(state):
+            blocks.append(line(f"best: {best}"))
         blocks += map(line, source_facts(history))
         if history.spikes:
             blocks.append(line(f"{count(len(history.spikes), 'spike')} in the loss", Tone.WARN))

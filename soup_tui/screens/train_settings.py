@@ -1,5 +1,6 @@
 """The form over soup.yaml, with the YAML and the dry run's findings beside it."""
 
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,16 +83,20 @@ class TrainSettings(Horizontal):
         caption(self.preflight, "dry run")
 
     def config(self) -> Config:
-        data = self._bench.data
         if not self.form.values["base"]:
             raise InputError("Name the model to tune as base.")
+        return self._build_config(self.form.values)
+
+    def _build_config(self, values: dict[str, object]) -> Config:
+        data = self._bench.data
         open_options = {
             f"data.{name}": value for name, value in values_of(data.options).items() if name in _OPEN_OPTIONS
         }
-        return build(Config, self.form.values | open_options | {"data.train": data.names})
+        return build(Config, values | open_options | {"data.train": data.names})
 
     def sync(self) -> None:
         """Show the YAML of the form's values, and clear a dry run that no longer applies to them."""
+        self._show_task_defaults()
         config = None
         try:
             config = self.config()
@@ -104,6 +109,14 @@ class TrainSettings(Horizontal):
             self._dry_run_of = None
             self._bench.background.cancel(_DRY_RUN_JOB)
             self.preflight.show([line("d checks every row, and estimates steps and memory.", Tone.DIM)])
+
+    def _show_task_defaults(self) -> None:
+        values = self.form.values
+        # They depend on the task and on whether it uses LoRA, and so are known before a model is named.
+        chosen = {"base": "any", "task": values["task"], "training.lora.r": values["training.lora.r"]}
+        with suppress(InputError):
+            defaults = self._build_config(chosen).hyperparameters._asdict()
+            self.form.show_defaults({f"training.{name}": f"{value:g}" for name, value in defaults.items()})
 
     def start_dry_run(self) -> None:
         from soup_tui.engine.training.preflight import dry_run_in_process

@@ -111,6 +111,13 @@ class Form(Vertical):
                     field.set_reactive(Input.value, text)
                     field.refresh()
 
+    def show_defaults(self, defaults: Mapping[str, object]) -> None:
+        """Show in these fields, while they are blank, defaults that depend on the other fields."""
+        for name, default in defaults.items():
+            field = self.fields[name]
+            if isinstance(field, Input):
+                field.placeholder = str(default)
+
     @property
     def values(self) -> dict[str, Any]:
         """The text of each field, not yet validated. `options.build` validates it."""

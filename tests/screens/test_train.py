@@ -21,7 +21,7 @@ async def test_a_run_started_from_the_form_outlives_the_app(use, tiny_model):
     async with use(path) as user:
         await user.press("6")
         await user.until(lambda: "finished" in user.text)
-        assert all(text in user.text for text in ("step 3/3", "tokens/s", "step 3  train_runtime"))
+        assert all(text in user.text for text in ("step 3/3", "tokens/s", "step 3  loss"))
         assert "1 dropped" in user.screen.runs.details.text
     assert Path("output/adapter_model.safetensors").exists()
 
@@ -51,6 +51,17 @@ async def test_the_yaml_follows_the_form_and_a_dry_run_shows_what_would_spoil_th
         user.screen.form.fields["base"].value = tiny_model
         await user.press("escape", "d")
         assert "Training is blocked" in user.screen.settings.preflight.text
+
+
+async def test_the_form_shows_the_defaults_of_its_task(use):
+    async with use(write(sums(3))) as user:
+        await user.press("6")
+        for rank in (16, 0):
+            user.screen.form.fields["training.lora.r"].value = str(rank)
+            expected = load_config(
+                {"base": "any", "data": {"train": "any"}, "training": {"lora": {"r": rank}}}
+            )
+            await user.until(lambda: f" {expected.hyperparameters.lr:g} " in user.text, seconds=5)  # noqa: B023
 
 
 async def test_a_bad_setting_is_explained_and_starts_nothing(use):

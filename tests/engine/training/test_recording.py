@@ -95,11 +95,6 @@ def test_a_resume_takes_back_the_steps_past_its_checkpoint_and_what_a_crash_left
     assert run.row_losses().select("step", "row").rows() == [(n, 1 if n <= 4 else 2) for n in range(1, 13)]
 
 
-def test_a_row_of_several_sequences_has_one_loss(run):
-    record(run, step(1, (0, 3, 1.0, 3), (0, 3, 5.0, 1)))
-    assert run.row_losses().rows() == [(1, "math.jsonl", 3, 2.0, 4)]
-
-
 def test_row_losses_of_a_newer_release_are_refused(run):
     record(run, step(1))
     content = bytearray(run.row_losses_file.read_bytes())

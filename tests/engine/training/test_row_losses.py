@@ -6,6 +6,7 @@ import pytest
 from soup_tui import engine
 from tests.recording import prepared_run, record, spiky_run, step, write_topic
 from tests.support import TRACES, chat, read, write
+from tests.training import config, trained
 
 
 def worst(run, **options):
@@ -117,3 +118,27 @@ def test_traces_that_are_converted_together_are_one_source(tiny_model):
     [trained] = run.rows()
     assert trained.source == " + ".join(Path(name).name for name in names)
     assert trained.found.row.record == engine.open(names).row(2).record
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("packing", [False, True])
+def test_a_real_run_traces_its_losses_to_rows_and_sources(tiny_model, cli, packing):
+    write([chat(f"What is {n}?", "It is so") for n in range(30)], "plain.jsonl")
+    write([chat(f"Why {n}?", "zq#vx!!" if n == 6 else "It is so") for n in range(10)], "odd.jsonl")
+    data = {
+        "train": ["plain.jsonl", "odd.jsonl"],
+        "validation": [str(write_topic("held", 3))],
+        "max_length": 128,
+    }
+    run = trained(config(tiny_model, data=data, max_steps=30, packing=packing, lora={"r": 0}))
+    [worst_row] = run.rows(top=1)
+    assert (worst_row.source, worst_row.row, worst_row.weight) == ("odd.jsonl", 7, len("zq#vx!!") + 1)
+    assert worst_row.found.row.record == read("odd.jsonl")[6]
+    for metric in run.history().training:
+        rows = run.row_losses(metric.step)
+        assert (rows["loss"] * rows["weight"]).sum() / rows["weight"].sum() == pytest.approx(
+            metric.loss, 1e-5
+        )
+    first = run.metrics()[0]
+    assert (first.step, first.eval_source_loss) == (0, {"held.jsonl": pytest.approx(first.eval_loss)})
+    assert f"checkpoints/checkpoint-{run.state().best_step}\n" in cli("runs", "show", "output").out

@@ -2,9 +2,10 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,8 +16,6 @@ from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.sources import source_of
 from soup_tui.engine.training.runs.state import RunState
 from soup_tui.engine.training.trackers.supervisor import TrackerSupervisor
-
-K = TypeVar("K")
 
 _TASK_FIGURES = ("reward_accuracy", "reward_margin")
 
@@ -80,10 +79,7 @@ class Recorder:
         self._validated_step = max((metric.step for metric in kept if metric.is_validation), default=None)
 
     def record_step(self, report: StepReport) -> None:
-        # A row that was split into several sequences gets one loss.
-        by_row = _weighted_means(((row.dataset, row.row), row) for row in report.rows)
-        rows = (RowLoss(*key, loss, weight) for key, (loss, weight) in by_row.items())
-        append_row_losses(self._run.row_losses_file, report.step, rows)
+        append_row_losses(self._run.row_losses_file, report.step, report.rows)
         self._unlogged.append(report)
         if report.step % self._logging_steps == 0:
             self._log_steps()
@@ -130,27 +126,21 @@ class Recorder:
         self._trackers.keep_running()
 
     def _source_losses(self, rows: Iterable[RowLoss]) -> dict[str, float]:
-        sourced = ((source_of(self._sources, row.dataset, row.row), row) for row in rows)
-        means = _weighted_means((source.label, row) for source, row in sourced if source)
+        totals: dict[str, float] = defaultdict(float)
+        weights: dict[str, int] = defaultdict(int)
+        for row in rows:
+            source = source_of(self._sources, row.dataset, row.row)
+            if source and row.weight:
+                totals[source.label] += row.loss * row.weight
+                weights[source.label] += row.weight
         return {
-            label: loss for label, (loss, weight) in sorted(means.items()) if weight and math.isfinite(loss)
+            label: total / weights[label] for label, total in sorted(totals.items()) if math.isfinite(total)
         }
 
     def _write(self, metric: Metric) -> None:
         append_metric(self._run.metrics_file, metric)
         with self._run.log_file.open("a", encoding="utf-8") as log:
             print(_log_line(metric), file=log)
-
-
-def _weighted_means(rows: Iterable[tuple[K, RowLoss]]) -> dict[K, tuple[float, int]]:
-    """The mean loss and the total weight of the rows that have each key."""
-    sums: dict[K, tuple[float, int]] = {}
-    for key, row in rows:
-        total, weight = sums.get(key, (0.0, 0))
-        if row.weight:
-            total += row.loss * row.weight
-        sums[key] = total, weight + row.weight
-    return {key: (total / max(weight, 1), weight) for key, (total, weight) in sums.items()}
 
 
 def _task_figures(reports: Sequence[Mapping[str, float]]) -> dict[str, float]:

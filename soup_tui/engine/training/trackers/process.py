@@ -44,9 +44,10 @@ def describe(run: Run) -> TrackedRun:
     config = run.config()
     run_id = hashlib.sha256(ascii((state.name, state.started)).encode()).hexdigest()[:_ID_LENGTH]
     # The data section is left out, as it can hold prompts and addresses.
+    defaults = {f"training.{name}": value for name, value in config.hyperparameters._asdict().items()}
     settings = {
         name: ",".join(value) if isinstance(value, tuple) else value
-        for name, value in values_of(config).items()
+        for name, value in (values_of(config) | defaults).items()
         if value is not None and (name.startswith("training.") or name in ("base", "task"))
     }
     return TrackedRun(id=run_id, name=state.name, folder=run.trackers_folder / run_id, settings=settings)
