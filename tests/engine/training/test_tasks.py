@@ -174,6 +174,7 @@ def test_a_loss_of_nan_ends_the_run_with_advice(tiny_model):
     write(sums(24))
     with pytest.raises(engine.SoupError, match=r"Loss became NaN at step \d+\. Try a lower training\.lr"):
         trained(config(tiny_model, lr=1e30, lora={"r": 0}))
+    assert engine.Run("output").row_losses()["loss"].is_nan().any()
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@ A step's loss is the weighted mean over all its rows, so it is the same for any 
 micro-batches.
 """
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from soup_tui.engine.core.errors import InputError, SoupError
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.training.batching import Item, token_count
 from soup_tui.engine.training.plan import Plan
 from soup_tui.engine.training.rows.samples import Samples
@@ -122,9 +121,6 @@ class Trainer:
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
         outcomes, tokens = self.accumulate_gradients(batch)
         loss = _mean_loss([outcome.row for outcome in outcomes])
-        if not math.isfinite(loss):
-            value = "NaN" if math.isnan(loss) else "infinite"
-            raise SoupError(f"Loss became {value} at step {step:,}. Try a lower training.lr.")
         grad_norm = self.optimization.step(step)
         return StepReport(
             step=step,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from soup_tui.engine.core.errors import CancelledError
+from soup_tui.engine.core.errors import CancelledError, SoupError
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.plan import Plan
 from soup_tui.engine.training.rows.preparation import TRAIN_FILE, VALIDATION_FILE
@@ -101,6 +101,10 @@ class TrainingLoop:
         report = self.trainer.train_step(step, batch)
         if self._recorder:
             self._recorder.record_step(report)
+        # Raised once the step is recorded, so that the rows behind it can be looked up.
+        if not math.isfinite(report.loss):
+            value = "NaN" if math.isnan(report.loss) else "infinite"
+            raise SoupError(f"Loss became {value} at step {step:,}. Try a lower training.lr.")
         is_last = step == self._plan.steps
         if self._inputs.validation and (is_last or step % self._steps_between_validations() == 0):
             self._validate()
