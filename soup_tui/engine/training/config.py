@@ -170,6 +170,7 @@ class _CommonTrainingOptions:
         "The share of steps for the learning-rate warm-up.", 0.03, minimum=0, maximum=0.5
     )
     warmup_steps: int | None = option("The warm-up in steps, instead of warmup_ratio.", None, minimum=0)
+    max_warmup_steps: int | None = option("The most steps that the warm-up may take.", None, minimum=1)
     weight_decay: float = option("The optimizer's weight decay.", 0.01, minimum=0)
     max_grad_norm: float = option("Gradients are clipped to this norm.", 1.0, minimum=0)
     logging_steps: int = option("Steps between logged training losses.", 1, minimum=1)

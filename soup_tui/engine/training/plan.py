@@ -18,7 +18,7 @@ _EFFICIENT_TOKENS = {"cuda": 8192, "mps": 2048, "cpu": 2048}
 _MIN_MICRO_BATCH_TOKENS = 512
 _BITSANDBYTES = ("4bit", "8bit")
 # Others keep state that cannot be split between processes.
-_SHARDABLE_OPTIMIZERS = ("adamw_torch", "sgd")
+SHARDABLE_OPTIMIZERS = ("adamw_torch", "sgd")
 
 
 class Machine(NamedTuple):
@@ -210,8 +210,8 @@ def _obstacle_to_sharding(config: Config, plan: Plan) -> str | None:
         return "needs several processes. Set training.processes, or remove it."
     if plan.quantization != "none":
         return f"cannot shard weights in {plan.quantization}. Remove one of the two."
-    if config.training.optimizer not in _SHARDABLE_OPTIMIZERS:
-        return f"needs training.optimizer: {' or '.join(_SHARDABLE_OPTIMIZERS)}."
+    if config.training.optimizer not in SHARDABLE_OPTIMIZERS:
+        return f"needs training.optimizer: {' or '.join(SHARDABLE_OPTIMIZERS)}."
     if "training.fsdp" not in config.training_task.config_keys():
         return f"is not supported for task: {config.task}."
     return None

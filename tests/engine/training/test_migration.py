@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -137,12 +138,30 @@ def migrated(tool, given):
             AXOLOTL,
             {"max_length": 512, "drop_long_rows": True, "chat_template": "alpaca", "val_split": 0}
             | {"epochs": 1, "batch_size": 1, "gradient_accumulation_steps": 1, "scheduler": "cosine"}
-            | {"warmup_ratio": 0.03, "weight_decay": 0, "r": 0, "quantization": "none"},
+            | {
+                "warmup_ratio": 0.03,
+                "max_warmup_steps": 100,
+                "weight_decay": 0,
+                "r": 0,
+                "quantization": "none",
+            },
         ),
         ("axolotl", AXOLOTL | {"wandb_project": "soup"}, {"report_to": ["wandb"]}),
         ("llamafactory", LLAMAFACTORY | {"report_to": ["mlflow", "swanlab"]}, {"report_to": ["mlflow"]}),
-        ("axolotl", AXOLOTL | {"max_steps": 9000}, {"warmup_steps": 100}),
-        ("axolotl", AXOLOTL | {"max_steps": 15, "warmup_ratio": 0.1}, {"warmup_steps": 2}),
+        ("axolotl", AXOLOTL | {"warmup_ratio": 0.1}, {"warmup_ratio": 0.1, "max_warmup_steps": None}),
+        ("axolotl", AXOLOTL | {"warmup_steps": 1}, {"warmup_steps": 2}),
+        ("axolotl", AXOLOTL | {"fsdp_config": {"offload_params": False}}, {"fsdp": True}),
+        ("axolotl", AXOLOTL | {"plugins": ["axolotl.integrations.liger.LigerPlugin"]}, {"use_liger": True}),
+        (
+            "axolotl",
+            AXOLOTL | {"val_set_size": 0.1, "early_stopping_patience": 3},
+            {"early_stopping_patience": 3, "load_best_model_at_end": True},
+        ),
+        (
+            "llamafactory",
+            LLAMAFACTORY | {"val_size": 0.1, "early_stopping_steps": 2, "torch_compile": True},
+            {"early_stopping_patience": 2, "load_best_model_at_end": False, "torch_compile": True},
+        ),
         ("axolotl", AXOLOTL | {"warmup_steps": 0, "warmup_ratio": 0.1}, {"warmup_ratio": 0}),
         ("axolotl", AXOLOTL | {"excess_length_strategy": "truncate"}, {"drop_long_rows": False}),
         ("axolotl", AXOLOTL | {"batch_size": 8, "micro_batch_size": 2}, {"gradient_accumulation_steps": 4}),
@@ -195,7 +214,8 @@ def test_the_other_tools_values_are_written_out(tool, given, expected):
 @pytest.mark.parametrize(
     ("tool", "given", "named"),
     [
-        ("axolotl", AXOLOTL, "warmup_steps"),
+        ("axolotl", AXOLOTL | {"fsdp": ["full_shard"], "optimizer": "adamw_8bit"}, "cannot be sharded"),
+        ("axolotl", AXOLOTL | {"early_stopping_patience": 3}, "early_stopping_patience"),
         ("axolotl", AXOLOTL | {"datasets": [{"path": "a/b", "type": "alpaca_chat.load_qa"}]}, "load_qa"),
         ("axolotl", AXOLOTL | {"datasets": AXOLOTL["datasets"] + PAIRS["datasets"]}, "one chat template"),
         ("axolotl", AXOLOTL | {"test_datasets": [{"path": "org/rows", "split": "test"}]}, "test_datasets"),
@@ -206,6 +226,11 @@ def test_the_other_tools_values_are_written_out(tool, given, expected):
         ("llamafactory", LLAMAFACTORY, "cutoff_len"),
         ("llamafactory", LLAMAFACTORY | {"stage": "pt"}, "packing"),
         ("unsloth", [LOADER, DATASET, "dataset.select(range(9))", "SFTTrainer(model)"], "dataset.select"),
+        (
+            "unsloth",
+            [LOADER, DATASET, "rows = tidy(dataset)", "SFTTrainer(train_dataset=rows)"],
+            "tidy(dataset)",
+        ),
     ],
 )
 def test_what_will_differ_is_named(tool, given, named):
@@ -213,7 +238,7 @@ def test_what_will_differ_is_named(tool, given, named):
 
 
 def test_a_setting_that_changes_no_weights_is_not_a_difference():
-    given = AXOLOTL | {"warmup_steps": 5, "tf32": True, "special_tokens": {"pad_token": "<pad>"}}
+    given = AXOLOTL | {"tf32": True, "special_tokens": {"pad_token": "<pad>"}}
     assert migrated("axolotl", given)[1] == ""
 
 
@@ -284,3 +309,23 @@ def test_only_what_llamafactory_would_read_is_trained(row, entry):
     write([row], "data/rows.jsonl")
     write([{"rows": {"file_name": "rows.jsonl"} | entry}], "data/dataset_info.json")
     assert first_row_as_trained("llamafactory", {"model_name_or_path": "m", "dataset": "rows"}) == EXCHANGE
+
+
+@pytest.mark.slow
+def test_axolotls_default_warmup_ends_after_100_steps():
+    import torch
+
+    from soup_tui.engine.training.trainer.optimization import Optimization
+
+    config = build(Config, migrated("axolotl", AXOLOTL)[0])
+    for steps, warmup_steps in [(1000, 30), (10_000, 100)]:
+        plan = SimpleNamespace(steps=steps, device="cpu", precision="fp32")
+        optimization = Optimization(torch.nn.Linear(1, 1), config, plan)
+        assert max(range(1, 400), key=optimization.learning_rate) == warmup_steps + 1
+
+
+def test_long_documents_are_split_and_cannot_be_dropped():
+    values, _ = migrated("axolotl", AXOLOTL | {"datasets": [{"path": "org/texts", "type": "completion"}]})
+    assert build(Config, values).task == "pretrain"
+    with pytest.raises(engine.InputError, match="drop_long_rows has no effect"):
+        build(Config, values | {"data.drop_long_rows": True})

@@ -1,6 +1,5 @@
 """Migrates an Axolotl YAML config."""
 
-import sys
 from pathlib import Path
 
 from soup_tui.engine.core.yaml_file import read_yaml
@@ -53,8 +52,7 @@ _DEFAULTS = {
     "training.batch_size": 1,
     "training.scheduler": "cosine",
 }
-_DEFAULT_WARMUP_RATIO = 0.03
-_MAX_DEFAULT_WARMUP_STEPS = 100
+_DEFAULT_WARMUP = {"training.warmup_ratio": 0.03, "training.max_warmup_steps": 100}
 _SAME = {
     "gptq": False,
     "kto_desirable_weight": 1,
@@ -95,7 +93,6 @@ _PROJECT_KEYS = {
     "mlflow": "mlflow_experiment_name",
     "trackio": "trackio_project_name",
 }
-_SPEED_PLUGINS = (".LigerPlugin", ".CutCrossEntropyPlugin")
 
 
 def read(path: Path) -> ConfigTranslator:
@@ -116,6 +113,8 @@ def read(path: Path) -> ConfigTranslator:
         translator.values["training.precision"] = "fp32"
     _translate_warmup(translator)
     translate_trainer_arguments(translator, _DEFAULTS, optimizer_key="optimizer")
+    if "training.early_stopping_patience" in translator.values:  # Axolotl then always saves the best step.
+        translator.values["training.load_best_model_at_end"] = True
     translator.notes.append(SEVERAL_GPUS.format(tool="Axolotl"))
 
     translator.expand("special_tokens")
@@ -199,7 +198,9 @@ def _translate_total_batch_size(translator: ConfigTranslator) -> None:
 def _translate_plugins(translator: ConfigTranslator) -> None:
     plugins = translator.pop("plugins", [])
     for plugin in map(str, plugins if isinstance(plugins, list) else [plugins]):
-        if plugin.endswith(_SPEED_PLUGINS):
+        if plugin.endswith(".LigerPlugin"):
+            translator.values["training.use_liger"] = True
+        elif plugin.endswith(".CutCrossEntropyPlugin"):
             translator.harmless.append(plugin.rpartition(".")[2])
         else:
             translator.skip("plugins", plugin)
@@ -216,21 +217,10 @@ def _translate_trackers(translator: ConfigTranslator) -> None:
 
 
 def _translate_warmup(translator: ConfigTranslator) -> None:
-    """Axolotl turns a ratio into whole steps, rounding down, and makes two steps of one."""
+    """Unlike Trainer, Axolotl lets warmup_steps of 0 override a ratio, and makes two steps of one."""
     steps = translator.pop("warmup_steps")
-    ratio = translator.pop("warmup_ratio")
-    max_steps = translator.peek("max_steps")
-    is_length_known = isinstance(max_steps, int) and 0 < max_steps <= sys.maxsize
-    if steps is None and is_length_known and ratio is None:
-        steps = min(int(_DEFAULT_WARMUP_RATIO * max_steps), _MAX_DEFAULT_WARMUP_STEPS)
-    elif steps is None and is_length_known and isinstance(ratio, int | float) and 0 <= ratio <= 1:
-        steps = int(ratio * max_steps)
-
     if steps is not None:
+        translator.pop("warmup_ratio")
         assign_warmup_steps(translator, "warmup_steps", 2 if steps == 1 else steps)
-    elif ratio is not None:
-        translator.assign("warmup_ratio", ratio, "training.warmup_ratio")
-    else:
-        translator.values["training.warmup_ratio"] = _DEFAULT_WARMUP_RATIO
-        reason = "it is 3% with no limit; for a run of over 3,333 steps, set training.warmup_steps: 100"
-        translator.skip("warmup_steps", "by default 3%, and at most 100", reason)
+    elif "warmup_ratio" not in translator:
+        translator.set_defaults(_DEFAULT_WARMUP)

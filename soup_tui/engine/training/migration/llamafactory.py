@@ -85,6 +85,8 @@ def read(path: Path) -> ConfigTranslator:
     if task == "sft" and translator.pop("train_on_prompt"):
         translator.values["data.train_on_responses_only"] = False
     translate_trainer_arguments(translator, _DEFAULTS)
+    if "training.early_stopping_patience" in translator.values:
+        translator.set_defaults({"training.load_best_model_at_end": False})
     _translate_packing_and_truncation(translator)
     if task == "pretrain":
         translator.pop_harmless(["template"])

@@ -2,7 +2,12 @@
 
 from collections.abc import Mapping
 
-from soup_tui.engine.training.migration.run_options import translate_report_to
+from soup_tui.engine.training.migration.run_options import (
+    translate_best_model,
+    translate_report_to,
+    translate_sharding,
+    translate_speedups,
+)
 from soup_tui.engine.training.migration.translator import ConfigTranslator
 
 _SAME_NAMES = (
@@ -97,8 +102,9 @@ def translate_trainer_arguments(
     for key, overridden in _OVERRIDES.items():
         if key in translator.values:
             del translator.values[overridden]
-    _keep_kto_batch_valid(translator)
-    translator.skip_if_present(f"{prefix}deepspeed", "set training.fsdp to shard a model over several GPUs")
+    translate_speedups(translator, prefix)
+    translate_sharding(translator, prefix)
+    translate_best_model(translator, prefix)
     translator.pop_matching(_SAME, prefix)
     translator.skip_if_present(
         f"{prefix}trust_remote_code", "a model's own code is never run, which matters only if it has some"
@@ -152,13 +158,3 @@ def assign_warmup_steps(translator: ConfigTranslator, key: str, steps: object) -
 def _is_share(steps: object) -> bool:
     """Whether a number of steps is a share of the whole run, as Trainer reads one below 1."""
     return isinstance(steps, float) and 0 < steps < 1
-
-
-def _keep_kto_batch_valid(translator: ConfigTranslator) -> None:
-    values = translator.values
-    if translator.task == "kto" and values["training.batch_size"] == 1:
-        values["training.batch_size"] = 2
-        values["training.gradient_accumulation_steps"] = max(
-            values["training.gradient_accumulation_steps"] // 2, 1
-        )
-        translator.skip("batch size", 1, "kto needs 2 or more, so it is 2, with half the accumulation steps")

@@ -17,7 +17,7 @@ from soup_tui.engine.training.migration.translator import (
     ConfigTranslator,
     UnsupportedSettingError,
 )
-from soup_tui.engine.training.migration.unsloth_datasets import translate_dataset
+from soup_tui.engine.training.migration.unsloth_datasets import report_computed_rows, translate_dataset
 
 # Trainer classes are named here without the suffix "Trainer".
 _TASK_OF_TRAINER = {
@@ -109,6 +109,7 @@ def read(path: Path) -> ConfigTranslator:
     translator.translate_packing("trainer.packing")
     _translate_max_length(translator)
     translate_dataset(translator, code)
+    report_computed_rows(translator, trainer)
     if translator.pop("model.full_finetuning") or not adapter:
         set_full_finetuning(translator)
     else:

@@ -9,7 +9,7 @@ from soup_tui.engine.training.migration.datasets import (
     set_training_datasets,
     split_name,
 )
-from soup_tui.engine.training.migration.static_calls import StaticCode
+from soup_tui.engine.training.migration.static_calls import StaticCall, StaticCode
 from soup_tui.engine.training.migration.translator import ConfigTranslator
 
 # The calls that choose or rewrite rows, or replace the chat template.
@@ -51,6 +51,14 @@ def translate_dataset(translator: ConfigTranslator, code: StaticCode) -> None:
                 f"code is not run: the format is detected, and {template} is used; see data.prompt_strategy"
             )
             translator.skip(call.name, arguments or "...", reason)
+
+
+def report_computed_rows(translator: ConfigTranslator, trainer: StaticCall) -> None:
+    """Reports training rows that come from the notebook's own code, if no call has been reported for that."""
+    source = str(trainer.arguments.get("train_dataset", ""))
+    known_calls = ("load_dataset", "standardize_", *_ROW_CHANGING_CALLS)
+    if source and not any(name in source for name in known_calls):
+        translator.skip("train_dataset", source, "code is not run, so the rows are used as they are loaded")
 
 
 def _pop_dataset_names(translator: ConfigTranslator) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.training.tasks.base import SequenceBuilder
 from soup_tui.engine.training.tasks.sft import SftTask
@@ -21,6 +22,13 @@ class PretrainTask(SftTask):
     mask_overrides: ClassVar[Mapping[str, object]] = {"max_length": None, "train_on_responses_only": False}
     epochs = 1
     uses_chat_template = False
+
+    def validate_config(self) -> None:
+        super().validate_config()
+        if self.config.data.drop_long_rows:
+            raise InputError(
+                "task: pretrain splits a long document, so data.drop_long_rows has no effect. Remove it."
+            )
 
     def sequence_builder(
         self, rows: "pa.Table", workload: "TrainingWorkload", notes: list[str]

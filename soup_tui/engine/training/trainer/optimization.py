@@ -32,6 +32,7 @@ class Optimization:
         if warmup_steps is None:
             # Rounded down, as a warm-up's first step learns nothing and a short run has few to spare.
             warmup_steps = int(training.warmup_ratio * plan.steps)
+        warmup_steps = min(warmup_steps, training.max_warmup_steps or warmup_steps)
         self._schedule = get_scheduler(
             training.scheduler, self.optimizer, warmup_steps, plan.steps
         ).lr_lambdas[0]
