@@ -166,13 +166,17 @@ class TrainScreen(BenchScreen):
 
     def action_stop(self) -> None:
         if selected := self.runs.selected:
-            selected.run.stop()
-            self.say("stopping after this step")
+            # Slurm, or a run on another node, can take seconds to answer.
+            self.bench.background.start("stop", lambda _: selected.run.stop(), lambda _: self._poll())
+            is_queued = selected.state.phase is Phase.QUEUED
+            self.say("cancelling the job" if is_queued else "stopping after this step")
 
     def action_resume(self) -> None:
-        if selected := self.runs.selected:
-            engine.resume(selected.run)
-            self._poll()
+        selected = self.runs.selected
+        if selected and "launch" not in self.bench.background:
+            self.bench.background.start(
+                "launch", lambda _: engine.resume(selected.run), lambda _: self._poll()
+            )
 
     def action_pin(self) -> None:
         self.runs.toggle_pin()

@@ -21,6 +21,7 @@ from typing import IO, Self, TypeVar
 
 from soup_tui.engine.core.errors import CancelledError, SoupError, explain
 from soup_tui.engine.core.progress import SILENT, Progress
+from soup_tui.engine.runtime.resources import thread_limit
 
 T = TypeVar("T")
 
@@ -74,7 +75,7 @@ class Child:
             stderr=self._stderr,
             start_new_session=True,
             pipesize=1 << 20,
-            env=os.environ | _ONE_THREAD if single_threaded else None,
+            env=os.environ | (_ONE_THREAD if single_threaded else thread_limit()),
         )
         assert self._process.stdin and self._process.stdout
         self._requests = self._process.stdin

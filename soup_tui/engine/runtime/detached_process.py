@@ -15,6 +15,7 @@ from soup_tui.engine.core.staging import staged
 from soup_tui.engine.runtime import lock
 from soup_tui.engine.runtime.child_process import python_command
 from soup_tui.engine.runtime.lock import Lock
+from soup_tui.engine.runtime.resources import thread_limit
 from soup_tui.engine.runtime.signals import stop_signals_blocked
 
 State = TypeVar("State")
@@ -125,7 +126,13 @@ class DetachedProcess(ABC, Generic[State]):
                 pass_fds=[held_lock.file.fileno()],
                 start_new_session=True,
                 cwd=directory,
-                env={**_DEFAULT_VARIABLES, **os.environ, **variables, **held_lock.variables()},
+                env={
+                    **_DEFAULT_VARIABLES,
+                    **os.environ,
+                    **thread_limit(),
+                    **variables,
+                    **held_lock.variables(),
+                },
             )
             on_failure.pop_all()
         held_lock.leave_to_child()

@@ -7,10 +7,10 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from soup_tui.engine.runtime.resources import cores
+from soup_tui.engine.runtime.resources import THREADS_VARIABLE, cores
 from soup_tui.engine.runtime.signals import stop_signals_blocked
 
 _SUPERVISOR_VARIABLE = "SOUP_TUI_SUPERVISOR"
@@ -54,12 +54,12 @@ class ProcessGroup:
         *,
         pass_fds: Sequence[int] = (),
     ) -> None:
-        defaults = {
-            "OMP_NUM_THREADS": str(max(cores() // len(ranks), 1)),
-            # Otherwise a process whose peer on another machine has died waits for ever.
-            "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1",
-        }
-        shared: Mapping[str, str] = {**defaults, **os.environ, _SUPERVISOR_VARIABLE: str(os.getpid())}
+        shared = {**os.environ, _SUPERVISOR_VARIABLE: str(os.getpid())}
+        # Otherwise a process whose peer on another machine has died waits for ever.
+        shared.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")
+        # The processes share the cores, unless the user has chosen another number of threads.
+        if shared.get(THREADS_VARIABLE) in (None, str(cores())):
+            shared[THREADS_VARIABLE] = str(max(cores() // len(ranks), 1))
         with stop_signals_blocked():
             self._processes = [
                 subprocess.Popen(

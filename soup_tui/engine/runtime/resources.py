@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+THREADS_VARIABLE = "OMP_NUM_THREADS"
 _PROC = Path("/proc/self")
 _SLURM_MEMORY_UNIT = 1 << 20
 
@@ -30,8 +31,16 @@ _MEMORY_FILES = (
 
 def cores() -> int:
     """Return how many CPU cores this process may use."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([allowed, *_cgroup_core_limits(), _slurm_cores() or allowed])
+    visible = _visible_cores()
+    return min([visible, *_cgroup_core_limits(), _slurm_cores() or visible])
+
+
+def thread_limit() -> dict[str, str]:
+    """The variable that keeps torch and NumPy within `cores`, as they count every core that they can see."""
+    allowed = cores()
+    if THREADS_VARIABLE in os.environ or allowed == _visible_cores():
+        return {}
+    return {THREADS_VARIABLE: str(allowed)}
 
 
 def available_memory() -> int:
@@ -43,6 +52,10 @@ def available_memory() -> int:
     if allocated:
         limits.append(allocated - psutil.Process().memory_info().rss)
     return max(min(limits), 0)
+
+
+def _visible_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _cgroup_core_limits() -> Iterator[int]:

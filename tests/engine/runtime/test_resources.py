@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from soup_tui.engine.runtime.resources import available_memory, cores
+from soup_tui.engine.runtime.resources import available_memory, cores, thread_limit
 
 GB = 1 << 30
 
@@ -40,6 +40,15 @@ def test_the_tightest_of_nested_version_2_cgroups_applies(machine):
         }
     )
     assert (cores(), available_memory()) == (3, 12 * GB)
+
+
+def test_libraries_get_a_thread_limit_only_where_they_would_count_too_many_cores(machine, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert thread_limit() == {}
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
+    assert thread_limit() == {"OMP_NUM_THREADS": "4"}
+    monkeypatch.setenv("OMP_NUM_THREADS", "8")
+    assert thread_limit() == {}
 
 
 def test_a_container_sees_its_version_1_cgroup_at_the_mount_point(machine):

@@ -8,6 +8,7 @@ from functools import partial
 from soup_tui.engine.core.errors import SoupError, explain
 from soup_tui.engine.runtime.child_process import show_torch
 from soup_tui.engine.runtime.lock import Lock
+from soup_tui.engine.runtime.resources import thread_limit
 from soup_tui.engine.training.runs.process import prepare_run, record_failures, train_in_process
 from soup_tui.engine.training.runs.run import Run
 
@@ -21,6 +22,7 @@ def train_under_launcher(claim: Callable[[], tuple[Run, Lock]]) -> Run | None:
 
     Only the main process gets the run back.
     """
+    os.environ.update(thread_limit())
     show_torch()
     from soup_tui.engine.training.trainer.distributed import broadcast_from_main_process
 

@@ -162,10 +162,13 @@ def _check_output(run: Run, config: Config, *, force: bool) -> None:
         )
     if not force and not run.is_alive() and _has_files_worth_keeping(run):
         effect = "replace its run" if run.state_file.exists() else "save the model among its files"
-        raise InputError(
+        message = (
             f"{config.output} is not empty. Choose another output, "
             f"or use {option_name('force', True)} to {effect}."
         )
+        if run.state_file.exists() and run.stored_state().phase is not Phase.FINISHED:
+            message += " To continue that run with its own settings and rows, resume it."
+        raise InputError(message)
 
 
 def _has_files_worth_keeping(run: Run) -> bool:

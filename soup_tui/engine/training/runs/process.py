@@ -115,7 +115,8 @@ def record_failures(run: Run, work: Callable[[Run, RunState, Config], None]) -> 
         work(run, state, config)
     except CancelledError:
         run.free_reserved_space()
-        state.end(Phase.STOPPED, "Stopped before the first step.")
+        step = "next" if run.last_checkpoint() else "first"
+        state.end(Phase.STOPPED, f"Stopped before the {step} step.")
     except Exception as error:  # noqa: BLE001 - nobody is attached, so the cause goes into the run's state
         # Explained first, while a full disk is still full.
         message = explain_error(error, run.folder, config, state.plan)

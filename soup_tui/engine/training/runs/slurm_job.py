@@ -88,6 +88,7 @@ def _explain_no_start(log_file: Path) -> str:
     lines = [line for line in read_tail(log_file).splitlines() if line.strip()]
     # srun adds its own lines about each task that failed.
     own_lines = [line for line in lines if not line.startswith(("srun: ", "slurmstepd"))]
+    errors = [line for line in own_lines if "error" in line.lower()]
     if lines:
-        return f"The end of {log_file} says: {(own_lines or lines)[-1]}"
+        return f"{log_file} says: {(errors or own_lines or lines)[-1]}"
     return "It printed nothing. If it was not cancelled, check that the nodes can write to the run's folder."
