@@ -171,5 +171,6 @@ class _ProgressPrinter:
             for metric in metrics:
                 self._latest = latest([*self._latest, metric])
                 if metric.time > self._last_metric_time:
-                    note(progress_line(state, self._latest), Tone.PLAIN)
+                    same_kind = [each for each in self._latest if each.is_validation == metric.is_validation]
+                    note(progress_line(state, same_kind), Tone.PLAIN)
                     self._last_metric_time = metric.time

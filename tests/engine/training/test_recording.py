@@ -144,6 +144,7 @@ def test_noise_and_a_falling_loss_are_no_spikes():
     assert spikes_in(falling) == []
     falling[600] *= 2
     assert spikes_in(falling) == [601]
+    assert spikes_in([0.7 * 0.85**n + (0.5 if n == 20 else 0) for n in range(30)]) == [21]
     assert spikes_in([0.69, *(rng.lognormvariate(-8, 1) for _ in range(300))]) == []
 
 

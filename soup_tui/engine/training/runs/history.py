@@ -1,22 +1,25 @@
 """A run's metrics as curves, with the spikes in its loss."""
 
 import math
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from soup_tui.engine.training.runs.metrics import Metric, MetricsReader, latest
 
-# A loss is compared with this many before it, and there must be at least the minimum.
-_WINDOW = 32
-_MIN_WINDOW = 5
-# Tukey's outer fence: this many interquartile ranges above the upper quartile.
-_FENCE = 3
-# On a very smooth curve, a small rise would pass the fence.
+# The usual loss is the median of this many before it. They are few, so that it follows a falling curve.
+_LEVEL_WINDOW = 7
+# The noise is the median change between neighbouring losses, over this many. A trend hardly adds to it.
+_NOISE_WINDOW = 32
+_MIN_LOSSES_BEFORE = 5
+# A spike is above the usual loss by this many times the noise.
+_MIN_RISE_OF_NOISE = 6
+# On a very smooth curve a small rise would be that much, so it must also be this share of the usual loss.
 _MIN_RISE = 0.25
-# Near zero, where a preference loss ends up, so would a rise that is nothing beside the run's first loss.
+# And this share of the run's first loss, as a preference loss ends up near zero.
 _MIN_RISE_OF_FIRST_LOSS = 0.05
 
 Curve = list[tuple[int, float]]
@@ -58,8 +61,8 @@ class History:
         self.source_curves: dict[str, Curve] = {}
         self.eval_source_curves: dict[str, Curve] = {}
         self.spikes: list[Spike] = []
-        self._window: deque[float] = deque()
-        self._sorted_window: list[float] = []
+        self._losses: deque[float] = deque(maxlen=_LEVEL_WINDOW)
+        self._changes: deque[float] = deque(maxlen=_NOISE_WINDOW)
 
     def extend(self, metrics: list[Metric]) -> None:
         for metric in metrics:
@@ -86,26 +89,21 @@ class History:
         return sorted(self.spikes, key=lambda spike: -spike.rise)[:limit]
 
     def _look_for_spike(self, metric: Metric) -> None:
-        ordered = self._sorted_window
-        usual = ordered[len(ordered) // 2] if ordered else 0.0
-        loss = None if "loss" in metric.non_finite else metric.loss
-        if loss is None or self._is_outlier(loss, usual):
+        usual = median(self._losses) if self._losses else 0.0
+        loss = metric.loss
+        if loss is None or self._is_spike(loss - usual, usual):
             self.spikes.append(Spike(self.steps_of(len(self.training) - 1), loss, usual))
         if loss is not None:
-            self._window.append(loss)
-            insort(ordered, loss)
-        if len(ordered) > _WINDOW:
-            ordered.remove(self._window.popleft())
+            if self._losses:
+                self._changes.append(abs(loss - self._losses[-1]))
+            self._losses.append(loss)
 
-    def _is_outlier(self, loss: float, usual: float) -> bool:
-        ordered = self._sorted_window
-        if len(ordered) < _MIN_WINDOW:
+    def _is_spike(self, rise: float, usual: float) -> bool:
+        if len(self._losses) < _MIN_LOSSES_BEFORE:
             return False
-        lower = ordered[len(ordered) // 4]
-        upper = ordered[-1 - len(ordered) // 4]
         _, first_loss = self.curves["loss"][0]
-        min_rise = max(_MIN_RISE * abs(usual), _MIN_RISE_OF_FIRST_LOSS * abs(first_loss))
-        return loss > upper + _FENCE * (upper - lower) and loss - usual > min_rise
+        is_large = rise > max(_MIN_RISE * abs(usual), _MIN_RISE_OF_FIRST_LOSS * abs(first_loss))
+        return is_large and rise > _MIN_RISE_OF_NOISE * median(self._changes)
 
 
 class HistoryReader:
