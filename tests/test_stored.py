@@ -92,6 +92,7 @@ def test_a_stopped_run_resumes():
     run = engine.Run("run")
     assert (run.state().phase, run.last_checkpoint().parent.name) == ("stopped", "checkpoints")
     assert (engine.resume(run).wait().phase, run.metrics()[-1].step) == ("finished", 400)
+    assert {(row.source, row.found.status) for row in run.rows(400)} == {("unknown", "missing")}
 
 
 def test_a_token_cache_still_matches_its_curated_data():

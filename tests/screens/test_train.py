@@ -76,12 +76,13 @@ async def test_a_bad_setting_is_explained_and_starts_nothing(use):
 
 
 async def test_the_form_shares_its_settings_with_masks_and_writes_them(use):
-    async with use(write(sums(3)), base="any") as user:
+    async with use(write(sums(3)), base="any", **{"training.report_to": ["wandb", "mlflow"]}) as user:
         await user.press("6")
         user.screen.form.focus_field("data.max_length")
         await user.press("9", "9", "escape", "w", "enter")
         assert user.bench.mask_settings.max_length == 99
     assert load_config(Path("soup.yaml")).mask_settings.max_length == 99
+    assert load_config(Path("soup.yaml")).training.report_to == ("wandb", "mlflow")
 
 
 @pytest.mark.slow

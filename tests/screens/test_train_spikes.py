@@ -5,6 +5,7 @@ from tests.recording import record, spiky_run, step
 from tests.support import write
 
 
+@pytest.mark.slow
 async def test_one_key_opens_the_rows_behind_a_spike_where_they_can_be_dropped(use, tiny_model):
     spiky_run(tiny_model)
     async with use("math.jsonl") as user:

@@ -176,7 +176,7 @@ class Parameter:
         """The text that `parse` would turn into `value`."""
         if value is None or value is MISSING:
             return ""
-        return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+        return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
 def _convert(value: object, value_type: type) -> object:
