@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --quiet
 
-.PHONY: demo test test-slow test-all check format snapshots docs
+.PHONY: demo test test-slow test-all test-gpu check format snapshots docs
 
 demo: .venv/.train
 	@$(BIN)/soup-tui demo
@@ -15,6 +15,11 @@ test-slow: .venv/.dev
 	$(PYTEST) -m slow
 
 test-all: test test-slow
+
+# One test at a time, as some take most of the GPU.
+test-gpu: .venv/.dev
+	@$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'No CUDA GPU was found.')"
+	$(BIN)/pytest --quiet -m gpu tests/engine/training
 
 check: .venv/.dev
 	$(BIN)/ruff check .

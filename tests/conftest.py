@@ -21,7 +21,7 @@ os.environ.setdefault(
     "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
 )
 os.environ["XDG_CONFIG_HOME"] = os.devnull  # Keys are read from there as screens are imported.
-os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TZ": "UTC", "OMP_NUM_THREADS": "1"}
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TZ": "UTC", "OMP_NUM_THREADS": "1", "USE_HUB_KERNELS": "0"}
 # No test may reach the user's own accounts.
 for name in list(os.environ):
     if re.match(
@@ -94,6 +94,15 @@ def tiny_model(tmp_path_factory):
     from tests.tiny import save_model
 
     return save_model(tmp_path_factory.mktemp("model") / "tiny")
+
+
+@pytest.fixture
+def two_devices(monkeypatch):
+    """Lets a run have two processes: on two GPUs if there are that many, and otherwise on the CPU."""
+    import torch
+
+    if torch.cuda.device_count() < 2:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture

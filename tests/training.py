@@ -1,5 +1,7 @@
 """Configs and runs for tests."""
 
+import time
+
 from soup_tui.engine.training.runs.launch import claim_new
 from soup_tui.engine.training.runs.process import prepare_run, train_in_process
 from soup_tui.engine.training.soup_yaml import load_config
@@ -91,3 +93,9 @@ def real_batches(settings):
         learner.scorer.token_scores = watch
         loop.train()
     return learner, seen
+
+
+def wait_for_step(run, step):
+    while not run.metrics() or run.metrics()[-1].step < step:
+        assert run.is_alive(), run.log_tail()
+        time.sleep(0.02)

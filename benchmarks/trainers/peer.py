@@ -39,7 +39,7 @@ class DpoTrainer(trl.DPOTrainer):
 
 
 def train(job):
-    """`job.settings` has `precision`, `micro_batch_size`, and any keywords of TRL's config or of the model's."""
+    """`job.settings` has `precision`, `micro_batch_size`, and any keywords of TRL's config."""
     settings = dict(job.settings)
     is_bf16 = settings.pop("precision") == "bf16"
     micro_batch_size = settings.pop("micro_batch_size")
@@ -47,6 +47,7 @@ def train(job):
         job.model,
         dtype=torch.bfloat16 if is_bf16 else torch.float32,
         device_map={"": 0 if torch.cuda.is_available() else "cpu"},
+        use_kernels=False,  # They would have to be downloaded.
         attn_implementation=settings.pop("attn_implementation", None),
     )
     arguments = {

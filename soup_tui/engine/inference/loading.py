@@ -4,6 +4,7 @@
 return one that is ready for inference, and that stays in memory for the next call.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -102,6 +103,7 @@ def load_sentence_transformer(name: str, device: str) -> "SentenceTransformer":
 
     # For "auto" the library chooses, as it also supports accelerators other than CUDA.
     chosen_device = None if device == AUTO_DEVICE else device
+    _keep_hub_kernels_optional()
     with _explain_failure(ModelKind.EMBEDDING, name, chosen_device):
         return SentenceTransformer(model_location(name), device=chosen_device, trust_remote_code=False)
 
@@ -198,6 +200,7 @@ def _model_class(kind: ModelKind, config: "PreTrainedConfig", tuned: Path | None
 def _from_pretrained(kind: ModelKind, name: str, tuned: Path | None = None, **options: object) -> _Pretrained:
     from soup_tui.engine.inference.architecture import dequantizing_options
 
+    _keep_hub_kernels_optional()
     config = load_model_config(name, kind)
     options = dequantizing_options(config) | options
     # Other errors, such as running out of memory, are not the fault of the name and must keep their type.
@@ -206,6 +209,11 @@ def _from_pretrained(kind: ModelKind, name: str, tuned: Path | None = None, **op
             model_location(name), output_loading_info=True, trust_remote_code=False, **options
         )
     return _Pretrained(model, bool(report["missing_keys"]))
+
+
+def _keep_hub_kernels_optional() -> None:
+    """On a GPU, transformers would download kernels and run them, and fail on a host that is offline."""
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
 
 
 @contextmanager

@@ -13,13 +13,7 @@ from soup_tui.engine.training.runs.process import record_failures
 from soup_tui.engine.training.runs.state import Phase
 from tests.servers import Raw, in_turn
 from tests.support import CASES, chat, read, sums, write
-from tests.training import config, losses, ready, trained, trained_text
-
-
-def wait_for_step(run, step):
-    while not run.metrics() or run.metrics()[-1].step < step:
-        assert run.is_alive(), run.log_tail()
-        time.sleep(0.02)
+from tests.training import config, losses, ready, trained, trained_text, wait_for_step
 
 
 def same_weights(*runs):

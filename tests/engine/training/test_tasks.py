@@ -9,6 +9,8 @@ from soup_tui import engine
 from tests.support import CASES, chat, sums, write
 from tests.training import PAIRS, config, losses, real_batches, trained
 
+pytestmark = pytest.mark.gpu
+
 LABELLED = [
     chat(each["prompt"], each[side], label=side == "chosen")
     for each in PAIRS
