@@ -91,6 +91,7 @@ def real_batches(settings):
             return token_scores(sequences)
 
         learner.scorer.token_scores = watch
+        loop.trainer.try_worst_batch = lambda: None
         loop.train()
     return learner, seen
 

@@ -143,8 +143,6 @@ def _original_attention(
     return attention
 
 
-# Every batch has other branches, and the compiler would compile each anew.
-@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _attend_over_tree(
     implementation: str,
     attention: Callable[..., tuple[Tensor, Tensor | None]],

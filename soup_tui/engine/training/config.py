@@ -162,8 +162,12 @@ class _CommonTrainingOptions:
     share_prefixes: bool = option(
         "Compute what a batch's sequences have in common at their start once.", True
     )
-    use_liger: bool | None = option("Use Liger's GPU kernels; by default, if they are installed.", None)
-    torch_compile: bool | None = option("Compile the model's layers with torch.compile.", None)
+    use_liger: bool = option(
+        "Use Liger's GPU kernels, from the liger extra, in place of torch.compile.", False
+    )
+    torch_compile: bool | None = option(
+        "Compile the model's MLPs and norms; by default, for a long run on a GPU.", None
+    )
     optimizer: Optimizer = option("The optimizer. The 8-bit and paged ones save GPU memory.", "adamw_torch")
     scheduler: Scheduler = option("The learning-rate schedule.", "cosine")
     warmup_ratio: float = option(
@@ -209,6 +213,10 @@ class TrainingConfig(AllTaskOptions, _CommonTrainingOptions):
         if not self.lora.r and self.merge is False:
             raise InputError(
                 "training.merge: false needs an adapter. Set training.lora.r above 0, or remove the key."
+            )
+        if self.use_liger and self.torch_compile:
+            raise InputError(
+                "training.use_liger and training.torch_compile speed up the same layers. Keep one."
             )
         if self.effective_batch_size and self.gradient_accumulation_steps:
             raise InputError(

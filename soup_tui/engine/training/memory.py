@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 _LIBRARY_BYTES = 1e9
 # Measured on a CPU, whose allocator keeps much of what is freed.
-_CPU_ALLOCATOR_OVERHEAD = 1.5
+_CPU_ALLOCATOR_OVERHEAD = 1.2
 _QUANTIZED_WEIGHT_BYTES = {"4bit": 0.56, "8bit": 1.05}
 # A trained weight has a gradient and the optimizer's two moments, all in fp32.
 _TRAINED_WEIGHT_BYTES = 16

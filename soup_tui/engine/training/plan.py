@@ -13,9 +13,11 @@ from soup_tui.engine.training.memory import ModelShape, estimate_memory
 
 _USABLE_MEMORY_SHARE = 0.85
 # A micro-batch has room for its longest sequence and this many tokens. More would be no faster.
-_EFFICIENT_TOKENS = {"cuda": 8192, "mps": 2048, "cpu": 2048}
+_EFFICIENT_TOKENS = {"cuda": 8192, "mps": 2048, "cpu": 1024}
 # Below this, gradient checkpointing costs less speed than a smaller micro-batch would.
 _MIN_MICRO_BATCH_TOKENS = 512
+# Tokens times parameters. An H100 takes about two minutes over this, and compiling about 15 seconds.
+_WORK_WORTH_COMPILING = 1e16
 _BITSANDBYTES = ("4bit", "8bit")
 # Others keep state that cannot be split between processes.
 SHARDABLE_OPTIMIZERS = ("adamw_torch", "sgd")
@@ -67,6 +69,7 @@ class Plan:
     effective_batch_size: int = 0
     micro_batch_tokens: int = 0
     fsdp: bool = False
+    torch_compile: bool = False
     prefix_saving: float = 0.0
     stored_quantization: str | None = None
 
@@ -89,6 +92,8 @@ class Plan:
             facts.append("FSDP")
         if self.gradient_checkpointing:
             facts.append("gradient checkpointing")
+        if self.torch_compile:
+            facts.append("torch.compile")
         if self.memory:
             facts.append(f"about {self.memory / 1e9:.1f} GB of memory")
         return ", ".join(facts) + "."
@@ -131,6 +136,8 @@ def make_plan(
     training = config.training
     if training.optimizer.startswith("paged") and machine.device != "cuda":
         raise InputError(f"training.optimizer: {training.optimizer} needs a CUDA GPU. Use adamw_torch.")
+    if training.use_liger and machine.device != "cuda":
+        raise InputError("training.use_liger needs a CUDA GPU. Remove it.")
     if training.gradient_checkpointing and not shape.can_checkpoint:
         raise InputError(f"{config.base} does not support training.gradient_checkpointing. Remove it.")
     task = config.training_task
@@ -164,7 +171,21 @@ def make_plan(
     steps = training.max_steps or math.ceil(
         config.hyperparameters.epochs * task.steps_per_epoch(workload, plan)
     )
-    return replace(plan, steps=steps, memory=memory if shape.parameters else 0)
+    plan = replace(plan, steps=steps, memory=memory if shape.parameters else 0)
+    return replace(plan, torch_compile=_should_compile(config, plan, shape, workload))
+
+
+def _should_compile(config: Config, plan: Plan, shape: ModelShape, workload: TrainingWorkload) -> bool:
+    training = config.training
+    if (
+        training.torch_compile is not None
+        or "training.torch_compile" not in config.training_task.config_keys()
+    ):
+        return bool(training.torch_compile)
+    tokens = plan.steps * plan.effective_batch_size * workload.tokens / max(workload.sequences, 1)
+    is_long = tokens * shape.parameters / plan.processes > _WORK_WORTH_COMPILING
+    is_plain = plan.quantization == "none" and not plan.fsdp and not training.use_liger
+    return plan.device == "cuda" and is_long and is_plain
 
 
 def _choose_processes(config: Config, machine: Machine, effective_batch_size: int) -> int:
@@ -249,6 +270,7 @@ def with_smaller_weights(config: Config, plan: Plan) -> Plan | None:
     """The next way to give the weights less of a GPU, if there is one: sharding, and then quantization."""
     if plan.device != "cuda":
         return None
+    plan = replace(plan, torch_compile=bool(config.training.torch_compile))
     if config.training.fsdp is None and not plan.fsdp and not _obstacle_to_sharding(config, plan):
         return replace(plan, fsdp=True)
     may_quantize = config.training.quantization == "auto" and not config.training.fsdp

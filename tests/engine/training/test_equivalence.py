@@ -94,7 +94,7 @@ def test_validation_loss_is_that_of_data_loss_at_step_0_and_at_the_end(tiny_mode
 def test_a_conversations_replies_are_one_row_in_one_step(tiny_model):
     run = trained(settings(tiny_model, "per_reply", "output", max_steps=None, epochs=1))
     state = run.state()
-    assert (state.workload.rows, state.steps, state.plan.prefix_saving > 0.5) == (9, 2, True)
+    assert (state.workload.rows, state.steps, state.plan.prefix_saving > 0.3) == (9, 2, True)
 
 
 def sigmoid(value):

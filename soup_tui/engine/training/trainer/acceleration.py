@@ -1,32 +1,42 @@
 """Faster kernels for a model that is about to be trained. None of them changes what it computes."""
 
-from importlib.util import find_spec
-
+import torch
 from transformers import PreTrainedModel
 
-from soup_tui.engine.inference.architecture import language_model, transformer_layers
+from soup_tui.engine.inference.architecture import language_model, language_modules
 from soup_tui.engine.training.config import Config
-from soup_tui.engine.training.plan import Plan, TrainingWorkload
+from soup_tui.engine.training.plan import Plan
 from soup_tui.engine.training.trainer.fused_lora import fuse_lora_layers
+from soup_tui.engine.training.trainer.lora import fused_experts
+
+# These are mostly elementwise work, and their code is the same in every layer, so they compile in seconds.
+# Attention differs with every batch.
+_COMPILED_MODULES = ("MLP", "RMSNorm")
 
 
-def accelerate_model(
-    model: PreTrainedModel, config: Config, plan: Plan, workload: TrainingWorkload
-) -> list[str]:
-    """Change the model in place, and return notes on what is used."""
-    import torch
-
-    notes = []
+def accelerate_model(model: PreTrainedModel, config: Config, plan: Plan) -> None:
     fuse_lora_layers(model, uses_autocast=plan.precision != "fp32")
-    if plan.device == "cuda":
-        # It would build a graph for every new sequence length, and keep them all.
-        torch.backends.cuda.enable_cudnn_sdp(False)
-    if config.training.use_liger and find_spec("liger_kernel"):
-        from liger_kernel.transformers import _apply_liger_kernel_to_instance
+    # It would build a graph for every new sequence length, and keep them all.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    if config.training.use_liger:
+        _apply_liger(model)
+    if plan.torch_compile:
+        _compile(model, is_optional=config.training.torch_compile is None)
 
-        _apply_liger_kernel_to_instance(model=model, cross_entropy=False, fused_linear_cross_entropy=False)
-        notes.append("Using Liger kernels.")
-    if config.training.torch_compile:
-        for layer in transformer_layers(language_model(model)):
-            layer.compile(dynamic=True)
-    return notes
+
+def _apply_liger(model: PreTrainedModel) -> None:
+    from liger_kernel.transformers import _apply_liger_kernel_to_instance
+
+    # The loss is ours. Liger's kernel for experts tunes itself for minutes before its first step.
+    options = {"cross_entropy": False, "fused_linear_cross_entropy": False}
+    if fused_experts(language_modules(model)):
+        options["swiglu"] = False
+    _apply_liger_kernel_to_instance(model=model, **options)
+
+
+def _compile(model: PreTrainedModel, *, is_optional: bool) -> None:
+    # Compiling needs a C compiler, without which a run that did not ask for it goes on uncompiled.
+    torch._dynamo.config.suppress_errors = is_optional
+    for module in language_model(model).modules():
+        if type(module).__name__.endswith(_COMPILED_MODULES):
+            module.compile(dynamic=True)

@@ -1,6 +1,5 @@
 """LoRA's arithmetic with no temporaries as large as a layer's input or output."""
 
-from functools import partial
 from typing import Any
 
 import torch
@@ -24,21 +23,23 @@ def fuse_lora_layers(model: torch.nn.Module, *, uses_autocast: bool) -> None:
             and adapter not in layer.lora_variant
         )
         if is_plain:
-            layer.forward = partial(_forward, layer, adapter)
+            layer.__class__ = _FusedLoraLayer
 
 
-def _forward(layer: LoraLinear, adapter: str, inputs: Tensor) -> Tensor:
-    base = layer.base_layer
-    dtype = base.weight.dtype
-    outputs = _LoraLinear.apply(
-        inputs.reshape(-1, inputs.shape[-1]).to(dtype),
-        base.weight,
-        base.bias,
-        layer.lora_A[adapter].weight.to(dtype),
-        layer.lora_B[adapter].weight.to(dtype),
-        layer.scaling[adapter],
-    )
-    return outputs.view(*inputs.shape[:-1], -1)
+class _FusedLoraLayer(LoraLinear):  # type: ignore[misc]
+    def forward(self, inputs: Tensor) -> Tensor:
+        [adapter] = self.active_adapters
+        base = self.base_layer
+        dtype = base.weight.dtype
+        outputs = _LoraLinear.apply(
+            inputs.reshape(-1, inputs.shape[-1]).to(dtype),
+            base.weight,
+            base.bias,
+            self.lora_A[adapter].weight.to(dtype),
+            self.lora_B[adapter].weight.to(dtype),
+            self.scaling[adapter],
+        )
+        return outputs.view(*inputs.shape[:-1], outputs.shape[-1])
 
 
 class _LoraLinear(torch.autograd.Function):  # type: ignore[misc]

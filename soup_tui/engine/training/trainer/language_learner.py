@@ -50,7 +50,7 @@ class LanguageLearner(Learner):
             upcast_trained_weights(self.model)
         with autocast(plan):
             self.scorer = SequenceScorer(self.model, device, shares_prefixes=config.training.share_prefixes)
-        self.notes += accelerate_model(self.model, config, plan, inputs.workload)
+        accelerate_model(self.model, config, plan)
         if self.scorer.is_padding_free:
             self.layout = "shared" if self.scorer.shares_prefixes else "concatenated"
         elif plan.prefix_saving:
@@ -123,7 +123,6 @@ class LanguageLearner(Learner):
         adapter = self._setup.adapter
         weights = None
         if self.inputs.plan.fsdp:
-            self.model.reshard()
             weights = gather_weights(adapter or self.model, self.inputs.processes, trained_only=bool(adapter))
         if not self.inputs.processes.is_main:
             return

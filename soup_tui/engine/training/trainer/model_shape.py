@@ -11,7 +11,7 @@ from transformers.pytorch_utils import Conv1D
 from transformers.quantizers import AutoHfQuantizer
 from transformers.utils import has_file
 
-from soup_tui.engine.core.errors import InputError, first_line
+from soup_tui.engine.core.errors import InputError, first_line, require_extra
 from soup_tui.engine.inference.architecture import (
     build_on_meta,
     has_recurrent_layers,
@@ -46,6 +46,8 @@ def inspect_language_model(config: "Config", longest_sequence: int) -> ModelShap
     _require_trainable_quantization(config, model)
     _require_positions(config, model, longest_sequence)
     require_weights(config.base)
+    if config.training.use_liger:
+        _require_liger_kernels(config, model)
     shape = measure(model)
     if not config.training.lora.r:
         return shape
@@ -122,6 +124,14 @@ def _require_trainable_quantization(config: "Config", model: PreTrainedModel) ->
         raise InputError(
             f"{refusal}, whose weights this run cannot train or merge. Name the unquantized model."
         )
+
+
+def _require_liger_kernels(config: "Config", model: PreTrainedModel) -> None:
+    require_extra("liger", "training.use_liger", "liger_kernel")
+    from liger_kernel.transformers.monkey_patch import MODEL_TYPE_TO_APPLY_LIGER_FN
+
+    if model.config.model_type not in MODEL_TYPE_TO_APPLY_LIGER_FN:
+        raise InputError(f"Liger has no kernels for {config.base}. Remove training.use_liger.")
 
 
 def _require_positions(config: "Config", model: PreTrainedModel, longest_sequence: int) -> None:

@@ -23,7 +23,8 @@ def shard_model(model: torch.nn.Module, processes: Processes, compute_dtype: tor
     # A layer comes before the modules that contain it.
     for module in [*reversed(transformer_layers(model)), model]:
         upcast_trained_weights(module)
-        fully_shard(module, mesh=mesh, mp_policy=policy)
+        # By default the outermost weights would stay gathered after a pass that has no backward pass.
+        fully_shard(module, mesh=mesh, mp_policy=policy, reshard_after_forward=True)
 
 
 def whole(tensor: torch.Tensor) -> torch.Tensor:
@@ -61,8 +62,6 @@ def load_shards(model: torch.nn.Module, optimizer: torch.optim.Optimizer | None,
 
 
 def _sharded_state(model: torch.nn.Module, optimizer: torch.optim.Optimizer | None) -> dict[str, object]:
-    # After a forward pass with no backward pass, the outermost weights are still gathered.
-    model.reshard()
     trained = {name: weight.detach() for name, weight in model.named_parameters() if weight.requires_grad}
     state: dict[str, object] = {"model": trained}
     if optimizer:
