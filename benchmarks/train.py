@@ -1,100 +1,52 @@
-"""Our defaults against SFTTrainer's, with the same model, LoRA, rows and rows per step."""
+"""Training on real rows, against TRL with the fastest of several settings for this machine."""
 
-import json
-import subprocess
-import sys
-import time
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.measure import arguments, scratch
-from soup_tui import engine
+from benchmarks.trainers.contest import Job, report, run_jobs
 
-ROWS_PER_STEP, HELD_OUT = 8, 40
-LORA = {"r": 16, "alpha": 32, "dropout": 0.05}
-SCHEDULE = {"lr": 2e-4, "scheduler": "linear", "warmup_ratio": 0, "weight_decay": 0}
+# Each has its file, task, rows in all, rows in a step, epochs, learning rate and chat template.
+WORKLOADS = {
+    "tools": ("openai/drone_training.jsonl", "sft", 16, 8, 1, 2e-4, "qwen2_5"),
+    "pairs": ("dpo/openai_format_orca_validation.jsonl", "dpo", 4, 4, 3, 2e-5, None),
+    "chats": ("openai/gsm8k_chat_train.jsonl", "sft", 32, 8, 1, 2e-4, None),
+}
 
 
-def stock(model, *, bf16):
-    """Prompt and completion rows are how TRL trains the replies alone with any template."""
-    import datasets
-    import peft
-    import transformers
-    import trl
+def peer_settings(job, precision):
+    """What an expert would try. All leave off gradient checkpointing, and bf16 where it would be emulated."""
+    common = {"precision": precision}
+    if job.task == "dpo":
+        return [common | {"micro_batch_size": size, "precompute_ref_log_probs": True} for size in (1, 2)]
+    return [
+        common | {"micro_batch_size": 1},
+        common | {"micro_batch_size": 4},
+        common | {"micro_batch_size": 4, "padding_free": True},
+    ]
 
-    class Clock(transformers.TrainerCallback):
-        seconds = 0
 
-        def on_step_begin(self, *_, **__):
-            self.began = time.perf_counter()
-
-        def on_step_end(self, *_, **__):
-            self.seconds += time.perf_counter() - self.began
-
-    chats = [row["messages"] for row in engine.open("train.jsonl")]
-    trainer = trl.SFTTrainer(
-        model,
-        args=trl.SFTConfig(
-            "stock",
-            learning_rate=SCHEDULE["lr"],
-            num_train_epochs=1,
-            use_cpu=True,
-            report_to="none",
-            bf16=bf16,
-        ),
-        train_dataset=datasets.Dataset.from_list(
-            [{"prompt": each[:-1], "completion": each[-1:]} for each in chats]
-        ),
-        peft_config=peft.LoraConfig(
-            task_type="CAUSAL_LM",
-            r=LORA["r"],
-            lora_alpha=LORA["alpha"],
-            lora_dropout=LORA["dropout"],
-            target_modules="all-linear",
-        ),
-        callbacks=[clock := Clock()],
-    )
-    assert (
-        trainer.args.per_device_train_batch_size * trainer.args.gradient_accumulation_steps == ROWS_PER_STEP
-    )
-    trainer.train()
-    trainer.save_model("stock")
-    Path("seconds").write_text(str(clock.seconds))
+def fastest_settings(job, precision):
+    """The winner of a trial on the same four rows."""
+    candidates = peer_settings(job, precision)
+    trials = [replace(job, rows_per_step=4, max_steps=1, settings=settings) for settings in candidates]
+    seconds = [outcome.seconds() for outcome in run_jobs("peer", trials)]
+    return candidates[seconds.index(min(seconds))]
 
 
 def main():
-    given = arguments(__doc__, steps=6, model="HuggingFaceTB/SmolLM2-135M-Instruct")
-    lines = (
-        (given.shared / "data/formats/openai/gsm8k_chat_train.jsonl").read_text().splitlines(keepends=True)
-    )
-    root = Path(__file__).parents[1]
+    given = arguments(__doc__, model="HuggingFaceTB/SmolLM2-135M-Instruct", only=",".join(WORKLOADS), scale=1)
     with scratch():
-        Path("train.jsonl").write_text("".join(lines[: given.steps * ROWS_PER_STEP]))
-        Path("held-out.jsonl").write_text("".join(lines[-HELD_OUT:]))
-        training = SCHEDULE | {"epochs": 1, "gradient_accumulation_steps": ROWS_PER_STEP, "lora": LORA}
-        run = engine.train(
-            {"base": given.model, "data": {"train": "train.jsonl", "val_split": 0}, "training": training}
-        )
-        state = run.wait()
-        assert state.phase == "finished", state.message
-        # SFTTrainer defaults to bf16 even on a CPU that has to emulate it, which nobody would leave on.
-        bf16 = state.plan.precision == "bf16"
-        program = (
-            f"import sys; sys.path.insert(0, {str(root)!r}); "
-            f"from benchmarks.train import stock; stock({given.model!r}, bf16={bf16})"
-        )
-        subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
-        tokens, metrics = state.workload.tokens, run.metrics()
-        ours, theirs = (
-            tokens / sum(each.seconds for each in metrics),
-            tokens / json.loads(Path("seconds").read_text()),
-        )
-        print(f"{ours:.0f} tokens/s, {ours / theirs:.2f}× SFTTrainer ({theirs:.0f} tokens/s)")
-        print(f"memory: {metrics[-1].memory / 1e9:.1f} GB, estimated at {state.plan.memory / 1e9:.1f} GB")
-        for name, weights in (("the base", None), ("ours", "output"), ("SFTTrainer's", "stock")):
-            print(
-                f"held-out loss of {name}: "
-                f"{engine.loss('held-out.jsonl', model=given.model, run=weights).loss:.4f}"
-            )
+        for name in given.only.split(","):
+            file, task, rows, rows_per_step, epochs, lr, template = WORKLOADS[name]
+            lines = (given.shared / "data/formats" / file).read_text().splitlines(keepends=True)
+            Path(f"{name}.jsonl").write_text("".join(lines[: rows * given.scale]))
+            data = {"train": f"{name}.jsonl", "chat_template": template}
+            job = Job(name, given.model, task, data, rows_per_step, lr, epochs)
+            [ours] = run_jobs("ours", [job])
+            settings = fastest_settings(job, ours.precision)
+            [peer] = run_jobs("peer", [replace(job, settings=settings)])
+            report(job, ours, peer, settings)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,25 @@ import peft
 import torch
 import transformers
 import trl
+import trl.trainer.dpo_trainer
 
 from benchmarks.trainers.contest import LORA, Outcome, peak_memory
 
 IGNORED = -100
 SEED = 42
+
+
+def _flash_attention(module, query, key, value, mask, *, scaling, cu_seq_lens_q, max_length_q, **_):
+    """FlashAttention-2 for TRL's padding-free batches, from torch's copy of it, which needs no build."""
+    states = [each[0].transpose(0, 1).to(value.dtype) for each in (query, key, value)]
+    extents = (cu_seq_lens_q, cu_seq_lens_q, max_length_q, max_length_q)
+    output = torch.ops.aten._flash_attention_forward(*states, *extents, 0.0, True, False, scale=scaling)[0]
+    return output[None], None
+
+
+transformers.AttentionInterface.register("torch_varlen", _flash_attention)
+# TRL would hash every weight, to find reference log-probabilities that an earlier trial has cached.
+trl.trainer.dpo_trainer.hash_module = lambda _: str(time.time())
 
 
 class Clock(transformers.TrainerCallback):

@@ -1,6 +1,7 @@
 """Settings that only change how a step is computed must give the same losses and gradients."""
 
 import math
+import shutil
 
 import pytest
 
@@ -69,6 +70,17 @@ def test_the_fused_adapter_has_pefts_loss_and_gradients(tiny_model, monkeypatch)
     row_losses, gradient = first_step(settings(tiny_model, "sft", "peft"))
     assert row_losses == pytest.approx(fused_losses, rel=1e-4)
     assert (gradient - fused_gradient).norm() < 1e-4 * gradient.norm()
+
+
+@pytest.mark.slow
+def test_compiled_layers_have_the_plain_loss_and_gradients(tiny_model):
+    if not shutil.which("c++"):
+        pytest.skip("Needs a C++ compiler")
+    plain_losses, plain_gradient = first_step(settings(tiny_model, "sft", "plain"))
+    faster = {"torch_compile": True, "gradient_checkpointing": True}
+    row_losses, gradient = first_step(settings(tiny_model, "sft", "compiled", **faster))
+    assert row_losses == pytest.approx(plain_losses, rel=1e-4)
+    assert (gradient - plain_gradient).norm() < 1e-3 * plain_gradient.norm()
 
 
 @pytest.mark.parametrize("batch_size", [1, 3])

@@ -1,13 +1,17 @@
 """Random weights in the shapes of an 8B dense model and of a MoE. On a CPU they are shrunk."""
 
+import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from tests.training import built, losses, trained
+from soup_tui import engine
+from tests.support import sums, write
+from tests.training import built, config, losses, trained
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 
@@ -58,9 +62,9 @@ def gradient_of(given):
 def test_shared_prefixes_and_fast_kernels_give_the_gradient_of_plain_rows(model, on_gpu):
     import torch
 
-    plain = {"share_prefixes": False, "batch_size": 1, "use_liger": False, "torch_compile": False}
+    plain = {"share_prefixes": False, "batch_size": 1}
     plain_losses, plain_gradient = gradient_of(settings(model, "tools", on_gpu, "plain", **plain))
-    row_losses, gradient = gradient_of(settings(model, "tools", on_gpu))
+    row_losses, gradient = gradient_of(settings(model, "tools", on_gpu, torch_compile=on_gpu))
     assert dict(row_losses) == pytest.approx(dict(plain_losses), rel=0.01)
     assert torch.cosine_similarity(gradient, plain_gradient, dim=0) > 0.97
 
@@ -84,7 +88,7 @@ def test_a_run_that_runs_out_of_memory_steps_down_and_learns(model, on_gpu, monk
 
         monkeypatch.setattr(LanguageLearner, "losses", within_limit)
     try:
-        run = trained(settings(model, "chats", on_gpu))
+        run = trained(settings(model, "chats", on_gpu, torch_compile=on_gpu))
     finally:
         if on_gpu:
             torch.cuda.set_per_process_memory_fraction(1.0)
@@ -92,6 +96,25 @@ def test_a_run_that_runs_out_of_memory_steps_down_and_learns(model, on_gpu, monk
     assert sum("Memory ran out" in note for note in run.state().notes) == 1
     before, *_, after = losses(run, "eval_loss")
     assert after < before
+
+
+@pytest.mark.parametrize(
+    "training",
+    [{"precision": "fp16"}, {"use_liger": True}, {"optimizer": "paged_adamw_8bit"}],
+)
+def test_what_only_a_gpu_has_trains_like_fp32(tiny_model, on_gpu, training):
+    if not on_gpu:
+        pytest.skip("Needs a GPU")
+    for key, package in (("use_liger", "liger_kernel"), ("optimizer", "bitsandbytes")):
+        if key in training and not find_spec(package):
+            pytest.skip(f"Needs {package}")
+    write(sums(24))
+    # In a process of its own, as Liger changes transformers' classes for good.
+    run = engine.train(config(tiny_model, processes=1, **training))
+    plain = trained(config(tiny_model, processes=1) | {"output": "plain"})
+    assert run.wait().phase == "finished", run.log_tail()
+    # fp16 skips its first steps, until its loss scale is low enough.
+    assert losses(run)[-1] == pytest.approx(losses(plain)[-1], abs=0.5 if "precision" in training else 0.05)
 
 
 def test_planning_a_run_takes_no_gpu_memory(on_gpu):
@@ -102,3 +125,11 @@ def test_planning_a_run_takes_no_gpu_memory(on_gpu):
         "print(detect_machine().free_memory > 0, torch._C._cuda_hasPrimaryContext(0))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False"]
+
+
+def test_the_gpu_benchmark_runs_on_a_cpu_and_trl_gets_the_same_losses(on_gpu):
+    if on_gpu:
+        pytest.skip("On a GPU it runs at full size, as python -m benchmarks.gpu")
+    root = Path(__file__).parents[3]
+    printed = subprocess.check_output([sys.executable, "-m", "benchmarks.gpu"], text=True, cwd=root)
+    assert re.findall(r"at most (\S+) apart", printed) == ["0.0000"] * 4

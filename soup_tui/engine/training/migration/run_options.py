@@ -33,6 +33,9 @@ def translate_speedups(translator: ConfigTranslator, prefix: str) -> None:
         if isinstance(value, bool):
             translator.values[target] = value
     translator.pop_harmless(["torch_compile_*"], prefix)
+    # The two speed up the same layers, and do not work together.
+    if translator.values.get("training.use_liger") and translator.values.pop("training.torch_compile", None):
+        translator.harmless.append("torch_compile")
 
 
 def translate_sharding(translator: ConfigTranslator, prefix: str) -> None:
