@@ -32,6 +32,8 @@ def peer_settings(job, precision, *, on_gpu):
     if job.task == "dpo":
         return [common | {"micro_batch_size": size, "precompute_ref_log_probs": True} for size in (2, 4)]
     common |= {"padding_free": True, "attn_implementation": "torch_varlen" if on_gpu else "sdpa"}
+    # Ours has no load-balancing loss, as an adapter leaves the routers as they are.
+    common |= {"router_aux_loss_coef": 0.0} if "moe" in job.name else {}
     sizes = (8, 16) if "moe" in job.name else (4, 8)
     return [common | {"micro_batch_size": size} for size in sizes]
 

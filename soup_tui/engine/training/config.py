@@ -166,7 +166,7 @@ class _CommonTrainingOptions:
         "Use Liger's GPU kernels, from the liger extra, in place of torch.compile.", False
     )
     torch_compile: bool | None = option(
-        "Compile the model's MLPs and norms; by default, for a long run on a GPU.", None
+        "Compile the model's RMS norms; by default, for a long run on a GPU.", None
     )
     optimizer: Optimizer = option("The optimizer. The 8-bit and paged ones save GPU memory.", "adamw_torch")
     scheduler: Scheduler = option("The learning-rate schedule.", "cosine")

@@ -9,10 +9,6 @@ from soup_tui.engine.training.plan import Plan
 from soup_tui.engine.training.trainer.fused_lora import fuse_lora_layers
 from soup_tui.engine.training.trainer.lora import fused_experts
 
-# These are mostly elementwise work, and their code is the same in every layer, so they compile in seconds.
-# Attention differs with every batch.
-_COMPILED_MODULES = ("MLP", "RMSNorm")
-
 
 def accelerate_model(model: PreTrainedModel, config: Config, plan: Plan) -> None:
     fuse_lora_layers(model, uses_autocast=plan.precision != "fp32")
@@ -21,7 +17,7 @@ def accelerate_model(model: PreTrainedModel, config: Config, plan: Plan) -> None
     if config.training.use_liger:
         _apply_liger(model)
     if plan.torch_compile:
-        _compile(model, is_optional=config.training.torch_compile is None)
+        _compile_norms(model, is_optional=config.training.torch_compile is None)
 
 
 def _apply_liger(model: PreTrainedModel) -> None:
@@ -34,9 +30,13 @@ def _apply_liger(model: PreTrainedModel) -> None:
     _apply_liger_kernel_to_instance(model=model, **options)
 
 
-def _compile(model: PreTrainedModel, *, is_optional: bool) -> None:
+def _compile_norms(model: PreTrainedModel, *, is_optional: bool) -> None:
+    """Norms are most of a layer's elementwise work, and all compile to a few kernels in seconds.
+
+    Whole layers take minutes, and torch 2.11 compiles the fused LoRA function to zero gradients.
+    """
     # Compiling needs a C compiler, without which a run that did not ask for it goes on uncompiled.
     torch._dynamo.config.suppress_errors = is_optional
     for module in language_model(model).modules():
-        if type(module).__name__.endswith(_COMPILED_MODULES):
+        if type(module).__name__.endswith("RMSNorm"):
             module.compile(dynamic=True)

@@ -28,9 +28,6 @@ def fuse_lora_layers(model: torch.nn.Module, *, uses_autocast: bool) -> None:
 
 class _FusedLoraLayer(LoraLinear):  # type: ignore[misc]
     def forward(self, inputs: Tensor) -> Tensor:
-        # The compiler fuses the sum by itself, and torch 2.11 compiled the function below to zero gradients.
-        if torch.compiler.is_compiling():
-            return super().forward(inputs)
         [adapter] = self.active_adapters
         base = self.base_layer
         dtype = base.weight.dtype
