@@ -58,13 +58,17 @@ def main():
                 Job(name, models[shape], task, data, ROWS_PER_STEP, 1e-4, epochs, WARM_UP_STEPS, settings)
             )
         ours = run_jobs("ours", jobs)
+        contenders = list(zip(jobs, ours, strict=True))
+        if on_gpu and find_spec("liger_kernel"):
+            with_liger = replace(jobs[0], settings={"use_liger": True})
+            contenders += zip([with_liger], run_jobs("ours", [with_liger]), strict=True)
         trials = [
             replace(job, settings=settings)
             for job in jobs
             for settings in peer_settings(job, ours[0].precision, on_gpu=on_gpu)
         ]
         finished = [pair for pair in zip(trials, run_jobs("peer", trials), strict=True) if pair[1]]
-        for job, outcome in zip(jobs, ours, strict=True):
+        for job, outcome in contenders:
             rivals = [(trial, peer) for trial, peer in finished if trial.name == job.name]
             if outcome and rivals:
                 trial, peer = min(rivals, key=lambda pair: pair[1].seconds(WARM_UP_STEPS))
