@@ -10,8 +10,8 @@ from soup_tui.engine.training.runs.registry import find_run
 from soup_tui.engine.training.runs.run import Run
 
 
-def model_of_run(run: Run) -> ModelRef:
-    """A run's model or, if the run has not finished, its last checkpoint."""
+def model_of_run(run: Run, checkpoint: Path | None = None) -> ModelRef:
+    """One of a run's checkpoints, or else its model or, if the run has not finished, its last checkpoint."""
     config = run.config()
     state = run.state()
     task = config.training_task
@@ -19,9 +19,11 @@ def model_of_run(run: Run) -> ModelRef:
         raise InputError(
             f"{state.name} is a {task.name} run, whose model predicts no tokens. Choose another run."
         )
-    weights = run.folder if state.saved else run.last_checkpoint()
+    weights = checkpoint or (run.folder if state.saved else run.last_checkpoint())
     if weights is None:
         raise InputError(f"{state.name} has saved no weights yet. Wait for its first checkpoint.")
+    if state.plan and state.plan.fsdp and not any(weights.glob("*.safetensors")):
+        raise InputError(f"The weights in {weights} are in shards. Wait for the run to save its model.")
     settings = replace(config.mask_settings, max_length=config.data.max_length)
     return ModelRef(state.name, settings, weights, task.uses_chat_template)
 
@@ -35,7 +37,7 @@ def model_in_folder(name: str) -> ModelRef | None:
 def find_model(model: str | None, tuned: str | None, options: MaskOptions) -> ModelRef:
     """A base model, a run's model, or an adapter, with any mask options that differ from the defaults.
 
-    `tuned` is either a run, which knows its base and mask settings, or the folder of an adapter for `model`.
+    `tuned` is a run or its checkpoint, which know their base and mask settings, or an adapter for `model`.
     """
     require_extra("train", "A model's loss", "torch", "peft")
     overrides = {
@@ -44,9 +46,12 @@ def find_model(model: str | None, tuned: str | None, options: MaskOptions) -> Mo
         if getattr(options, field.name) != field.default
     }
     folder = Path(tuned or "").expanduser()
-    is_bare_adapter = (folder / "adapter_config.json").exists() and not Run(folder).state_file.exists()
-    if tuned and not is_bare_adapter:
-        trained = model_of_run(find_run(tuned))
+    is_checkpoint = (folder / "trainer_state.json").exists() and Run(
+        folder.resolve().parent.parent
+    ).state_file.exists()
+    is_in_run = is_checkpoint or Run(folder).state_file.exists()
+    if tuned and (is_in_run or not (folder / "adapter_config.json").exists()):
+        trained = model_of_run(find_run(tuned), folder.absolute() if is_checkpoint else None)
         return replace(trained, settings=replace(trained.settings, **overrides))
     if not model:
         raise InputError("Name the adapter's base model too." if tuned else "Name a model, or a run.")

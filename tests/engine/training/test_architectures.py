@@ -53,7 +53,11 @@ def test_an_adapter_trains_and_fits_its_checkpoints_own_class(name):
     base = getattr(transformers, ARCHITECTURES[name][0]).from_pretrained("base")
     ids = torch.tensor([engine.Masker("base").encode(sums(1)[0]).input_ids])
     before = base(input_ids=ids).logits
-    assert (PeftModel.from_pretrained(base, run.folder)(input_ids=ids).logits - before).abs().max() > 0.01
+    after = PeftModel.from_pretrained(base, run.folder)(input_ids=ids).logits
+    assert (after - before).abs().max() > 0.01
+    assert torch.allclose(
+        transformers.AutoModelForCausalLM.from_pretrained(run.folder)(input_ids=ids).logits, after, atol=1e-4
+    )
 
 
 def test_only_the_language_model_is_trained_and_a_whole_model_keeps_its_processor():

@@ -1,7 +1,9 @@
 import pytest
 
 from soup_tui import engine
+from soup_tui.engine.masking.settings import MaskOptions
 from soup_tui.engine.training.runs.process import train_until_it_fits
+from soup_tui.engine.training.trained_model import find_model
 from tests.support import chat, sums, write
 from tests.training import config, losses, ready, trained
 
@@ -31,6 +33,8 @@ def test_the_best_checkpoint_is_kept_beside_the_last(tiny_model):
     assert state.best_eval_loss == min(losses(run, "eval_loss")[1:]) < losses(run, "eval_loss")[-1]
     assert checkpoint_steps(run) == [state.best_step, 25, 30]
     assert weights(run.folder) == weights(run.last_checkpoint())
+    best = run.checkpoints_folder / f"checkpoint-{state.best_step}"
+    assert find_model(None, str(best), MaskOptions()).weights == best
 
 
 def test_early_stopping_ends_the_run_and_saves_the_best_step(tiny_model):

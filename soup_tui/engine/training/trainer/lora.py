@@ -27,7 +27,7 @@ def peft_config(
         r=lora.r,
         lora_alpha=lora.alpha,
         lora_dropout=lora.dropout,
-        target_modules=modules,
+        target_modules=_shortest_endings(modules, model),
         target_parameters=parameters or None,
         use_dora=lora.use_dora,
         use_rslora=lora.use_rslora,
@@ -61,6 +61,21 @@ def _targets(config: "Config", model: PreTrainedModel) -> tuple[list[str], list[
         chosen_modules += named_modules
         chosen_experts += named_experts
     return sorted(set(chosen_modules)), sorted(set(chosen_experts))
+
+
+def _shortest_endings(names: list[str], model: PreTrainedModel) -> list[str]:
+    """Endings that match these modules and no others.
+
+    Unlike full names, they also fit the text-only class that AutoModelForCausalLM loads a multimodal model as.
+    """
+
+    def endings(name: str) -> list[str]:
+        parts = name.split(".")
+        return [".".join(parts[start:]) for start in reversed(range(len(parts)))]
+
+    others = {name for name, _ in model.named_modules()} - set(names)
+    taken = {ending for name in others for ending in endings(name)}
+    return sorted({next((ending for ending in endings(name) if ending not in taken), name) for name in names})
 
 
 def fused_experts(modules: dict[str, torch.nn.Module]) -> dict[str, torch.nn.Parameter]:
