@@ -40,6 +40,17 @@ ARCHITECTURES = {
         TEXT | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
         True,
     ),
+    "shared_experts": (
+        "Qwen2MoeForCausalLM",
+        TEXT
+        | {
+            "num_experts": 4,
+            "num_experts_per_tok": 2,
+            "moe_intermediate_size": 16,
+            "shared_expert_intermediate_size": 16,
+        },
+        True,
+    ),
     "learned_positions": (
         "GPT2LMHeadModel",
         {"vocab_size": 320, "n_embd": 32, "n_layer": 2, "n_head": 2, "n_positions": 64},

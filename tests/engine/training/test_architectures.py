@@ -79,6 +79,19 @@ def test_experts_and_routers_are_adapted_only_when_named():
     assert "model.layers.0.mlp.experts" in adapted_layers(config(base, lora=lora))
 
 
+def test_adapting_a_shared_expert_leaves_the_routed_ones_alone_also_when_loaded():
+    from peft import AutoPeftModelForCausalLM
+
+    run = trained(config(saved("shared_experts"), max_steps=1))
+    adapted = [
+        name
+        for name, _ in AutoPeftModelForCausalLM.from_pretrained(run.folder).named_parameters()
+        if "lora_A" in name
+    ]
+    assert any("shared_expert.gate_proj" in name for name in adapted)
+    assert not any(".experts." in name for name in adapted)
+
+
 @pytest.mark.parametrize(
     ("name", "training", "data", "message"),
     [

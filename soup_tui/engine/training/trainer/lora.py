@@ -66,7 +66,7 @@ def _targets(config: "Config", model: PreTrainedModel) -> tuple[list[str], list[
 def _shortest_endings(names: list[str], model: PreTrainedModel) -> list[str]:
     """Endings that match these modules and no others.
 
-    Unlike full names, they also fit the text-only class that AutoModelForCausalLM loads a multimodal model as.
+    Unlike full names, they also fit the text-only class of a multimodal model.
     """
 
     def endings(name: str) -> list[str]:
@@ -74,6 +74,10 @@ def _shortest_endings(names: list[str], model: PreTrainedModel) -> list[str]:
         return [".".join(parts[start:]) for start in reversed(range(len(parts)))]
 
     others = {name for name, _ in model.named_modules()} - set(names)
+    # PEFT would take a bare gate_proj to mean the fused experts too, which once had layers of such names.
+    expert_modules = {name.rpartition(".")[0] for name in fused_experts(dict(model.named_modules()))}
+    own_names = {name.rpartition(".")[2] for name in names}
+    others |= {f"{module}.{own_name}" for module in expert_modules for own_name in own_names}
     taken = {ending for name in others for ending in endings(name)}
     return sorted({next((ending for ending in endings(name) if ending not in taken), name) for name in names})
 
@@ -101,7 +105,7 @@ def _is_adapted_by_default(name: str, model: PreTrainedModel) -> bool:
     is_router = own_name == "gate" and hasattr(parent, "experts")
     # The fused kernel of a state-space layer reads this weight itself, and would skip an adapter.
     is_read_by_kernel = (
-        own_name in ("out_proj", "dt_proj") and hasattr(parent, "A_log") and hasattr(parent, "D")
+        own_name in ("out_proj", "dt_proj", "x_proj") and hasattr(parent, "A_log") and hasattr(parent, "D")
     )
     return not is_router and not is_read_by_kernel
 

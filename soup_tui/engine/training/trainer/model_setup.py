@@ -82,12 +82,16 @@ def add_adapter(
     else:
         task_type = "CAUSAL_LM" if config.training_task.generates_text else "SEQ_CLS"
         adapter_config = peft_config(config, model, task_type, new_tokens)
+    target_modules = copy.copy(adapter_config.target_modules)
     try:
-        return peft.get_peft_model(model, adapter_config)
+        adapter = peft.get_peft_model(model, adapter_config)
     except ValueError as error:
         raise InputError(
             f"{config.base} cannot take this adapter. Check training.lora. PEFT said: {first_line(error)}"
         ) from error
+    # PEFT shortens a long list, to names that would also match the experts when the adapter is loaded.
+    adapter.active_peft_config.target_modules = target_modules
+    return adapter
 
 
 def upcast_trained_weights(module: torch.nn.Module) -> None:
