@@ -196,6 +196,22 @@ def test_whole_weights_keep_98_percent_of_the_gain_in_the_smallest_type_that_doe
     assert before - served >= 0.98 * (before - after) > 0
 
 
+@pytest.mark.parametrize(
+    ("targets", "new_tokens"), [(["embed_tokens"], []), (["lm_head"], []), (["embed_tokens"], ["plus"])]
+)
+def test_an_adapter_on_a_tied_embedding_merges_into_the_model_that_was_trained(targets, new_tokens):
+    from soup_tui.engine.inference.model_ref import ModelRef
+    from soup_tui.engine.masking.settings import MaskSettings
+
+    base = saved("soft_cap")
+    write([chat("What is 50 plus 50?", "It is 100.")], "held.jsonl")
+    data = {"validation": "held.jsonl", "add_new_tokens": new_tokens}
+    run = trained(config(base, data=data, lora={"target_modules": targets}, merge=True, max_steps=3))
+    Path("held.jsonl").replace("data.jsonl")
+    served = data_loss(ModelRef("", MaskSettings(model=str(run.folder))))
+    assert served == pytest.approx(losses(run, "eval_loss")[-1], abs=1e-3)
+
+
 def test_the_token_that_closes_a_reasoning_channel_is_no_stop_token():
     import numpy as np
 

@@ -15,7 +15,7 @@ class DpoOptions(TaskOptions):
 class DpoTask(PairTask):
     name = "dpo"
     options = DpoOptions
-    lora_learning_rate = 2e-5
+    lora_learning_rate = 5e-5
     full_learning_rate = 1e-6
     has_reference_model = True
 

@@ -15,7 +15,7 @@ class IpoOptions(TaskOptions):
 class IpoTask(PairTask):
     name = "ipo"
     options = IpoOptions
-    lora_learning_rate = 2e-5
+    lora_learning_rate = 5e-5
     full_learning_rate = 1e-6
     has_reference_model = True
 

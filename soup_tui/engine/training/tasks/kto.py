@@ -30,7 +30,7 @@ class KtoTask(TokenTask):
     name = "kto"
     kinds = (Kind.LABELLED, Kind.PREFERENCE)
     options = KtoOptions
-    lora_learning_rate = 2e-5
+    lora_learning_rate = 5e-5
     full_learning_rate = 1e-6
     epochs = 1
     has_reference_model = True

@@ -17,7 +17,7 @@ class SimpoOptions(TaskOptions):
 class SimpoTask(PairTask):
     name = "simpo"
     options = SimpoOptions
-    lora_learning_rate = 2e-5
+    lora_learning_rate = 5e-5
     full_learning_rate = 1e-6
 
     def pair_losses(self, chosen: SequenceScores, rejected: SequenceScores) -> Losses:

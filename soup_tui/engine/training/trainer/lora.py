@@ -22,6 +22,11 @@ def peft_config(
 ) -> peft.LoraConfig:
     lora = config.training.lora
     modules, parameters = _targets(config, model)
+    embeddings = _embedding_layers(model)
+    if new_tokens and not set(embeddings).isdisjoint(modules):
+        # PEFT cannot train single rows of a layer that it adapts, so the adapter learns the new tokens.
+        modules = sorted({*modules, *embeddings})
+        new_tokens = ()
     return peft.LoraConfig(
         task_type=task_type,
         r=lora.r,
@@ -40,8 +45,7 @@ def _targets(config: "Config", model: PreTrainedModel) -> tuple[list[str], list[
     modules = language_modules(model)
     linear = [name for name, module in modules.items() if isinstance(module, torch.nn.Linear | Conv1D)]
     experts = list(fused_experts(modules))
-    embeddings = (model.get_input_embeddings(), model.get_output_embeddings())
-    adaptable = [*linear, *(name for name, module in model.named_modules() if module in embeddings)]
+    adaptable = [*linear, *_embedding_layers(model)]
     chosen_modules: list[str] = []
     chosen_experts: list[str] = []
     for target in config.training.lora.target_modules:
@@ -61,6 +65,22 @@ def _targets(config: "Config", model: PreTrainedModel) -> tuple[list[str], list[
         chosen_modules += named_modules
         chosen_experts += named_experts
     return sorted(set(chosen_modules)), sorted(set(chosen_experts))
+
+
+def _embedding_layers(model: PreTrainedModel) -> list[str]:
+    layers = (model.get_input_embeddings(), model.get_output_embeddings())
+    return [name for name, module in model.named_modules() if module in layers]
+
+
+def untie_if_adapted(model: PreTrainedModel, adapter: peft.LoraConfig) -> None:
+    """Give the head its own weight before a merge, or an adapter on it or on the embedding would change both."""
+    head = model.get_output_embeddings()
+    if head is None or head.weight is not model.get_input_embeddings().weight:
+        return
+    if any(_ending_in(target, _embedding_layers(model)) for target in adapter.target_modules):
+        head.weight = torch.nn.Parameter(head.weight.detach().clone())
+        model.config.tie_word_embeddings = False
+        model.config.get_text_config().tie_word_embeddings = False
 
 
 def _shortest_endings(names: list[str], model: PreTrainedModel) -> list[str]:

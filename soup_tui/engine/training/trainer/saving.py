@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
-from peft import PeftModel
+from peft import LoraConfig, PeftModel
 from transformers import PreTrainedModel
 from transformers.utils import cached_file
 
@@ -16,6 +16,7 @@ from soup_tui.engine.masking.tokenizer import model_location
 from soup_tui.engine.training.batching import Item, token_count
 from soup_tui.engine.training.tasks.base import SequenceScores
 from soup_tui.engine.training.trainer.learner import LearnerInputs
+from soup_tui.engine.training.trainer.lora import untie_if_adapted
 from soup_tui.engine.training.trainer.model_setup import ModelSetup
 from soup_tui.engine.training.trainer.upcasting import computing_in_fp32
 
@@ -42,6 +43,7 @@ class ModelSaver:
         self._inputs = inputs
         self._config = inputs.config
         self._tokenizer = setup.tokenizer
+        self._has_new_tokens = setup.has_new_tokens
         self._is_padding_free = is_padding_free
         self._generation_config = setup.model.generation_config if task.generates_text else None
         # An adapter is loaded with its base's vocabulary, head and stop tokens, whatever is saved beside it.
@@ -59,12 +61,20 @@ class ModelSaver:
             for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
                 shutil.copyfile(checkpoint / name, adapter_folder / name)
             if not self._should_merge:
-                return []
+                return self._notes_on_adapter()
         model, notes = self._whole_model(checkpoint)
         if self._generation_config:
             model.generation_config = self._generation_config
         model.save_pretrained(folder)
         return notes
+
+    def _notes_on_adapter(self) -> list[str]:
+        if not self._has_new_tokens:
+            return []
+        return [
+            "The adapter has tokens that its base lacks. To use it, load the base, resize its embeddings "
+            "to this folder's tokenizer, and take the stop tokens from this folder."
+        ]
 
     def _save_companions(self, folder: Path) -> None:
         self._tokenizer.save_pretrained(folder)
@@ -116,6 +126,7 @@ class ModelSaver:
         if not self._config.training.lora.r:
             return self._load(str(checkpoint), dtype)
         base = self._load(self._config.base, dtype, checkpoint)
+        untie_if_adapted(base, LoraConfig.from_pretrained(checkpoint))
         return PeftModel.from_pretrained(base, checkpoint, torch_device="cpu").merge_and_unload()
 
     def _load(self, name: str, dtype: torch.dtype | str, tuned: Path | None = None) -> PreTrainedModel:
