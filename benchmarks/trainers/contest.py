@@ -86,9 +86,10 @@ def peak_memory():
 def report(job, ours, peer, peer_settings):
     """Print one comparison. The tokens are those of the rows, however few either trainer computes."""
     our_seconds, peer_seconds = (each.seconds(job.warm_up_steps) for each in (ours, peer))
+    title = f"{job.name} with {job.settings}" if job.settings else job.name
     gap = max(abs(first - second) for first, second in zip(ours.losses, peer.losses, strict=True))
     print(
-        f"{job.name} {job.settings or ''}: {peer_seconds / our_seconds:.2f}× TRL\n"
+        f"{title}: {peer_seconds / our_seconds:.2f}× TRL\n"
         f"  tokens/s: {ours.tokens / our_seconds:,.0f} against {ours.tokens / peer_seconds:,.0f}\n"
         f"  peak memory: {ours.memory / 1e9:.1f} GB against {peer.memory / 1e9:.1f} GB\n"
         f"  last loss: {ours.losses[-1]:.4f} against {peer.losses[-1]:.4f}; "

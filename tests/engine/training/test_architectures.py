@@ -9,7 +9,7 @@ from soup_tui.engine.training.soup_yaml import load_config
 from tests.support import chat, sums, write
 from tests.training import built, config, losses, trained
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 
 
 def saved(name, **options):
@@ -37,7 +37,6 @@ def data_loss(model_ref):
     return scored.summed_losses.sum() / scored.trained_tokens.sum()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["sinks", "fused_experts", "vision_tower", "text_only_class_differs", "state_space"]
 )
@@ -130,7 +129,6 @@ def test_a_dry_run_reads_how_the_base_is_quantized(method, quantization):
         dry_run(config("base", quantization=quantization))
 
 
-@pytest.mark.slow
 def test_a_base_stored_in_4bit_trains_fp32_adapters_and_merges():
     pytest.importorskip("bitsandbytes")
     import torch

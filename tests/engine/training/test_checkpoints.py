@@ -7,6 +7,8 @@ from soup_tui.engine.training.trained_model import find_model
 from tests.support import chat, sums, write
 from tests.training import config, losses, ready, trained
 
+pytestmark = pytest.mark.slow
+
 
 def overfitting(model, **training):
     """The held-out reply only starts like the trained ones, so its loss falls and then rises."""

@@ -73,7 +73,7 @@ def _embedding_layers(model: PreTrainedModel) -> list[str]:
 
 
 def untie_if_adapted(model: PreTrainedModel, adapter: peft.LoraConfig) -> None:
-    """Give the head its own weight before a merge, or an adapter on it or on the embedding would change both."""
+    """Give the head its own weight, or merging an adapter into it or the embedding would change both."""
     head = model.get_output_embeddings()
     if head is None or head.weight is not model.get_input_embeddings().weight:
         return
