@@ -7,6 +7,7 @@ import yaml
 
 from soup_tui import engine
 from soup_tui.engine.masking.named_templates import read_template
+from soup_tui.engine.training.rows.samples import Samples
 from tests.engine.masking.conformance import tokenizer_with
 from tests.support import CASES, chat, write
 from tests.training import config, trained, trained_text
@@ -193,7 +194,8 @@ def test_a_run_trains_a_sequence_for_each_reply_with_the_variables_of_its_config
     }
     run = trained(config(tiny_model, data=data, max_steps=1, batch_size=1))
     workload = run.state().workload
-    assert (workload.rows, workload.sequences) == (1, 2)
+    [lengths] = Samples(run.tokens_folder / "train.arrow").table["lengths"].to_pylist()
+    assert (workload.rows, len(lengths)) == (1, 2)
     assert trained_text(run, tiny_model).count("First.") == 1
     assert "enable_thinking: true" in run.config_file.read_text()
     assert engine.loss("data.jsonl", run=str(run.folder)).rows == 1

@@ -1,1 +1,1 @@
-"""What the tasks' trainers share. These modules import torch, so the app's process never imports them."""
+"""The training loop and its parts. These modules import torch, so the app's process never imports them."""
