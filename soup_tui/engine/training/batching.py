@@ -63,7 +63,7 @@ def divide(items: Sequence[Item], layout: Layout, processes: int) -> list[list[I
     """One part for each process. Some are empty if there are too few items."""
     if processes == 1:
         return [list(items)]
-    parts = _Lineup(items, layout).balanced(processes)
+    parts = _OrderedItems(items, layout).balanced(processes)
     return parts + [[] for _ in range(processes - len(parts))]
 
 
@@ -75,11 +75,11 @@ def micro_batches(
         return []
     if layout == "padded":
         return _padded_micro_batches(items, max_tokens, max_samples)
-    lineup = _Lineup(items, layout, max_samples)
-    return lineup.balanced(len(lineup.cut(max_tokens)), max_tokens)
+    ordered_items = _OrderedItems(items, layout, max_samples)
+    return ordered_items.balanced(len(ordered_items.cut(max_tokens)), max_tokens)
 
 
-class _Lineup:
+class _OrderedItems:
     """Items in an order that keeps those with a common prefix together, to be cut into runs."""
 
     def __init__(self, items: Sequence[Item], layout: Layout, max_samples: int | None = None) -> None:

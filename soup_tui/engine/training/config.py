@@ -25,6 +25,7 @@ Optimizer = Literal[
     "adamw_torch", "adafactor", "sgd", "adamw_bnb_8bit", "paged_adamw_8bit", "paged_adamw_32bit"
 ]
 Scheduler = Literal["cosine", "linear", "constant", "constant_with_warmup", "polynomial", "inverse_sqrt"]
+BITSANDBYTES_FORMATS = ("4bit", "8bit")
 TrackerName = Literal["tensorboard", "wandb", "mlflow", "trackio"]
 
 
@@ -233,7 +234,7 @@ class TrainingConfig(AllTaskOptions, _CommonTrainingOptions):
     @property
     def is_quantized(self) -> bool:
         """Whether quantization is asked for. With auto, the plan decides."""
-        return self.quantization in ("4bit", "8bit")
+        return self.quantization in BITSANDBYTES_FORMATS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.text import count
-from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.config import BITSANDBYTES_FORMATS, Config
 from soup_tui.engine.training.memory import ModelShape, estimate_memory
 
 _USABLE_MEMORY_SHARE = 0.85
@@ -18,7 +18,6 @@ _EFFICIENT_TOKENS = {"cuda": 8192, "mps": 2048, "cpu": 1024}
 _MIN_MICRO_BATCH_TOKENS = 512
 # Tokens times parameters. An H100 takes about two minutes over this, and compiling about 15 seconds.
 _WORK_WORTH_COMPILING = 1e16
-_BITSANDBYTES = ("4bit", "8bit")
 # Others keep state that cannot be split between processes.
 SHARDABLE_OPTIMIZERS = ("adamw_torch", "sgd")
 
@@ -211,7 +210,7 @@ def _choose_precision(config: Config, machine: Machine) -> str:
 
 def _least_quantization(config: Config, stored: str | None) -> str:
     training = config.training
-    if stored in _BITSANDBYTES:
+    if stored in BITSANDBYTES_FORMATS:
         if training.quantization not in ("auto", stored) or not training.lora.r:
             raise InputError(
                 f"{config.base} is stored in {stored}, so it can only train an adapter in {stored}. Set "

@@ -7,7 +7,7 @@ from soup_tui.engine.core.errors import InputError, require_extra
 from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.training.runs.registry import find_run
-from soup_tui.engine.training.runs.run import Run
+from soup_tui.engine.training.runs.run import CHECKPOINT_STATE_FILE, Run
 
 
 def model_of_run(run: Run, checkpoint: Path | None = None) -> ModelRef:
@@ -46,9 +46,8 @@ def find_model(model: str | None, tuned: str | None, options: MaskOptions) -> Mo
         if getattr(options, field.name) != field.default
     }
     folder = Path(tuned or "").expanduser()
-    is_checkpoint = (folder / "trainer_state.json").exists() and Run(
-        folder.resolve().parent.parent
-    ).state_file.exists()
+    enclosing_run = Run(folder.resolve().parent.parent)
+    is_checkpoint = (folder / CHECKPOINT_STATE_FILE).exists() and enclosing_run.state_file.exists()
     is_in_run = is_checkpoint or Run(folder).state_file.exists()
     if tuned and (is_in_run or not (folder / "adapter_config.json").exists()):
         trained = model_of_run(find_run(tuned), folder.absolute() if is_checkpoint else None)

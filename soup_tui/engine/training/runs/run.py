@@ -38,10 +38,16 @@ if TYPE_CHECKING:
     from soup_tui.engine.data.dataset import Dataset
     from soup_tui.engine.training.runs.row_losses import TrainedRow
 
+# Written last, so that it marks a checkpoint as complete.
+CHECKPOINT_STATE_FILE = "trainer_state.json"
 _CONFIG_NAME = "run.yaml"
 _REPLACEMENT_NAME = ".next"
 _RESERVED_BYTES = 1 << 17
 _STATE_READ_ATTEMPTS = 20
+
+
+def checkpoint_step(checkpoint: Path) -> int:
+    return int(checkpoint.name.rpartition("-")[2])
 
 
 class Run(DetachedProcess[RunState]):
@@ -137,10 +143,9 @@ class Run(DetachedProcess[RunState]):
 
     def last_checkpoint(self) -> Path | None:
         """The latest checkpoint that was written to its end."""
-        # The trainer writes its state last.
-        states = self.checkpoints_folder.glob("checkpoint-*/trainer_state.json")
+        states = self.checkpoints_folder.glob(f"checkpoint-*/{CHECKPOINT_STATE_FILE}")
         complete = [path.parent for path in states if path.read_bytes().rstrip().endswith(b"\n}")]
-        return max(complete, key=lambda path: int(path.name.rpartition("-")[2]), default=None)
+        return max(complete, key=checkpoint_step, default=None)
 
     def reserve_space(self) -> None:
         """Hold back some disk space, so that the run can still report a full disk."""

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from soup_tui.engine.core.errors import require_known_version
+from soup_tui.engine.training.runs.run import CHECKPOINT_STATE_FILE, checkpoint_step
 from soup_tui.engine.training.trainer.learner import Learner
 from soup_tui.engine.training.trainer.optimization import Optimization
 from soup_tui.engine.training.trainer.sharding import load_shards, save_shards
 
-# Written last, so that it marks a checkpoint as complete.
-_STATE_FILE = "trainer_state.json"
 _VERSION = 2
 _LATEST_KEPT = 2
 
@@ -61,19 +60,21 @@ class Checkpoints:
             self._learner.save_weights(checkpoint)
         if self._processes.is_main:
             self._optimization.save(checkpoint, with_optimizer=not self._is_sharded)
-            (checkpoint / _STATE_FILE).write_text(json.dumps({"version": _VERSION} | vars(state), indent=2))
+            (checkpoint / CHECKPOINT_STATE_FILE).write_text(
+                json.dumps({"version": _VERSION} | vars(state), indent=2)
+            )
             self._remove_old(state)
         self._processes.wait_for_all()
 
     def _remove_old(self, state: TrainerState) -> None:
-        steps = sorted(int(path.name.rpartition("-")[2]) for path in self._folder.glob("checkpoint-*[0-9]"))
+        steps = sorted(map(checkpoint_step, self._folder.glob("checkpoint-*[0-9]")))
         # Any later one was left unfinished by an earlier attempt.
         kept = [step for step in steps if step <= state.global_step][-_LATEST_KEPT:]
         for step in set(steps) - {*kept, state.best_global_step}:
             shutil.rmtree(self.path(step))
 
     def resume(self, checkpoint: Path) -> TrainerState:
-        stored = json.loads((checkpoint / _STATE_FILE).read_text())
+        stored = json.loads((checkpoint / CHECKPOINT_STATE_FILE).read_text())
         require_known_version(f"The checkpoint {checkpoint}", stored.get("version", 1), _VERSION)
         if self._is_sharded:
             load_shards(self._learner.model, self._optimization.optimizer, checkpoint)

@@ -32,7 +32,7 @@ def peft_config(
         r=lora.r,
         lora_alpha=lora.alpha,
         lora_dropout=lora.dropout,
-        target_modules=_shortest_endings(modules, model),
+        target_modules=_shortest_suffixes(modules, model),
         target_parameters=parameters or None,
         use_dora=lora.use_dora,
         use_rslora=lora.use_rslora,
@@ -53,8 +53,8 @@ def _targets(config: "Config", model: PreTrainedModel) -> tuple[list[str], list[
             chosen_modules += [name for name in linear if _is_adapted_by_default(name, model)]
             continue
         # A name that other trainers' configs list for every model means the dense layers, if there are any.
-        named_modules = _ending_in(target, adaptable)
-        named_experts = [] if named_modules else _ending_in(target, experts)
+        named_modules = _with_suffix(target, adaptable)
+        named_experts = [] if named_modules else _with_suffix(target, experts)
         if not named_modules and not named_experts:
             choices = [name.rpartition(".")[2] for name in linear]
             choices += [".".join(name.split(".")[-2:]) for name in experts]
@@ -77,19 +77,19 @@ def untie_if_adapted(model: PreTrainedModel, adapter: peft.LoraConfig) -> None:
     head = model.get_output_embeddings()
     if head is None or head.weight is not model.get_input_embeddings().weight:
         return
-    if any(_ending_in(target, _embedding_layers(model)) for target in adapter.target_modules):
+    if any(_with_suffix(target, _embedding_layers(model)) for target in adapter.target_modules):
         head.weight = torch.nn.Parameter(head.weight.detach().clone())
         model.config.tie_word_embeddings = False
         model.config.get_text_config().tie_word_embeddings = False
 
 
-def _shortest_endings(names: list[str], model: PreTrainedModel) -> list[str]:
-    """Endings that match these modules and no others.
+def _shortest_suffixes(names: list[str], model: PreTrainedModel) -> list[str]:
+    """Suffixes that match these modules and no others.
 
     Unlike full names, they also fit the text-only class of a multimodal model.
     """
 
-    def endings(name: str) -> list[str]:
+    def suffixes(name: str) -> list[str]:
         parts = name.split(".")
         return [".".join(parts[start:]) for start in reversed(range(len(parts)))]
 
@@ -98,8 +98,10 @@ def _shortest_endings(names: list[str], model: PreTrainedModel) -> list[str]:
     expert_modules = {name.rpartition(".")[0] for name in fused_experts(dict(model.named_modules()))}
     own_names = {name.rpartition(".")[2] for name in names}
     others |= {f"{module}.{own_name}" for module in expert_modules for own_name in own_names}
-    taken = {ending for name in others for ending in endings(name)}
-    return sorted({next((ending for ending in endings(name) if ending not in taken), name) for name in names})
+    taken = {suffix for name in others for suffix in suffixes(name)}
+    return sorted(
+        {next((suffix for suffix in suffixes(name) if suffix not in taken), name) for name in names}
+    )
 
 
 def fused_experts(modules: dict[str, torch.nn.Module]) -> dict[str, torch.nn.Parameter]:
@@ -112,7 +114,7 @@ def fused_experts(modules: dict[str, torch.nn.Module]) -> dict[str, torch.nn.Par
     }
 
 
-def _ending_in(target: str, names: list[str]) -> list[str]:
+def _with_suffix(target: str, names: list[str]) -> list[str]:
     return [name for name in names if f".{name}".endswith(f".{target}")]
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import torch
 from peft import inject_adapter_in_model
@@ -22,12 +21,10 @@ from soup_tui.engine.inference.architecture import (
 from soup_tui.engine.inference.loading import ModelKind, load_model_config, load_on_meta
 from soup_tui.engine.inference.tree_support import looks_tree_compatible
 from soup_tui.engine.masking.tokenizer import model_location
+from soup_tui.engine.training.config import BITSANDBYTES_FORMATS, Config
 from soup_tui.engine.training.memory import ModelShape
 from soup_tui.engine.training.trainer.lora import fused_experts, peft_config
 from soup_tui.engine.training.trainer.model_setup import add_adapter
-
-if TYPE_CHECKING:
-    from soup_tui.engine.training.config import Config
 
 _WEIGHT_FILES = (
     "model.safetensors",
@@ -39,7 +36,7 @@ _WEIGHT_FILES = (
 _EXPERT_OVERHEAD = 2
 
 
-def inspect_language_model(config: "Config", longest_sequence: int) -> ModelShape:
+def inspect_language_model(config: Config, longest_sequence: int) -> ModelShape:
     model = load_on_meta(config.base, scores=not config.training_task.generates_text)
     if model.config.is_encoder_decoder:
         raise InputError(f"{config.base} is an encoder-decoder model. Name a decoder-only language model.")
@@ -56,7 +53,7 @@ def inspect_language_model(config: "Config", longest_sequence: int) -> ModelShap
     return shape._replace(adapter_parameters=count_trained_parameters(model))
 
 
-def inspect_encoder(config: "Config") -> ModelShape:
+def inspect_encoder(config: Config) -> ModelShape:
     """The same for the transformer inside an embedding model."""
     try:
         model = build_on_meta(AutoModel, load_model_config(config.base, ModelKind.EMBEDDING))
@@ -110,9 +107,9 @@ def require_weights(name: str) -> None:
             )
 
 
-def _require_trainable_quantization(config: "Config", model: PreTrainedModel) -> None:
+def _require_trainable_quantization(config: Config, model: PreTrainedModel) -> None:
     method = stored_quantization(model.config)
-    if method in (None, "4bit", "8bit") or is_dequantized_on_load(method):
+    if method is None or method in BITSANDBYTES_FORMATS or is_dequantized_on_load(method):
         return
     refusal = f"{config.base} is stored in {method}"
     try:
@@ -126,7 +123,7 @@ def _require_trainable_quantization(config: "Config", model: PreTrainedModel) ->
         )
 
 
-def _require_liger_kernels(config: "Config", model: PreTrainedModel) -> None:
+def _require_liger_kernels(config: Config, model: PreTrainedModel) -> None:
     require_extra("liger", "training.use_liger", "liger_kernel")
     from liger_kernel.transformers.monkey_patch import MODEL_TYPE_TO_APPLY_LIGER_FN
 
@@ -134,7 +131,7 @@ def _require_liger_kernels(config: "Config", model: PreTrainedModel) -> None:
         raise InputError(f"Liger has no kernels for {config.base}. Remove training.use_liger.")
 
 
-def _require_positions(config: "Config", model: PreTrainedModel, longest_sequence: int) -> None:
+def _require_positions(config: Config, model: PreTrainedModel, longest_sequence: int) -> None:
     """A model with learned positions has no embedding for a later one."""
     limit = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     if not limit or longest_sequence <= limit:

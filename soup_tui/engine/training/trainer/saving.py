@@ -54,10 +54,12 @@ class ModelSaver:
 
     def save(self, checkpoint: Path, folder: Path) -> list[str]:
         """Write the result to the folder, and return notes on it."""
-        self._save_companions(folder)
+        self._save_tokenizer_and_configs(folder)
         if self._config.training.lora.r:
-            adapter_folder = folder / _ADAPTER_FOLDER if self._should_merge else folder
-            self._save_companions(adapter_folder)
+            adapter_folder = folder
+            if self._should_merge:
+                adapter_folder = folder / _ADAPTER_FOLDER
+                self._save_tokenizer_and_configs(adapter_folder)
             for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
                 shutil.copyfile(checkpoint / name, adapter_folder / name)
             if not self._should_merge:
@@ -76,7 +78,7 @@ class ModelSaver:
             "to this folder's tokenizer, and take the stop tokens from this folder."
         ]
 
-    def _save_companions(self, folder: Path) -> None:
+    def _save_tokenizer_and_configs(self, folder: Path) -> None:
         self._tokenizer.save_pretrained(folder)
         if self._generation_config:
             # Its own save refuses the harmless contradictions that many published models have.

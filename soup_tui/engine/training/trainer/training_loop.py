@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections.abc import Iterator
 from contextlib import closing, nullcontext
 from itertools import islice
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import torch
 
 from soup_tui.engine.core.errors import CancelledError, SoupError
+from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.plan import Plan
 from soup_tui.engine.training.rows.preparation import TRAIN_FILE, VALIDATION_FILE
@@ -85,13 +87,18 @@ class TrainingLoop:
             self.trainer.try_worst_batch()
         learner = self.trainer.learner
         learner.model.eval()
-        # A run of less than one epoch never sees the other samples.
-        batches = [(self._inputs.train, batch) for batch in islice(learner.batches(0), self._plan.steps)]
-        if self._inputs.validation:
-            batches += [(self._inputs.validation, batch) for batch in self.trainer.validation_batches()]
-        learner.prepare(self.trainer.runner, batches, self._run.tokens_folder, self._begin_stage)
+        learner.prepare(self.trainer.runner, self._batches_seen(), self._run.tokens_folder, self._begin_stage)
         if self._inputs.checkpoint:
             self._progress = self._checkpoints.resume(self._inputs.checkpoint)
+
+    def _batches_seen(self) -> Iterator[tuple[Samples, list[int]]]:
+        """Batches that cover every sample that the run will see. Most tasks never ask for them."""
+        # A run of less than one epoch never sees the other samples.
+        for batch in islice(self.trainer.learner.batches(0), self._plan.steps):
+            yield self._inputs.train, batch
+        if self._inputs.validation:
+            for batch in self.trainer.validation_batches():
+                yield self._inputs.validation, batch
 
     def _take_step(self, batch: list[int]) -> bool:
         """Train, validate and save as is due. Return whether to go on."""
@@ -181,7 +188,7 @@ class TrainingLoop:
             learner.save_model(checkpoint, Path(staging))
             self._add_notes(learner.notes)
             move_model_into_place(self._run, self._state, Path(staging))
-        saved = "adapter" if "adapter_config.json" in self._state.saved else "model"
+        saved = "adapter" if ADAPTER_CONFIG in self._state.saved else "model"
         self._state.end(Phase.FINISHED, f"The {saved} is in {self._run.folder}.")
 
     def _begin_stage(self, stage: str, fraction: float = 0) -> None:
