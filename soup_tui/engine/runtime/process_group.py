@@ -7,30 +7,30 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from soup_tui.engine.runtime.resources import THREADS_VARIABLE, cores
 from soup_tui.engine.runtime.signals import stop_signals_blocked
 
 _SUPERVISOR_VARIABLE = "SOUP_TUI_SUPERVISOR"
+_LISTENER_VARIABLE = "SOUP_TUI_RENDEZVOUS_FD"
 _POLL_SECONDS = 0.1
 # After one process has failed, the others get this long to record why. They may wait for it for ever.
 _SECONDS_AFTER_FAILURE = 5
 
 
 class Rendezvous(NamedTuple):
-    """Where the processes of a run meet, which is on the machine of rank 0, and how many they are."""
+    """Where the processes of a run meet, which is on the machine of rank 0, and how many they are.
+
+    `listener` is the descriptor of a socket that already listens there, for rank 0 to take over.
+    """
 
     address: str
     port: int
     world_size: int
-
-    @classmethod
-    def on_loopback(cls, world_size: int) -> "Rendezvous":
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address, free_port = probe.getsockname()
-        return cls(address, free_port, world_size)
+    listener: int | None = None
 
     def variables(self, rank: int, local_rank: int, local_world_size: int) -> dict[str, str]:
         return {
@@ -41,6 +41,20 @@ class Rendezvous(NamedTuple):
             "LOCAL_RANK": str(local_rank),
             "LOCAL_WORLD_SIZE": str(local_world_size),
         }
+
+
+@contextmanager
+def rendezvous_on_loopback(world_size: int) -> Iterator[Rendezvous]:
+    """A free port, which is held open: another program could take it while the processes import torch."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address, port = listener.getsockname()
+        yield Rendezvous(address, port, world_size, listener.fileno())
+
+
+def inherited_listener() -> int | None:
+    """The descriptor of the socket on which this process is to serve the rendezvous, if it was given one."""
+    descriptor = os.environ.get(_LISTENER_VARIABLE)
+    return int(descriptor) if descriptor and os.environ["RANK"] == "0" else None
 
 
 class ProcessGroup:
@@ -60,6 +74,9 @@ class ProcessGroup:
         # The processes share the cores, unless the user has chosen another number of threads.
         if shared.get(THREADS_VARIABLE) in (None, str(cores())):
             shared[THREADS_VARIABLE] = str(max(cores() // len(ranks), 1))
+        if rendezvous.listener is not None:
+            shared[_LISTENER_VARIABLE] = str(rendezvous.listener)
+            pass_fds = [*pass_fds, rendezvous.listener]
         with stop_signals_blocked():
             self._processes = [
                 subprocess.Popen(

@@ -1,5 +1,7 @@
 import os
 import signal
+import socket
+import sys
 import threading
 import time
 from pathlib import Path
@@ -11,6 +13,7 @@ from soup_tui.engine.core.errors import CancelledError
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.runtime import batch_map
 from soup_tui.engine.runtime.child_process import Child
+from soup_tui.engine.runtime.process_group import ProcessGroup, rendezvous_on_loopback
 from tests.support import alpaca, write
 
 
@@ -49,3 +52,19 @@ def test_a_failed_write_leaves_the_old_file_and_no_other():
         file.write(b"new")
         raise OSError("full")
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"out": "old"}
+
+
+def test_no_other_program_can_take_the_port_before_rank_0_serves_on_it(tmp_path):
+    program = """
+import socket, sys
+from soup_tui.engine.runtime.process_group import inherited_listener
+if (listener := inherited_listener()) is not None:
+    with open(sys.argv[1], "a") as file:
+        print(socket.socket(fileno=listener).getsockname()[1], file=file)
+"""
+    with rendezvous_on_loopback(2) as rendezvous:
+        with pytest.raises(OSError, match="in use"):
+            socket.create_server((rendezvous.address, rendezvous.port))
+        group = ProcessGroup([sys.executable, "-c", program, str(tmp_path / "ports")], rendezvous, range(2))
+        assert group.wait() == 0
+    assert (tmp_path / "ports").read_text().split() == [str(rendezvous.port)]

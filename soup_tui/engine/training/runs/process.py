@@ -15,7 +15,7 @@ from soup_tui.engine.core.permissions import keep_as_private_as
 from soup_tui.engine.core.progress import Progress, Status
 from soup_tui.engine.runtime.child_process import collect_rarely, python_command
 from soup_tui.engine.runtime.lock import Lock, inherited_descriptor
-from soup_tui.engine.runtime.process_group import ProcessGroup, Rendezvous
+from soup_tui.engine.runtime.process_group import ProcessGroup, rendezvous_on_loopback
 from soup_tui.engine.runtime.signals import on_stop_signal
 from soup_tui.engine.runtime.webhooks import Webhooks
 from soup_tui.engine.training.config import Config
@@ -88,10 +88,9 @@ def train_in_process(run: Run, state: RunState, config: Config) -> None:
 
 def _train_in_workers(run: Run, processes: int) -> None:
     worker = python_command(__spec__.name, str(run.working_folder), _WORKER_FLAG)
-    # The workers hold the lock too, so the folder stays locked while they save, even if this process dies.
-    ProcessGroup(
-        worker, Rendezvous.on_loopback(processes), range(processes), pass_fds=[inherited_descriptor()]
-    ).wait()
+    with rendezvous_on_loopback(processes) as rendezvous:
+        # The workers hold the lock too, so the folder stays locked while they save, even if this one dies.
+        ProcessGroup(worker, rendezvous, range(processes), pass_fds=[inherited_descriptor()]).wait()
 
 
 def _prepare_and_train(run: Run, state: RunState, config: Config) -> None:

@@ -1,12 +1,16 @@
 """Coordination between the processes of a run."""
 
+import os
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from functools import cache
 from typing import TypeVar
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
+
+from soup_tui.engine.runtime.process_group import inherited_listener
 
 T = TypeVar("T")
 
@@ -16,7 +20,22 @@ _TIMEOUT = timedelta(days=1)
 _BUCKET_VALUES = 1 << 25
 
 
+@cache
+def _serve_rendezvous(listener: int) -> torch.distributed.TCPStore:
+    """Start the store on an open socket. torch's own store for that port then shares this one's server."""
+    return torch.distributed.TCPStore(
+        os.environ["MASTER_ADDR"],
+        int(os.environ["MASTER_PORT"]),
+        is_master=True,
+        wait_for_workers=False,
+        multi_tenant=True,
+        master_listen_fd=listener,
+    )
+
+
 def _connect() -> PartialState:
+    if (listener := inherited_listener()) is not None:
+        _serve_rendezvous(listener)
     has_accelerator = torch.cuda.is_available() or torch.backends.mps.is_available()
     return PartialState(cpu=not has_accelerator, timeout=_TIMEOUT)
 
