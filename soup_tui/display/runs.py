@@ -11,7 +11,7 @@ from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled
 from soup_tui.display.run_charts import TITLES, figure_curves, source_labels
 from soup_tui.engine.core.text import duration
 from soup_tui.engine.training.runs.history import History, Spike
-from soup_tui.engine.training.runs.metrics import Metric, seconds_left, tokens_per_second
+from soup_tui.engine.training.runs.metrics import MetricsLine, seconds_left, tokens_per_second
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
 
@@ -41,7 +41,7 @@ def steps_label(steps: range) -> str:
     return f"step {steps[0]:,}" if len(steps) == 1 else f"steps {steps[0]:,}-{steps[-1]:,}"
 
 
-def figure_facts(metric: Metric) -> list[str]:
+def figure_facts(metric: MetricsLine) -> list[str]:
     """The figures of one line of metrics, but for the learning rate."""
 
     def title(name: str) -> str:
@@ -58,7 +58,7 @@ def figure_facts(metric: Metric) -> list[str]:
     ]
 
 
-def progress_facts(state: RunState, metrics: Sequence[Metric]) -> list[str]:
+def progress_facts(state: RunState, metrics: Sequence[MetricsLine]) -> list[str]:
     """The step, latest figures, speed, memory and time left, as far as they are known."""
     training = next((metric for metric in reversed(metrics) if not metric.is_validation), None)
     validation = next((metric for metric in reversed(metrics) if metric.is_validation), None)
@@ -82,7 +82,7 @@ def progress_facts(state: RunState, metrics: Sequence[Metric]) -> list[str]:
     return facts
 
 
-def progress_line(state: RunState, metrics: Sequence[Metric]) -> str:
+def progress_line(state: RunState, metrics: Sequence[MetricsLine]) -> str:
     return " · ".join(progress_facts(state, metrics))
 
 

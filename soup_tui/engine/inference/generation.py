@@ -44,8 +44,12 @@ def generate(
     requests: Sequence[GenerationRequest],
     pad_id: int | None,
     on_tokens: TokenCallback | None = None,
+    on_completion: Callable[[int, Completion], None] | None = None,
 ) -> list[Completion]:
-    """Complete all the requests in one batch. A prompt that fills the context gets an empty completion."""
+    """Complete any number of requests. A prompt that fills the context gets an empty completion.
+
+    `on_completion` is called with each request's index as it finishes.
+    """
     context_length = getattr(model.config.get_text_config(), "max_position_embeddings", _UNLIMITED_CONTEXT)
     model_stop_ids = frozenset(stop_ids(model))
     sequences = [
@@ -55,6 +59,8 @@ def generate(
     batch = [sequence for sequence in sequences if not sequence.is_finished]
     if batch:
         _decode(model, batch, pad_id or 0, on_tokens)
+    for sequence in sequences if on_completion else ():
+        on_completion(sequence.index, sequence.completion())
     return [sequence.completion() for sequence in sequences]
 
 

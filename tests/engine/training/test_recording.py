@@ -9,7 +9,7 @@ import pytest
 from soup_tui import engine
 from soup_tui.engine.training.runs.history import History
 from soup_tui.engine.training.runs.launch import claim_new
-from soup_tui.engine.training.runs.metrics import Metric, MetricsReader, latest, write_metrics
+from soup_tui.engine.training.runs.metrics import MetricsLine, MetricsReader, latest, write_metrics
 from tests.recording import prepared_run, record, recorder_of, spiky_run, step, validation, write_topic
 from tests.support import CASES
 
@@ -126,7 +126,7 @@ def test_a_follower_reads_each_line_once(run):
 
 @pytest.mark.parametrize("steps", [0, 1, 5, 500])
 def test_the_latest_lines_are_found_from_the_end(run, steps):
-    metrics = [Metric(0, 0, eval_loss=3.0), *(Metric(n, n, loss=1.0) for n in range(1, steps + 1))]
+    metrics = [MetricsLine(0, 0, eval_loss=3.0), *(MetricsLine(n, n, loss=1.0) for n in range(1, steps + 1))]
     write_metrics(run.metrics_file, metrics)
     assert run.latest_metrics() == latest(metrics) == run.history().latest
     assert run.to_json()["eval_loss"] == 3.0
@@ -134,7 +134,7 @@ def test_the_latest_lines_are_found_from_the_end(run, steps):
 
 def spikes_in(losses):
     history = History()
-    history.extend([Metric(n, n, loss=loss) for n, loss in enumerate(losses, 1)])
+    history.extend([MetricsLine(n, n, loss=loss) for n, loss in enumerate(losses, 1)])
     return [spike.step for spike in history.spikes]
 
 

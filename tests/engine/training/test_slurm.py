@@ -13,7 +13,7 @@ from soup_tui.engine.runtime import slurm
 from soup_tui.engine.runtime.slurm_step import current_task, first_host
 from soup_tui.engine.training.runs.in_job import claim_new_or_continue
 from soup_tui.engine.training.runs.launch import AlreadyFinishedError, claim_new
-from soup_tui.engine.training.runs.metrics import Metric, append_metric
+from soup_tui.engine.training.runs.metrics import MetricsLine, append_metric
 from soup_tui.engine.training.runs.state import Phase
 from soup_tui.engine.training.runs.time_limit import should_requeue, watch_time_limit
 from soup_tui.engine.training.slurm_options import SlurmOptions
@@ -41,7 +41,7 @@ def set_variables(monkeypatch, **variables):
 def training_run(settings=None):
     """A run in the job that the variables name, which has taken a step, and its lock."""
     run, lock = claim_new_or_continue(load_config(settings or config("any")), force=False)
-    append_metric(run.metrics_file, Metric(1, time.time(), loss=2.0))
+    append_metric(run.metrics_file, MetricsLine(1, time.time(), loss=2.0))
     return run, lock
 
 

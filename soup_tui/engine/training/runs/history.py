@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from soup_tui.engine.training.runs.metrics import Metric, MetricsReader, latest
+from soup_tui.engine.training.runs.metrics import MetricsLine, MetricsReader, latest
 
 # The usual loss is the median of this many before it. They are few, so that it follows a falling curve.
 _LEVEL_WINDOW = 7
@@ -54,9 +54,9 @@ class History:
     """
 
     def __init__(self) -> None:
-        self.metrics: list[Metric] = []
-        self.training: list[Metric] = []
-        self.latest: list[Metric] = []
+        self.metrics: list[MetricsLine] = []
+        self.training: list[MetricsLine] = []
+        self.latest: list[MetricsLine] = []
         self.curves: dict[str, Curve] = {}
         self.source_curves: dict[str, Curve] = {}
         self.eval_source_curves: dict[str, Curve] = {}
@@ -64,7 +64,7 @@ class History:
         self._losses: deque[float] = deque(maxlen=_LEVEL_WINDOW)
         self._changes: deque[float] = deque(maxlen=_NOISE_WINDOW)
 
-    def extend(self, metrics: list[Metric]) -> None:
+    def extend(self, metrics: list[MetricsLine]) -> None:
         for metric in metrics:
             self.metrics.append(metric)
             _add_points(self.curves, metric.step, metric.figures().items())
@@ -88,7 +88,7 @@ class History:
     def largest_spikes(self, limit: int) -> list[Spike]:
         return sorted(self.spikes, key=lambda spike: -spike.rise)[:limit]
 
-    def _look_for_spike(self, metric: Metric) -> None:
+    def _look_for_spike(self, metric: MetricsLine) -> None:
         usual = median(self._losses) if self._losses else 0.0
         loss = metric.loss
         if loss is None or self._is_spike(loss - usual, usual):

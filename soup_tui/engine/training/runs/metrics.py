@@ -17,7 +17,7 @@ VALIDATION_FIGURES = ("eval_loss", "eval_reward_accuracy", "eval_reward_margin")
 _SPEED_WINDOW = 20
 
 
-class Metric(msgspec.Struct, omit_defaults=True):
+class MetricsLine(msgspec.Struct, omit_defaults=True):
     """A line of metrics.jsonl: either the training steps since the last such line, or a validation.
 
     `tokens` took `seconds`, and `memory` is the peak so far, in bytes. `grad_norm` is the largest of the
@@ -52,10 +52,10 @@ class Metric(msgspec.Struct, omit_defaults=True):
         return {name: value for name, value in values.items() if value is not None}
 
 
-_decode = msgspec.json.Decoder(Metric).decode
+_decode = msgspec.json.Decoder(MetricsLine).decode
 
 
-def _decode_lines(lines: Iterable[bytes]) -> list[Metric]:
+def _decode_lines(lines: Iterable[bytes]) -> list[MetricsLine]:
     metrics = []
     for line in lines:
         # A machine that crashes can leave a damaged line, which must not hide the rest of the run.
@@ -74,7 +74,7 @@ class MetricsReader:
         self._last_line = b""
         self._end = 0
 
-    def read_new(self, path: Path) -> tuple[list[Metric], bool]:
+    def read_new(self, path: Path) -> tuple[list[MetricsLine], bool]:
         """Return the lines since the last call, and whether they start from the beginning.
 
         They do so again after a resumed run has taken back the steps past its checkpoint.
@@ -109,14 +109,14 @@ class MetricsReader:
         self._end = 0
 
 
-def latest(metrics: Sequence[Metric]) -> list[Metric]:
+def latest(metrics: Sequence[MetricsLine]) -> list[MetricsLine]:
     """The lines that say how a run stands: the last few, and its last validation."""
     recent = list(metrics[-_SPEED_WINDOW:])
     validation = next((metric for metric in reversed(metrics) if metric.is_validation), None)
     return recent if validation is None or validation in recent else [validation, *recent]
 
 
-def read_latest(path: Path) -> list[Metric]:
+def read_latest(path: Path) -> list[MetricsLine]:
     """The lines that `latest` would choose, found from the end of the file without parsing the others."""
     with _mapped(path) as content:
         start = end = content.rfind(b"\n") + 1
@@ -146,17 +146,17 @@ def _line_start(content: mmap.mmap | bytes, offset: int) -> int:
     return content.rfind(b"\n", 0, max(offset, 0)) + 1
 
 
-def write_metrics(path: Path, metrics: Sequence[Metric]) -> None:
+def write_metrics(path: Path, metrics: Sequence[MetricsLine]) -> None:
     with staged(path) as file:
         file.write(msgspec.json.Encoder().encode_lines(metrics))
 
 
-def append_metric(path: Path, metric: Metric) -> None:
+def append_metric(path: Path, metric: MetricsLine) -> None:
     with path.open("ab") as file:
         file.write(msgspec.json.encode(metric) + b"\n")
 
 
-def seconds_left(state: RunState, metrics: Sequence[Metric]) -> float | None:
+def seconds_left(state: RunState, metrics: Sequence[MetricsLine]) -> float | None:
     recent = [metric for metric in metrics[-_SPEED_WINDOW:] if metric.loss is not None]
     if state.phase is not Phase.TRAINING or not recent:
         return None
@@ -167,7 +167,7 @@ def seconds_left(state: RunState, metrics: Sequence[Metric]) -> float | None:
     return seconds_per_step * (state.steps - last.step)
 
 
-def tokens_per_second(metrics: Sequence[Metric]) -> float | None:
+def tokens_per_second(metrics: Sequence[MetricsLine]) -> float | None:
     recent = [metric for metric in metrics[-_SPEED_WINDOW:] if metric.seconds]
     if not recent:
         return None

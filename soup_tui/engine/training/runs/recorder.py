@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from soup_tui.engine.training.config import Config
-from soup_tui.engine.training.runs.metrics import Metric, MetricsReader, append_metric, write_metrics
+from soup_tui.engine.training.runs.metrics import MetricsLine, MetricsReader, append_metric, write_metrics
 from soup_tui.engine.training.runs.row_loss_file import append_row_losses, trim_row_losses
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.sources import source_of
@@ -90,7 +90,7 @@ class Recorder:
             return
         self._validated_step = report.step
         figures = {"loss": report.loss} | _task_figures([report.task_metrics])
-        metric = Metric(report.step, time.time(), eval_source_loss=self._source_losses(report.rows))
+        metric = MetricsLine(report.step, time.time(), eval_source_loss=self._source_losses(report.rows))
         self._write(_with_figures(metric, {f"eval_{name}": value for name, value in figures.items()}))
 
     def close(self) -> None:
@@ -106,7 +106,7 @@ class Recorder:
             return
         self._unlogged = []
         last = reports[-1]
-        metric = Metric(
+        metric = MetricsLine(
             last.step,
             time.time(),
             tokens=sum(report.tokens for report in reports),
@@ -137,7 +137,7 @@ class Recorder:
             label: total / weights[label] for label, total in sorted(totals.items()) if math.isfinite(total)
         }
 
-    def _write(self, metric: Metric) -> None:
+    def _write(self, metric: MetricsLine) -> None:
         append_metric(self._run.metrics_file, metric)
         with self._run.log_file.open("a", encoding="utf-8") as log:
             print(_log_line(metric), file=log)
@@ -149,13 +149,13 @@ def _task_figures(reports: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: sum(found) / len(found) for name, found in values.items() if found}
 
 
-def _with_figures(metric: Metric, figures: Mapping[str, float]) -> Metric:
+def _with_figures(metric: MetricsLine, figures: Mapping[str, float]) -> MetricsLine:
     finite = {name: value for name, value in figures.items() if math.isfinite(value)}
     non_finite = tuple(name for name in figures if name not in finite)
     return msgspec.structs.replace(metric, **finite, non_finite=non_finite)
 
 
-def _log_line(metric: Metric) -> str:
+def _log_line(metric: MetricsLine) -> str:
     parts = [f"step {metric.step}", *(f"{name} {value:.4g}" for name, value in metric.figures().items())]
     parts += [f"{name} not finite" for name in metric.non_finite]
     if metric.seconds:

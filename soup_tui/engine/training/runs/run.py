@@ -22,7 +22,7 @@ from soup_tui.engine.runtime.process_group import has_lost_supervisor
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.runs.failures import explain_death
 from soup_tui.engine.training.runs.history import History, HistoryReader
-from soup_tui.engine.training.runs.metrics import Metric, read_latest, tokens_per_second
+from soup_tui.engine.training.runs.metrics import MetricsLine, read_latest, tokens_per_second
 from soup_tui.engine.training.runs.slurm_job import (
     describe_end,
     describe_interruption,
@@ -161,10 +161,10 @@ class Run(DetachedProcess[RunState]):
         """Its curves and spikes. Each call reads only the lines that are new."""
         return self._history.read(self.metrics_file)
 
-    def metrics(self) -> list[Metric]:
+    def metrics(self) -> list[MetricsLine]:
         return list(self.history().metrics)
 
-    def latest_metrics(self) -> list[Metric]:
+    def latest_metrics(self) -> list[MetricsLine]:
         """Its last few lines and its last validation, which are quick to read however long the run is."""
         return read_latest(self.metrics_file)
 

@@ -18,7 +18,7 @@ from soup_tui.engine.core.errors import explain, require_known_version
 from soup_tui.engine.core.options import values_of
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.url_credentials import without_credentials
-from soup_tui.engine.training.runs.metrics import Metric, MetricsReader
+from soup_tui.engine.training.runs.metrics import MetricsLine, MetricsReader
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.trackers.base import Address, Point, TrackedRun, Tracker
 from soup_tui.engine.training.trackers.builtin import TRACKERS
@@ -53,7 +53,7 @@ def describe(run: Run) -> TrackedRun:
     return TrackedRun(id=run_id, name=state.name, folder=run.trackers_folder / run_id, settings=settings)
 
 
-def as_point(metric: Metric) -> Point:
+def as_point(metric: MetricsLine) -> Point:
     section = "eval" if metric.is_validation else "train"
     values = {name.removeprefix("eval_"): value for name, value in metric.figures().items()}
     if "lr" in values:
