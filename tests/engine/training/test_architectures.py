@@ -214,7 +214,7 @@ def test_the_token_that_closes_a_reasoning_channel_is_no_stop_token():
     import numpy as np
 
     from soup_tui.engine.inference.prefix_tree import TokenSequence
-    from soup_tui.engine.training.trainer.stop_tokens import trained_stop_tokens
+    from soup_tui.engine.inference.stop_tokens import trained_stop_tokens
     from tests.tiny import build_tokenizer, real_template
 
     masker = engine.Masker(build_tokenizer(real_template("gptoss")))

@@ -1,4 +1,4 @@
-"""Writes a config's datasets to the two Arrow files that are all a trainer sees of them."""
+"""Writes a config's datasets to the two Arrow files that a trainer reads, and keeps a copy of the rows."""
 
 import tempfile
 from collections.abc import Callable
@@ -20,6 +20,7 @@ from soup_tui.engine.training.rows.mixture import Indexes
 from soup_tui.engine.training.rows.provenance import record_sources
 from soup_tui.engine.training.rows.row_choice import RunDatasets, choose_rows
 from soup_tui.engine.training.rows.sources import open_replay, open_training, open_validation
+from soup_tui.engine.training.rows.stored_rows import RowUse, store_rows
 from soup_tui.engine.training.runs.sources import DataSource
 from soup_tui.engine.training.tasks.base import SequenceBuilder
 
@@ -74,7 +75,7 @@ def _write_files(
     folder: Path,
     progress: Progress,
 ) -> None:
-    """Write both files, and fill in the workload and notes of `prepared`."""
+    """Write the files, and fill in the workload and notes of `prepared`."""
     task = config.training_task
     workload = prepared.workload
     table = pa.concat_tables(
@@ -101,7 +102,22 @@ def _write_files(
 
     _write(folder / VALIDATION_FILE, table, validation_rows, build_sequences, progress)
     _write(folder / TRAIN_FILE, table, train_rows, build_sequences, progress, add_to_workload)
+    _store_rows(
+        datasets, table, {RowUse.TRAINED: train_rows, RowUse.HELD_OUT: validation_rows}, folder, progress
+    )
     prepared.notes.append(_describe(config, workload))
+
+
+def _store_rows(
+    datasets: RunDatasets, table: pa.Table, indexes: dict[RowUse, Indexes], folder: Path, progress: Progress
+) -> None:
+    numbers = table["row"].to_numpy()
+    dataset_of = table["dataset"].to_numpy()
+    rows = [
+        (dataset.data, {use: numbers[own[dataset_of[own] == index]] for use, own in indexes.items()})
+        for index, dataset in enumerate(datasets.all)
+    ]
+    store_rows(folder, rows, progress)
 
 
 def _write(

@@ -27,7 +27,7 @@ def record_sources(
     sources = []
     for index, (loaded, role) in enumerate(zip(datasets.all, roles, strict=True)):
         data = loaded.source
-        if role != "validation" and len(loaded.table):
+        if len(loaded.table):
             last_row = int(loaded.table["row"].to_numpy().max())
             write_digests(digests_file(folder, index), data, last_row, progress)
         split = _split_of(config, data, role)

@@ -65,6 +65,10 @@ class Run(DetachedProcess[RunState]):
     def __repr__(self) -> str:
         return f"<Run {self.folder}>"
 
+    def __fspath__(self) -> str:
+        """A run can be given wherever its folder can."""
+        return str(self._path)
+
     # Files
 
     @property
@@ -108,6 +112,10 @@ class Run(DetachedProcess[RunState]):
         return self.working_folder / "checkpoints"
 
     @property
+    def evaluations_folder(self) -> Path:
+        return self.working_folder / "evaluations"
+
+    @property
     def reserve_file(self) -> Path:
         return self.folder / ".reserve"
 
@@ -125,6 +133,7 @@ class Run(DetachedProcess[RunState]):
         return [
             self.tokens_folder,
             self.checkpoints_folder,
+            self.evaluations_folder,
             self.metrics_file,
             self.row_losses_file,
             self.log_file,

@@ -14,9 +14,9 @@ from soup_tui.engine.core.errors import InputError, first_line
 from soup_tui.engine.inference.architecture import ADAPTER_CONFIG, is_multimodal, language_model
 from soup_tui.engine.inference.loading import load_model, stop_ids
 from soup_tui.engine.inference.prefix_tree import TokenSequence
+from soup_tui.engine.inference.stop_tokens import trained_stop_tokens
 from soup_tui.engine.masking.settings import masker_for
 from soup_tui.engine.training.trainer.lora import peft_config
-from soup_tui.engine.training.trainer.stop_tokens import trained_stop_tokens
 
 if TYPE_CHECKING:
     from soup_tui.engine.training.config import Config
