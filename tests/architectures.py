@@ -28,6 +28,19 @@ LINEAR_ATTENTION = {
     "linear_num_value_heads": 2,
     "rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [1, 0, 0]},
 }
+LATENT_ATTENTION = {
+    "num_key_value_heads": 4,
+    "kv_lora_rank": 8,
+    "q_lora_rank": 8,
+    "qk_rope_head_dim": 8,
+    "qk_nope_head_dim": 4,
+    "v_head_dim": 6,
+}
+LONG_ROPE = {
+    "eos_token_id": 2,
+    "original_max_position_embeddings": 20,
+    "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [8.0] * 4},
+}
 MAMBA = {"mamba_num_heads": 8, "mamba_head_dim": 8, "ssm_state_size": 4, "n_groups": 1, "chunk_size": 8}
 
 # Each class with its settings, and whether it can share prefixes.
@@ -51,6 +64,32 @@ ARCHITECTURES = {
         },
         True,
     ),
+    "latent_attention": ("DeepseekV3ForCausalLM", TEXT | LATENT_ATTENTION, True),
+    "chunked_attention": (
+        "Llama4ForCausalLM",
+        TEXT
+        | {
+            "attention_chunk_size": 5,
+            "attn_temperature_tuning": False,
+            "moe_layers": [],
+            "intermediate_size_mlp": 32,
+        },
+        True,
+    ),
+    "shared_keys": (
+        "Gemma4ForCausalLM",
+        SLIDING
+        | {
+            "num_hidden_layers": 4,
+            "layer_types": SLIDING["layer_types"] * 2,
+            "num_kv_shared_layers": 2,
+            "global_head_dim": 16,
+            "vocab_size_per_layer_input": 320,
+            "hidden_size_per_layer_input": 8,
+        },
+        True,
+    ),
+    "long_rope": ("Phi3ForCausalLM", TEXT | LONG_ROPE, True),
     "learned_positions": (
         "GPT2LMHeadModel",
         {"vocab_size": 320, "n_embd": 32, "n_layer": 2, "n_head": 2, "n_positions": 64},

@@ -1,7 +1,7 @@
 """Lays several token sequences out as one, with no padding, and with each shared prefix only once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,16 @@ class PrefixTree:
     paths: list[Tokens]
     branches: list[Branch]
     branch_paths: Tokens
+
+    def after_prefix(self, length: int) -> "PrefixTree":
+        """The tree without a prefix that all its sequences share. Paths still count the prefix's tokens."""
+        first = Branch(shared=length, length=self.branches[0].length - length)
+        return replace(
+            self,
+            input_ids=self.input_ids[length:],
+            position_ids=self.position_ids[length:],
+            branches=[first, *self.branches[1:]],
+        )
 
 
 def trained_positions(labels: Tokens) -> Tokens:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from soup_tui.engine.inference.attention_routing import route_attention
 from soup_tui.engine.inference.log_probs import token_log_probs
 from soup_tui.engine.inference.prefix_tree import (
     PrefixTree,
@@ -16,7 +17,7 @@ from soup_tui.engine.inference.prefix_tree import (
     build_tree,
     trained_positions,
 )
-from soup_tui.engine.inference.tree_attention import attending_over, enable_tree_attention
+from soup_tui.engine.inference.tree_attention import attending_over
 from soup_tui.engine.inference.tree_support import prepare_for_trees, tree_inputs
 
 
@@ -47,7 +48,7 @@ class SequenceScorer:
         self.device = device
         if is_padding_free is None:
             is_padding_free = prepare_for_trees(model, device)
-        self.is_padding_free = is_padding_free and enable_tree_attention(model)
+        self.is_padding_free = is_padding_free and route_attention(model)
         self.shares_prefixes = shares_prefixes and self.is_padding_free
 
     def token_scores(self, sequences: Sequence[TokenSequence]) -> TokenScores:
@@ -57,7 +58,8 @@ class SequenceScorer:
         predictors = np.concatenate([path[own - 1] for path, own in zip(batch.paths, trained, strict=True)])
         targets = np.concatenate([each.labels[own] for each, own in zip(sequences, trained, strict=True)])
         distinct, positions = np.unique(predictors, return_inverse=True)
-        logits = self._logits_at(batch, self._tensor(distinct))
+        with attending_over(batch.tree):
+            logits = logits_at(self.model, batch.inputs, self._tensor(distinct))
         log_probs = token_log_probs(logits, self._tensor(positions), self._tensor(targets))
         return TokenScores(log_probs, [len(own) for own in trained])
 
@@ -101,19 +103,6 @@ class SequenceScorer:
         with attending_over(batch.tree):
             return self.model(**batch.inputs, use_cache=False).logits
 
-    def _logits_at(self, batch: "_Batch", positions: Tensor) -> Tensor:
-        """The logits of these positions alone. The model still applies its own scale or soft cap to them."""
-        was_narrowed = False
-
-        def narrow(_head: torch.nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            nonlocal was_narrowed
-            was_narrowed = True
-            return (inputs[0].flatten(0, 1).index_select(0, positions)[None], *inputs[1:])
-
-        with self.model.get_output_embeddings().register_forward_pre_hook(narrow):
-            logits = self._forward(batch).flatten(0, 1)
-        return logits if was_narrowed else logits[positions]
-
     def _tensor(self, values: Tokens) -> Tensor:
         return torch.from_numpy(values).to(self.device, non_blocking=True)
 
@@ -124,3 +113,17 @@ class _Batch(NamedTuple):
     inputs: dict[str, Tensor]
     paths: list[Tokens]
     tree: PrefixTree | None
+
+
+def logits_at(model: PreTrainedModel, inputs: dict[str, Tensor], positions: Tensor) -> Tensor:
+    """The logits of these positions alone. The model still applies its own scale or soft cap to them."""
+    was_narrowed = False
+
+    def narrow(_head: torch.nn.Module, states: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        nonlocal was_narrowed
+        was_narrowed = True
+        return (states[0].flatten(0, 1).index_select(0, positions)[None], *states[1:])
+
+    with model.get_output_embeddings().register_forward_pre_hook(narrow):
+        logits = model(**inputs, use_cache=False).logits.flatten(0, 1)
+    return logits if was_narrowed else logits[positions]

@@ -1,52 +1,37 @@
 """Attention over a prefix tree: each branch attends to its own prefix and to itself, and to nothing else.
 
-No mask over the whole batch is built. Where a model would build one, it gets a `_TreeMask`, which it hands on
-to its attention layers. Outside `attending_over`, as in generation, the model behaves as it did before.
+No mask over the whole batch is built. Where a model would build one, it gets a `TreeMask`, which it hands on
+to its attention layers.
 """
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
+from transformers import AttentionMaskInterface
 
+from soup_tui.engine.inference.attention_routing import (
+    AttendingMask,
+    attending_with,
+    compute_dtype,
+    original_attention,
+)
 from soup_tui.engine.inference.prefix_tree import Branch, PrefixTree
 
-# The implementations that transformers chooses by default, and our names for them.
-_TREE_IMPLEMENTATIONS = {"sdpa": "tree_sdpa", "eager": "tree_eager"}
 _FLASH_DTYPES = (torch.bfloat16, torch.float16)
 _FLASH_MAX_HEAD_SIZE = 256
 _FLASH_MIN_CAPABILITY = (8, 0)
 
-_current_tree: ContextVar[PrefixTree | None] = ContextVar("prefix_tree", default=None)
 
-
-def enable_tree_attention(model: PreTrainedModel) -> bool:
-    """Route the language model's attention through this module. Return whether the model allows that."""
-    config = model.config.get_text_config()
-    if config._attn_implementation in _TREE_IMPLEMENTATIONS:
-        # A vision tower has its own config, and keeps its own attention.
-        config._attn_implementation_internal = _TREE_IMPLEMENTATIONS[config._attn_implementation]
-    return config._attn_implementation in _TREE_IMPLEMENTATIONS.values()
-
-
-@contextmanager
-def attending_over(tree: PrefixTree | None) -> Iterator[None]:
+def attending_over(tree: PrefixTree | None) -> AbstractContextManager[None]:
     """For the forward pass of a model whose input is this tree or, with None, an ordinary batch."""
-    token = _current_tree.set(tree)
-    try:
-        yield
-    finally:
-        _current_tree.reset(token)
+    return attending_with(None if tree is None else partial(TreeMask, tree))
 
 
-class _TreeMask:
+class TreeMask(AttendingMask):
     """A tree, with the rule by which one kind of layer attends within a sequence."""
 
     def __init__(self, tree: PrefixTree, implementation: str, options: dict[str, Any]) -> None:
@@ -56,6 +41,11 @@ class _TreeMask:
         self._implementation = implementation
         self._options = options
         self._dense_masks: dict[Branch, Tensor] = {}
+
+    def attend(
+        self, module: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]
+    ) -> Tensor:
+        return _attend_over_tree(self._implementation, module, query, key, value, self, options)
 
     @cached_property
     def window(self) -> int | None:
@@ -104,55 +94,16 @@ class _TreeMask:
         return self._dense_masks[branch]
 
 
-def _make_mask(implementation: str, **options: Any) -> _TreeMask | Tensor | None:
-    tree = _current_tree.get()
-    if tree is None:
-        return AttentionMaskInterface()[implementation](**options)
-    return _TreeMask(tree, implementation, options)
-
-
-def _attend(
-    implementation: str,
-    module: torch.nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: _TreeMask | Tensor | None,
-    **options: Any,
-) -> tuple[Tensor, Tensor | None]:
-    """The attention interface of transformers. States are (batch, heads, tokens, head size)."""
-    attention = _original_attention(implementation, module)
-    if not isinstance(attention_mask, _TreeMask):
-        return attention(module, query, key, value, attention_mask, **options)
-    if options.get("position_bias") is not None:
-        raise NotImplementedError("A position bias is laid out for one sequence, and not for a tree.")
-    return _attend_over_tree(
-        implementation, attention, module, query, key, value, attention_mask, options
-    ), None
-
-
-def _original_attention(
-    implementation: str, module: torch.nn.Module
-) -> Callable[..., tuple[Tensor, Tensor | None]]:
-    """Each architecture has an eager attention of its own, with any soft cap or attention sinks."""
-    attention: Callable[..., tuple[Tensor, Tensor | None]]
-    if implementation == "eager":
-        attention = sys.modules[type(module).__module__].eager_attention_forward
-    else:
-        attention = AttentionInterface()[implementation]
-    return attention
-
-
 def _attend_over_tree(
     implementation: str,
-    attention: Callable[..., tuple[Tensor, Tensor | None]],
     module: torch.nn.Module,
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: _TreeMask,
+    mask: TreeMask,
     options: dict[str, Any],
 ) -> Tensor:
+    attention = original_attention(implementation, module)
     is_sdpa = implementation == "sdpa"
     if is_sdpa and mask.window and _suits_flash_attention(query, value):
         return _flash_attention(query, key, value, mask, options)
@@ -173,16 +124,11 @@ def _attend_over_tree(
     return torch.cat(outputs, dim=1)
 
 
-def _compute_dtype(states: Tensor) -> torch.dtype:
-    device = states.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else states.dtype
-
-
 def _suits_flash_attention(query: Tensor, value: Tensor) -> bool:
     head_size = query.shape[-1]
     return bool(
         query.is_cuda
-        and _compute_dtype(query) in _FLASH_DTYPES
+        and compute_dtype(query) in _FLASH_DTYPES
         and head_size == value.shape[-1]
         and head_size <= _FLASH_MAX_HEAD_SIZE
         and head_size % 8 == 0
@@ -192,13 +138,13 @@ def _suits_flash_attention(query: Tensor, value: Tensor) -> bool:
 
 
 def _flash_attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: _TreeMask, options: dict[str, Any]
+    query: Tensor, key: Tensor, value: Tensor, mask: TreeMask, options: dict[str, Any]
 ) -> Tensor:
     """All branches in one call of the variable-length kernel, which aligns a branch with its last keys.
 
     This is the operator behind torch.nn.attention.varlen, which does not pass on dropout.
     """
-    dtype = _compute_dtype(query)
+    dtype = compute_dtype(query)
     query, key, value = (states[0].transpose(0, 1).to(dtype) for states in (query, key, value))
     is_windowed = mask.window is not None and mask.window < mask.longest
     output = torch.ops.aten._flash_attention_forward(
@@ -217,8 +163,3 @@ def _flash_attention(
         window_size_right=0 if is_windowed else None,
     )[0]
     return output.unsqueeze(0)
-
-
-for _original, _name in _TREE_IMPLEMENTATIONS.items():
-    AttentionInterface.register(_name, partial(_attend, _original))
-    AttentionMaskInterface.register(_name, partial(_make_mask, _original))

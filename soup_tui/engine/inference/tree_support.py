@@ -1,6 +1,7 @@
 """Decides whether a model gives the same result on a prefix tree as on each sequence alone."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -8,12 +9,17 @@ from transformers import PreTrainedModel
 
 from soup_tui.engine.core.errors import is_out_of_memory
 from soup_tui.engine.inference.architecture import has_recurrent_layers, language_model
+from soup_tui.engine.inference.attention_routing import route_attention
 from soup_tui.engine.inference.prefix_tree import PrefixTree, build_tree
-from soup_tui.engine.inference.tree_attention import attending_over, enable_tree_attention
+from soup_tui.engine.inference.tree_attention import attending_over
 
 # The last one comes after an unrelated sequence, and after a sibling with which it shares a prefix.
 _PROBE_SEQUENCES = ([11, 12, 13], [21, 22, 23, 24, 25], [21, 22, 23, 34, 35, 36])
 _NOISE_MARGIN = 10
+# What a model raises if it does more with its mask than hand it on, or takes no position ids.
+TRIAL_ERRORS = (AttributeError, IndexError, RuntimeError, TypeError, ValueError)
+
+_trial_results: WeakKeyDictionary[PreTrainedModel, bool] = WeakKeyDictionary()
 
 
 def looks_tree_compatible(model: PreTrainedModel) -> bool:
@@ -49,18 +55,21 @@ def prepare_for_trees(model: PreTrainedModel, device: torch.device) -> bool:
     The trial looks at which tokens an output depends on, and not at its value. So it needs no tolerance, and
     holds in any precision and under quantization.
     """
-    if not looks_tree_compatible(model) or not enable_tree_attention(model):
+    if not looks_tree_compatible(model) or not route_attention(model):
         return False
+    if model not in _trial_results:
+        _trial_results[model] = _passes_trial(model, device)
+    return _trial_results[model]
+
+
+def _passes_trial(model: PreTrainedModel, device: torch.device) -> bool:
     tree = build_tree([np.array(tokens) for tokens in _PROBE_SEQUENCES])
     try:
         return _depends_on_its_path_alone(model, tree, device) and _follows_position_ids(model, device)
-    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+    except TRIAL_ERRORS as error:
         if is_out_of_memory(error):
             raise
-        # The model does more with its mask than hand it on, or takes no position ids.
         return False
-    finally:
-        model.zero_grad()
 
 
 def _last_logits(
@@ -79,7 +88,7 @@ def _depends_on_its_path_alone(model: PreTrainedModel, tree: PrefixTree, device:
         return embeddings[-1].clone()
 
     with torch.enable_grad(), model.get_input_embeddings().register_forward_hook(watch):
-        _last_logits(model, tree, device).max().backward()
+        _last_logits(model, tree, device).max().backward(inputs=embeddings)
     [gradient] = [tensor.grad for tensor in embeddings if tensor.grad is not None]
     has_influence = gradient[0].any(dim=-1).cpu().numpy()
     return np.array_equal(np.flatnonzero(has_influence), tree.paths[-1])
