@@ -78,7 +78,8 @@ class Masker:
         self.backend = self._labeler.backend
         self.added_tokens = self._labeler.added_tokens
         self.stop_ids = self._labeler.stop_ids
-        self._special_tokens = _pattern_for(self._labeler.special_stop_tokens)
+        self.control_tokens = self._labeler.special_stop_tokens
+        self._special_tokens = _pattern_for(self.control_tokens)
         self._text_builder = TextBuilder(self.options, self.renderer, has_template=self.has_template)
 
     @property

@@ -53,11 +53,11 @@ def _read_call(text: str) -> ToolCall:
         argument = _ARGUMENT.fullmatch(piece)
         if argument is None:
             raise RowError("tool_call", "a tool call has an argument with no name; write it as key=value")
-        arguments[argument[1].strip()] = _read_literal(argument[2])
+        arguments[argument[1].strip()] = read_literal(argument[2])
     return ToolCall(call[1].strip(), arguments)
 
 
-def _read_literal(text: str) -> Any:
+def read_literal(text: str) -> Any:
     """Read a value in JSON's spelling, in Python's, or in a mixture of the two."""
     values = embedded_list(f"[{text}]")
     if values is None:
