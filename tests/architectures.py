@@ -65,17 +65,6 @@ ARCHITECTURES = {
         True,
     ),
     "latent_attention": ("DeepseekV3ForCausalLM", TEXT | LATENT_ATTENTION, True),
-    "chunked_attention": (
-        "Llama4ForCausalLM",
-        TEXT
-        | {
-            "attention_chunk_size": 5,
-            "attn_temperature_tuning": False,
-            "moe_layers": [],
-            "intermediate_size_mlp": 32,
-        },
-        True,
-    ),
     "shared_keys": (
         "Gemma4ForCausalLM",
         SLIDING

@@ -29,6 +29,12 @@ class AttendingMask(ABC):
     ) -> Tensor:
         """States are (1, heads, tokens, head size), and the result is (1, tokens, heads, head size)."""
 
+    def __getitem__(self, index: tuple[slice, ...]) -> "AttendingMask":
+        """Gemma 4 slices its masks to the positions whose logits are wanted, which for us are all."""
+        if any(part not in (slice(None), slice(0, None)) for part in index):
+            raise IndexError("This mask cannot be cut.")
+        return self
+
 
 # Takes the model's own implementation, and the options that it would have built its mask from.
 MaskFactory = Callable[[str, dict[str, Any]], AttendingMask]

@@ -14,6 +14,7 @@ NAMES = [
     "sinks",
     "fused_experts",
     "latent_attention",
+    "shared_keys",
     "long_rope",
     "learned_positions",
     "vision_tower",

@@ -14,6 +14,7 @@ NAMES = [
     "soft_cap",
     "sinks",
     "fused_experts",
+    "shared_keys",
     "learned_positions",
     "vision_tower",
     "text_only_class_differs",
