@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
 from soup_tui.engine.core.progress import Progress
-from soup_tui.engine.runtime.child_process import Child, show_torch
+from soup_tui.engine.runtime.child_process import Child, keep_freed_memory, show_torch
 
 Arguments = TypeVarTuple("Arguments")
 Returned = TypeVar("Returned")
@@ -13,6 +13,7 @@ Returned = TypeVar("Returned")
 def with_torch(function: Callable[[*Arguments], Returned], *arguments: *Arguments) -> Returned:
     """Call a function that needs torch, inside a child process that has not yet imported transformers."""
     show_torch()
+    keep_freed_memory()
     return function(*arguments)
 
 

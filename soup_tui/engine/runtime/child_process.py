@@ -25,6 +25,9 @@ from soup_tui.engine.runtime.resources import thread_limit
 
 T = TypeVar("T")
 
+# Parameters of mallopt, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _SECONDS_TO_CLEAN_UP = 2
 _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"), "1"
@@ -53,6 +56,17 @@ def show_torch() -> None:
 def collect_rarely() -> None:
     """Run the garbage collector less often, as imports and batches make many objects and few cycles."""
     gc.set_threshold(100_000, 10, 10)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors, and not ask the kernel for fresh pages in every layer of a model."""
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
 def tune_for_interface() -> None:
