@@ -75,7 +75,7 @@ def generated(masker, reply):
         [sequence] = masker.encode_all(Example(Kind.CHAT, turns, tools=TOOLS if reply.calls else ()))
     except RowError:
         return None
-    if any(issue.blocking or issue.check == "lost_reasoning" for issue in sequence.issues):
+    if any(issue.blocking or issue.check in ("lost_reasoning", "lost_text") for issue in sequence.issues):
         return None
     start, end = sequence.ranges[0][0], sequence.ranges[-1][1]
     prompt = masker.tokenizer.decode(sequence.input_ids[:start])
