@@ -4,12 +4,12 @@ import json
 import re
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import option
 from soup_tui.engine.formats.example import Turns
 from soup_tui.engine.inference.client import Client
+from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
 from soup_tui.engine.inference.judge_parsing import (
     MAX_SCORE,
     MIN_SCORE,
@@ -82,31 +82,14 @@ class Judge:
 
 def judge_for(spec: str | None, options: JudgeOptions, limits: RequestLimits) -> Judge:
     """The judge that the options describe. `spec` is the value of a `judge_option`."""
-    provider = options.judge_provider
-    model = options.judge_model
-    url = options.judge_api_base
-    if spec:
-        scheme, separator, rest = spec.partition("://")
-        if not separator:
-            raise InputError(
-                "Give the judge as PROVIDER://MODEL, such as ollama://llama3.1, or as a server's URL."
-            )
-        if scheme not in ("http", "https"):
-            provider = scheme
-            model = rest or model
-        elif model:
-            url = spec.rstrip("/")
-        else:
-            url, model = _split_model_from_url(spec)
-    return Judge(Client(ProviderOptions(provider=provider, model=model, base_url=url), limits))
-
-
-def _split_model_from_url(url: str) -> tuple[str, str | None]:
-    """A base URL and a model's name, which is the path after /v1, or the whole path if there is no /v1."""
-    model_path = urlsplit(url).path.rstrip("/")
-    if re.search("/v1(/|$)", model_path):
-        model_path = model_path.partition("/v1")[2]
-    return url.rstrip("/").removesuffix(model_path), model_path[1:] or None
+    chosen = ProviderOptions(
+        provider=options.judge_provider, model=options.judge_model, base_url=options.judge_api_base
+    )
+    if spec and not is_endpoint(spec):
+        raise InputError(
+            "Give the judge as PROVIDER://MODEL, such as ollama://llama3.1, or as a server's URL."
+        )
+    return Judge(Client(endpoint_options(spec, chosen) if spec else chosen, limits))
 
 
 def _transcript(turns: Turns, *, with_roles: bool = False) -> str:
