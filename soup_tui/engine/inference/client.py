@@ -25,6 +25,7 @@ from soup_tui.engine.inference.providers import (
     Request,
     provider_named,
 )
+from soup_tui.engine.inference.providers.conversation import for_strict_api
 from soup_tui.engine.inference.request_errors import (
     ProviderError,
     RequestError,
@@ -212,7 +213,20 @@ class Client:
         """Get the reply to a request, retrying with exponential backoff until `stopping` is set."""
         if self.provider.is_local:
             return self._local_backend().complete(request)
+        if not self.provider.is_strict_about_tools:
+            return self._complete_with_retries(request, stopping)
 
+        valid_request, original_names = for_strict_api(request)
+        reply = self._complete_with_retries(valid_request, stopping)
+        calls = [call | {"name": original_names.get(call["name"], call["name"])} for call in reply.calls]
+        return reply._replace(calls=calls)
+
+    @property
+    def omitted_fields(self) -> set[str]:
+        """The request fields that this server rejected, and that are now left out."""
+        return {field for field, other_name in self._rejected_fields.items() if other_name is None}
+
+    def _complete_with_retries(self, request: Request, stopping: threading.Event) -> Reply:
         for attempt in range(self._limits.retries + 1):
             self._wait_out_pause(stopping)
             backoff = min(_FIRST_BACKOFF_SECONDS * 2**attempt, _MAX_BACKOFF_SECONDS) * random.uniform(0.75, 1)
@@ -300,7 +314,11 @@ class Client:
             with suppress(LookupError, TypeError, AttributeError, ValueError):
                 reply = self.provider.parse_reply(response.json)
                 if isinstance(reply.text, str):
-                    return Reply(reply.text, reply.failure, int(reply.input_tokens), int(reply.output_tokens))
+                    return reply._replace(
+                        input_tokens=int(reply.input_tokens),
+                        output_tokens=int(reply.output_tokens),
+                        reasoning=reply.reasoning if isinstance(reply.reasoning, str) else "",
+                    )
         return None
 
     def _send(self, url: str, body: Record | None) -> Response:

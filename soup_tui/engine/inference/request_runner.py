@@ -91,17 +91,25 @@ class Requester:
 
     def __call__(self, client: Client, request: Request, parse: Callable[[str], Parsed]) -> Parsed:
         """Get a reply and parse its text. A RequestError from either is counted, and then raised."""
+        reply = self.reply(client, request)
+        try:
+            return parse(usable_text(reply, request.stop))
+        except RequestError as error:
+            self._runner.record_failure(error)
+            raise
+
+    def reply(self, client: Client, request: Request) -> Reply:
+        """Get a whole reply, even one that is empty, refused or cut off."""
         if request.temperature is None:
             request = replace(request, temperature=client.options.temperature)
         if not request.max_tokens:
             request = replace(request, max_tokens=client.options.max_tokens)
-        key = digest([self._item_key, client.identity, vars(request)])[:32]
+        key = digest([self._item_key, client.identity, request.stored_fields])[:32]
+        if saved := self._runner.checkpoint.get(key):
+            return saved
+        self.has_sent_request = True
         try:
-            reply = self._runner.checkpoint.get(key)
-            if reply is None:
-                self.has_sent_request = True
-                reply = self._runner.send(client, request, self.index, key)
-            return parse(usable_text(reply, request.stop))
+            return self._runner.send(client, request, self.index, key)
         except RequestError as error:
             self._runner.record_failure(error)
             raise
@@ -245,7 +253,7 @@ class RequestRunner:
 
     def send(self, client: Client, request: Request, item_index: int, key: str) -> Reply:
         """Send a request within the limits on concurrency and tokens, and save its reply under `key`."""
-        prompt_tokens = len(str(request.prompt).encode(errors="replace")) // _BYTES_PER_TOKEN
+        prompt_tokens = request.prompt_bytes // _BYTES_PER_TOKEN
         reservation = prompt_tokens + request.max_tokens
         with self._request_slots:
             self._reserve_tokens(reservation)

@@ -1,6 +1,6 @@
 """The services that can run a model. Every Provider defined in a module of this package is registered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -19,10 +19,10 @@ EMPTY = "empty"
 class Request:
     """One request to a model, for any provider.
 
-    Checkpoints store a reply under a hash of these fields, so renaming or adding one invalidates them.
+    Checkpoints store a reply under a hash of `stored_fields`, so renaming a field invalidates them.
     """
 
-    # A list of messages, or raw text to continue.
+    # A list of messages, as conversation.py describes them, or raw text to continue.
     prompt: list[Record] | str
     wants_json: bool = False
     stop: tuple[str, ...] = ()
@@ -32,6 +32,20 @@ class Request:
     temperature: float | None = None
     max_tokens: int = 0
     seed: int = 0
+    # Tool definitions in OpenAI's form.
+    tools: tuple[Record, ...] = ()
+    template_variables: Record = field(default_factory=dict)
+
+    @property
+    def prompt_bytes(self) -> int:
+        """The size of the prompt and the tools, from which to estimate their tokens."""
+        return len(f"{self.prompt}{self.tools or ''}".encode(errors="replace"))
+
+    @property
+    def stored_fields(self) -> Record:
+        """The fields that identify it. Most requests have no tools or variables, and their keys say none."""
+        optional = ("tools", "template_variables")
+        return {name: value for name, value in vars(self).items() if value or name not in optional}
 
 
 def chat_request(
@@ -51,6 +65,9 @@ class Reply(NamedTuple):
     failure: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
+    reasoning: str = ""
+    # Each has a name, an id or None, and arguments: an object, or text that ought to be JSON.
+    calls: Sequence[Record] = ()
 
 
 class Endpoint(NamedTuple):
@@ -96,6 +113,10 @@ class Provider:
     concurrency: int
     # Whether it can complete raw text, as well as a conversation.
     continues_text: bool = False
+    # Whether it refuses a call that has no result, and a function whose name has a dot or a space.
+    is_strict_about_tools: bool = False
+    # Whether the server's chat template can be given the variable with this name.
+    takes_variable: Callable[[str], bool] = lambda _: False
     normalize_url: Callable[[str], str] = str
     headers: Callable[[Endpoint], dict[str, str]] = _bearer_headers
     build_request: Callable[[Endpoint, Request], HttpRequest] | None = None
@@ -130,4 +151,17 @@ def provider_named(name: str) -> Provider:
 
 def without_empty(**fields: object) -> Record:
     """The fields that have a value, for a request body in which the others must be absent."""
-    return {name: value for name, value in fields.items() if value not in (None, (), "")}
+    return {name: value for name, value in fields.items() if value not in (None, (), [], {}, "")}
+
+
+def function_calls(message: Record) -> list[Record]:
+    """The calls of a reply, from a message in OpenAI's shape, which Ollama has too."""
+    return [
+        {
+            "id": call.get("id"),
+            "name": call["function"]["name"],
+            "arguments": call["function"].get("arguments"),
+        }
+        for call in message.get("tool_calls") or ()
+        if "function" in call
+    ]

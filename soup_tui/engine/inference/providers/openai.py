@@ -15,12 +15,14 @@ from soup_tui.engine.inference.providers import (
     Provider,
     Reply,
     Request,
+    function_calls,
     without_empty,
 )
 
 _DEFAULT_AZURE_VERSION = "2024-10-21"
 _MAX_STOP_SEQUENCES = 4
 _FIELD_FALLBACKS = {
+    "chat_template_kwargs": None,
     "generation_config": None,
     "response_format": None,
     "seed": None,
@@ -37,13 +39,42 @@ def _normalize_url(url: str) -> str:
     return url if urlsplit(url).path else f"{url}/v1"
 
 
-def _build_request(max_tokens_field: str, endpoint: Endpoint, request: Request) -> HttpRequest:
+def _message(message: Record, *, with_reasoning: bool) -> Record:
+    shaped = {"role": message["role"], "content": message["content"]}
+    tool_calls = [
+        {
+            "id": call["id"],
+            "type": "function",
+            "function": {
+                "name": call["name"],
+                "arguments": json.dumps(call["arguments"], ensure_ascii=False),
+            },
+        }
+        for call in message.get("calls", ())
+    ]
+    # vLLM has renamed this field, and other servers have not.
+    reasoning = message.get("reasoning") if with_reasoning else None
+    return shaped | without_empty(
+        tool_calls=tool_calls,
+        tool_call_id=message.get("call_id"),
+        reasoning=reasoning,
+        reasoning_content=reasoning,
+    )
+
+
+def _build_request(endpoint: Endpoint, request: Request, *, is_self_hosted: bool = False) -> HttpRequest:
+    """A self-hosted server applies the model's chat template, which may use reasoning and variables."""
+    body: Record = {"model": endpoint.model}
     if isinstance(request.prompt, str):
-        route, prompt_field = "/completions", "prompt"
+        route = "/completions"
+        body["prompt"] = request.prompt
     else:
-        route, prompt_field = "/chat/completions", "messages"
-    body = {"model": endpoint.model, prompt_field: request.prompt, max_tokens_field: request.max_tokens}
+        route = "/chat/completions"
+        body["messages"] = [_message(message, with_reasoning=is_self_hosted) for message in request.prompt]
+    body["max_tokens" if is_self_hosted else "max_completion_tokens"] = request.max_tokens
     body |= without_empty(
+        tools=request.tools,
+        chat_template_kwargs=request.template_variables if is_self_hosted else None,
         temperature=request.temperature,
         seed=request.seed,
         stop=request.stop[:_MAX_STOP_SEQUENCES],
@@ -53,7 +84,7 @@ def _build_request(max_tokens_field: str, endpoint: Endpoint, request: Request) 
 
 
 def _build_server_request(endpoint: Endpoint, request: Request) -> HttpRequest:
-    url, body = _build_request("max_tokens", endpoint, request)
+    url, body = _build_request(endpoint, request, is_self_hosted=True)
     if request.temperature != 0:
         # Without this, `transformers serve` decodes many models greedily at any temperature.
         body["generation_config"] = json.dumps({"do_sample": True})
@@ -61,7 +92,7 @@ def _build_server_request(endpoint: Endpoint, request: Request) -> HttpRequest:
 
 
 def _build_azure_request(endpoint: Endpoint, request: Request) -> HttpRequest:
-    url, body = _build_request("max_completion_tokens", endpoint, request)
+    url, body = _build_request(endpoint, request)
     if endpoint.url.endswith("/v1"):  # Azure's v1 API has the same routes as OpenAI's.
         return HttpRequest(url, body)
     version = endpoint.api_version or os.environ.get("OPENAI_API_VERSION") or _DEFAULT_AZURE_VERSION
@@ -76,7 +107,7 @@ def _build_azure_request(endpoint: Endpoint, request: Request) -> HttpRequest:
 def _parse_reply(response: Record) -> Reply:
     choice = response["choices"][0]
     message = choice.get("message") or {}
-    text = message.get("content") or choice.get("text") or ""
+    text = message.get("content") or choice.get("text") or message.get("refusal") or ""
     if isinstance(text, list):
         text = "".join(part["text"] for part in text if part["type"] == "text")
 
@@ -87,7 +118,14 @@ def _parse_reply(response: Record) -> Reply:
     elif finish_reason in ("length", "abort", "error"):
         failure = CUT_OFF
     usage = response.get("usage") or {}
-    return Reply(text, failure, usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0)
+    return Reply(
+        text=text,
+        failure=failure,
+        input_tokens=usage.get("prompt_tokens") or 0,
+        output_tokens=usage.get("completion_tokens") or 0,
+        reasoning=message.get("reasoning_content") or message.get("reasoning") or "",
+        calls=function_calls(message),
+    )
 
 
 _compatible_provider = partial(
@@ -101,7 +139,8 @@ OPENAI = _compatible_provider(
     key_variables=("OPENAI_API_KEY",),
     needs_key=True,
     concurrency=32,
-    build_request=partial(_build_request, "max_completion_tokens"),
+    is_strict_about_tools=True,
+    build_request=_build_request,
 )
 AZURE = _compatible_provider(
     name="azure",
@@ -109,6 +148,7 @@ AZURE = _compatible_provider(
     key_variables=("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_KEY"),
     needs_key=True,
     concurrency=32,
+    is_strict_about_tools=True,
     normalize_url=str,
     headers=lambda endpoint: {"api-key": endpoint.key},
     build_request=_build_azure_request,
@@ -119,7 +159,8 @@ VLLM = _compatible_provider(
     key_variables=("VLLM_API_KEY",),
     concurrency=32,
     continues_text=True,
-    build_request=partial(_build_request, "max_tokens"),
+    takes_variable=lambda _: True,
+    build_request=partial(_build_request, is_self_hosted=True),
     models_path="/models",
 )
 SERVER = _compatible_provider(
@@ -127,6 +168,7 @@ SERVER = _compatible_provider(
     default_url="http://localhost:8000",
     concurrency=4,
     continues_text=True,
+    takes_variable=lambda _: True,
     build_request=_build_server_request,
     models_path="/models",
 )
