@@ -31,23 +31,42 @@ def _execute(module: str, path: str, source: bytes) -> ModuleType:
 
 
 def load(name: str) -> Loaded:
-    """Import the object that `module:name` refers to. The module may be in the current folder."""
-    # Last, so that a module in the user's folder never shadows an installed one.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    """Import the object that `module:name` or `path/file.py:name` refers to.
+
+    The module may be in the current folder.
+    """
+    _make_importable(Path.cwd())
     module, _, attribute = name.rpartition(":" if ":" in name else ".")
     try:
-        importlib.invalidate_caches()
-        spec = importlib.util.find_spec(module)
-        if not spec:
-            raise InputError(f"there is no module {module} here.")
-        path = Path(spec.origin or "")
-        source = path.read_bytes() if path.suffix == ".py" else b""
-        is_local = source and path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts
-        loaded = _execute(module, str(path), source) if is_local else importlib.import_module(module)
+        loaded, source = _import_file(module) if module.endswith(".py") else _import_module(module)
         return Loaded(attrgetter(attribute)(loaded), hashlib.sha256(source).hexdigest())
-    except Exception as error:  # Importing runs the user's code.
+    except (Exception, SystemExit) as error:  # Importing runs the user's code.
         raise InputError(f"{name} cannot be imported: {explain(error)}") from error
+
+
+def _make_importable(folder: Path) -> None:
+    # Last, so that a module in the user's folder never shadows an installed one.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+
+
+def _import_module(module: str) -> tuple[ModuleType, bytes]:
+    spec = importlib.util.find_spec(module)
+    if not spec:
+        raise InputError(f"there is no module {module} here.")
+    path = Path(spec.origin or "")
+    source = path.read_bytes() if path.suffix == ".py" else b""
+    is_local = source and path.is_relative_to(Path.cwd()) and "site-packages" not in path.parts
+    return _execute(module, str(path), source) if is_local else importlib.import_module(module), source
+
+
+def _import_file(file: str) -> tuple[ModuleType, bytes]:
+    path = Path(file).expanduser().resolve()
+    source = path.read_bytes()
+    _make_importable(path.parent)
+    # Under its own name, a file such as json.py would replace the installed module.
+    return _execute(f"_user_file_{path.stem}", str(path), source), source
 
 
 def load_function(name: str) -> Loaded:

@@ -59,12 +59,17 @@ class Judge:
         )
         return ask(self.client, chat_request(question, _SYSTEM_PROMPT, temperature=0), parse_score)
 
-    def prefers(self, ask: Requester, prompt: Turns, first: Turns, second: Turns) -> float:
+    def prefers(
+        self, ask: Requester, prompt: Turns, first: Turns, second: Turns, reference: Turns = ()
+    ) -> float:
         """The first reply's win rate, from 0 to 1. Both orders are judged, to cancel position bias."""
+        guidance = ""
+        if reference:
+            guidance = f"A good reply, to judge by:\n<reference>\n{_transcript(reference)}\n</reference>\n\n"
 
         def win_rate_of_a(a: Turns, b: Turns) -> float:
             question = (
-                f"<request>\n{_transcript(prompt, with_roles=True)}\n</request>\n\n"
+                f"<request>\n{_transcript(prompt, with_roles=True)}\n</request>\n\n{guidance}"
                 f"<reply A>\n{_transcript(a)}\n</reply A>\n\n<reply B>\n{_transcript(b)}\n</reply B>\n\n"
                 "Which reply is better? Its length and its place do not count. Answer with A, B or tie alone."
             )
@@ -101,4 +106,4 @@ def _transcript(turns: Turns, *, with_roles: bool = False) -> str:
             text += f"\n[calls {call.name} with {json.dumps(call.arguments)}]"
         paragraphs.append(text)
     # The text must not be able to close the tags that quote it.
-    return re.sub("</(?=request|reply)", "< /", "\n\n".join(paragraphs))
+    return re.sub("</(?=request|reply|reference)", "< /", "\n\n".join(paragraphs))

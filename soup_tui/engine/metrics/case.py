@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.formats.example import Example, Turn, Turns
+from soup_tui.engine.formats.example import Example, ToolCall, Turn, Turns
 from soup_tui.engine.inference.model_reply import ModelReply
 
 
@@ -28,6 +28,10 @@ class Case(Struct, frozen=True, kw_only=True):
     def expected(self) -> Turn | None:
         """The reference, unless the row says that it is a bad reply."""
         return None if self.example.label is False else self.reference
+
+    @property
+    def expected_calls(self) -> list[ToolCall]:
+        return self.expected.calls if self.expected else []
 
 
 class Output(StrEnum):

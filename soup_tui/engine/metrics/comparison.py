@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.metrics.intervals import confidence_interval
+from soup_tui.engine.metrics.jackknife import Estimate, jackknife
 from soup_tui.engine.metrics.metric import Metric, Scores
 
 
@@ -53,25 +55,32 @@ def compare(
     Each side has one Scores or, for models that were trained with the same several seeds, one for each.
     `among` picks some of the cases.
     """
-    is_scored = ~np.isnan(base[0].values + tuned[0].values)
+    is_scored = ~np.isnan(np.sum([scores.values for scores in (*base, *tuned)], axis=0))
     if among is not None:
         is_scored &= among
     if not is_scored.any():
         return None
-    differences = (tuned[0].values - base[0].values)[is_scored]
-    margin = 2 * differences.std() / np.sqrt(len(differences))
-    base_value = float(metric.from_counts(base[0].counts[is_scored].sum(0)))
-    tuned_value = float(metric.from_counts(tuned[0].counts[is_scored].sum(0)))
-    difference = tuned_value - base_value
+
+    row_of_case = metric.context.rows[is_scored]
+    base_estimate = jackknife(metric, base, is_scored, row_of_case)
+    tuned_estimate = jackknife(metric, tuned, is_scored, row_of_case)
+    differences = tuned_estimate.minus(base_estimate)
+    low, high = confidence_interval(differences, _max_difference(metric, base_estimate, tuned_estimate))
     return MetricComparison(
         name=metric.name,
-        base=base_value,
-        tuned=tuned_value,
-        difference=difference,
-        low=float(difference - margin),
-        high=float(difference + margin),
-        rows=len(differences),
+        base=base_estimate.value,
+        tuned=tuned_estimate.value,
+        difference=differences.value,
+        low=low,
+        high=high,
+        rows=differences.rows,
         higher_is_better=metric.higher_is_better,
         is_share=metric.is_share,
         is_symptom=metric.is_symptom,
     )
+
+
+def _max_difference(metric: Metric, base: Estimate, tuned: Estimate) -> float | None:
+    """The metric's own limit or, if it has none, 1 for scores that are all 0 or 1."""
+    is_binary = all(np.isin(estimate.by_case, (0, 1)).all() for estimate in (base, tuned))
+    return metric.max_difference or (1.0 if is_binary else None)

@@ -18,4 +18,8 @@ class _SchemaAndJudge:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricOptions(RequestLimits, JudgeOptions, _SchemaAndJudge):
-    pass
+    """The options of all the metrics."""
+
+    @property
+    def has_judge(self) -> bool:
+        return any((self.judge, self.judge_provider, self.judge_model, self.judge_api_base))

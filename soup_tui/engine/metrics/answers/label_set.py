@@ -1,0 +1,77 @@
+"""Finds the labels of a classification task among the cases' references."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from soup_tui.engine.formats.example import Role
+from soup_tui.engine.metrics.answers.choices import is_letter, question_in
+from soup_tui.engine.metrics.answers.json_answers import json_container
+from soup_tui.engine.metrics.answers.label_reading import LabelReader, label_key
+from soup_tui.engine.metrics.answers.reference import expected_text, short_answer, unwrapped
+from soup_tui.engine.metrics.case import Case
+
+MAX_LABELS = 1000
+# Classes recur. If more of the answers than this occur only once, they are free text.
+_MAX_UNIQUE_SHARE = 1 / 3
+# More different numbers than a rating scale has are the results of sums.
+_MAX_NUMERIC_LABELS = 11
+# Among free-text answers, as in a mixed dataset, one that occurs this often is a label.
+_FREQUENT = 5
+_MIN_FREQUENT_SHARE = 0.25
+
+
+class LabelSet:
+    """The labels that the cases expect. `is_classification` says whether they recur as classes do."""
+
+    def __init__(self, cases: Iterable[Case]) -> None:
+        counts = Counter[str]()
+        spellings: dict[str, str] = {}
+        for text in filter(None, map(_possible_label, cases)):
+            key = label_key(text)
+            counts[key] += 1
+            spellings.setdefault(key, unwrapped(text))
+
+        classes = _classes_among(counts)
+        self.is_classification = bool(classes)
+        keys = sorted(classes or counts)
+        if len(keys) > MAX_LABELS:
+            keys = []
+        self.names = [spellings[key] for key in keys]
+        self._indexes = {key: index for index, key in enumerate(keys)}
+
+    def expected(self, case: Case) -> int | None:
+        """The index of the case's label, or None if it has none."""
+        text = _possible_label(case)
+        return self._indexes.get(label_key(text)) if text else None
+
+    def is_class(self, case: Case) -> bool:
+        """Whether the case is one of classification. An option's letter means something else each time."""
+        if not self.is_classification or self.expected(case) is None:
+            return False
+        question = question_in(case)
+        return not question or not question.options or not is_letter(expected_text(case) or "")
+
+    @cached_property
+    def reader(self) -> LabelReader:
+        return LabelReader(self.names)
+
+
+def _possible_label(case: Case) -> str | None:
+    text = short_answer(case)
+    return None if not text or isinstance(json_container(text), dict) else text
+
+
+def _classes_among(counts: Counter[str]) -> list[str]:
+    """The answers that are the classes of a classification task, if there is one."""
+    numbers = {key for key in counts if not any(map(str.isalpha, key)) and any(map(str.isdigit, key))}
+    if len(numbers) > _MAX_NUMERIC_LABELS:
+        counts = Counter({key: times for key, times in counts.items() if key not in numbers})
+
+    unique = sum(times == 1 for times in counts.values())
+    if len(counts) > 1 and unique <= _MAX_UNIQUE_SHARE * counts.total():
+        return list(counts)
+    frequent = Counter({key: times for key, times in counts.items() if times >= _FREQUENT})
+    if len(frequent) > 1 and frequent.total() >= _MIN_FREQUENT_SHARE * counts.total():
+        return list(frequent)
+    return []
