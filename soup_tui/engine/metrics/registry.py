@@ -116,10 +116,14 @@ def _suitable(
     return leading + minor or _last_resort(context, available, leave_out)
 
 
-def _last_resort(context: MetricContext, available: Collection[Output], leave_out: Sequence[str]) -> list[Metric]:
+def _last_resort(
+    context: MetricContext, available: Collection[Output], leave_out: Sequence[str]
+) -> list[Metric]:
     """The metrics that can score almost any reference, such as a pair's chosen reply against an endpoint."""
     metrics = [metric_class(name)(context) for name in ("loss", "chrf") if name not in leave_out]
-    return [metric for metric in metrics if metric.needs in available and any(map(metric.applies, context.cases))]
+    return [
+        metric for metric in metrics if metric.needs in available and any(map(metric.applies, context.cases))
+    ]
 
 
 def _symptoms(context: MetricContext, available: Collection[Output]) -> list[Metric]:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from soup_tui.engine.formats.example import Role
 from soup_tui.engine.metrics.answers.choices import is_letter, question_in
 from soup_tui.engine.metrics.answers.json_answers import json_container
 from soup_tui.engine.metrics.answers.label_reading import LabelReader, label_key

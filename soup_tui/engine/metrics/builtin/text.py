@@ -18,7 +18,13 @@ from soup_tui.engine.metrics.answers.json_answers import (
     makes_calls,
     without_fence,
 )
-from soup_tui.engine.metrics.answers.reference import expected_text, is_short, question_of, short_answer, short_form
+from soup_tui.engine.metrics.answers.reference import (
+    expected_text,
+    is_short,
+    question_of,
+    short_answer,
+    short_form,
+)
 from soup_tui.engine.metrics.builtin.final_answer import expected_answer
 from soup_tui.engine.metrics.case import Case, Prediction
 from soup_tui.engine.metrics.metric import Floats, Metric, ReplyMetric, ratio
