@@ -115,6 +115,7 @@ ARCHITECTURES = {
         | {"layers_block_type": ["mamba", "attention"]},
         False,
     ),
+    "ignores_padding_mask": ("RwkvForCausalLM", TEXT, False),
     "positions_with_offset": ("RobertaForCausalLM", TEXT | {"is_decoder": True, "pad_token_id": 1}, False),
 }
 

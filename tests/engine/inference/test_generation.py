@@ -21,6 +21,7 @@ NAMES = [
     "text_only_class_differs",
     "convolution",
     "state_space",
+    "ignores_padding_mask",
     "positions_with_offset",
 ]
 
@@ -38,7 +39,7 @@ def build(name="plain"):
 def with_adapter(model):
     from peft import LoraConfig, get_peft_model
 
-    attention = ["q_proj", "v_proj", "o_proj", "c_attn", "query"]
+    attention = ["q_proj", "v_proj", "o_proj", "c_attn", "query", "key"]
     is_transposed = model.config.model_type == "gpt2"
     config = LoraConfig(
         target_modules=attention, init_lora_weights=False, lora_dropout=0.5, fan_in_fan_out=is_transposed

@@ -1,5 +1,6 @@
 """Decodes any model with transformers' own `generate`, in padded batches of similar lengths."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,7 +25,7 @@ def decode_padded(
     model: PreTrainedModel, sequences: list[DecodingSequence], limits: Limits, pad_id: int, max_length: int
 ) -> None:
     """Run the model until every sequence is finished. Only a batch of one grows past `max_length`."""
-    for batch in _batches(sequences, limits, max_length, _bytes_per_token(model)):
+    for batch in _batches(model, sequences, limits, max_length):
         for sequence in batch:
             score_continuations(model, sequence)
         _decode_batch(model, batch, pad_id)
@@ -52,8 +53,11 @@ def _bytes_per_token(model: PreTrainedModel) -> int:
 
 
 def _batches(
-    sequences: list[DecodingSequence], limits: Limits, max_length: int, bytes_per_token: int
+    model: PreTrainedModel, sequences: list[DecodingSequence], limits: Limits, max_length: int
 ) -> Iterator[list[DecodingSequence]]:
+    bytes_per_token = _bytes_per_token(model)
+    # A model that cannot be told positions may count the padding, or read it as text.
+    allows_padding = "position_ids" in inspect.signature(type(model).forward).parameters
     batch: list[DecodingSequence] = []
     for sequence in sorted(sequences, key=lambda each: each.length):
         size = len(batch) + 1
@@ -63,6 +67,7 @@ def _batches(
             or size * sequence.length > limits.prefill_tokens * _PREFILL_PASSES
             or size * final_length * bytes_per_token > limits.cache_bytes
             or final_length > max_length
+            or (sequence.length > batch[0].length and not allows_padding)
         ):
             yield batch
             batch = []
