@@ -172,6 +172,16 @@ def test_no_token_is_computed_twice_or_as_padding(monkeypatch):
     assert sum(sizes) == 140 + 150 + 2 * own_tokens
 
 
+def test_a_batch_fills_the_memory_for_its_cache_in_which_a_prefix_counts_once(monkeypatch):
+    model = build()
+    generate(model, [request([5])])
+    bytes_per_token = 2 * 2 * 2 * 8 * 4  # Keys and values, layers, key heads, head size, fp32.
+    set_limits(monkeypatch, cache_bytes=(100 + 8 * 5) * bytes_per_token)
+    sizes = record_input_sizes(model)
+    generate(model, [request([*tokens(100, 0), 3 + index], 4) for index in range(24)])
+    assert max(sizes[1:]) == 8
+
+
 def test_waiting_requests_join_while_a_long_reply_goes_on(monkeypatch):
     set_limits(monkeypatch, sequences=4)
     requests = [request([7], 40), *(request(tokens(3, seed), 3) for seed in range(12))]

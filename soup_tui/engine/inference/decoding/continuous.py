@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 
 from soup_tui.engine.inference.attention_routing import AttendingMask, attending_with
 from soup_tui.engine.inference.decoding.attention import attend_to_cache, hidden_keys
-from soup_tui.engine.inference.decoding.groups import Group, plan_groups
+from soup_tui.engine.inference.decoding.groups import Group, max_cached_tokens, plan_groups
 from soup_tui.engine.inference.decoding.kv_cache import KeysValues
 from soup_tui.engine.inference.decoding.limits import Limits
 from soup_tui.engine.inference.decoding.prefill import prefill
@@ -50,7 +50,7 @@ def _fits(batch: list[Group], limits: Limits, token_budget: int) -> bool:
     return (
         len(batch) <= _MAX_GROUPS
         and sum(len(group.sequences) for group in batch) <= limits.sequences
-        and sum(group.max_cached_tokens for group in batch) <= token_budget
+        and max_cached_tokens(batch) <= token_budget
     )
 
 

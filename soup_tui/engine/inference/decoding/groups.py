@@ -24,10 +24,6 @@ class Group:
         self.sequences = [sequences[index] for index in prefix_order([each.tokens() for each in sequences])]
         self.cache = KVCache(len(sequences), _width(prefix, sequences))
 
-    @property
-    def max_cached_tokens(self) -> int:
-        return _max_cached_tokens(self.prefix, self.sequences)
-
     def drop_finished(self) -> None:
         kept = [row for row, sequence in enumerate(self.sequences) if not sequence.is_finished]
         if not kept:
@@ -38,19 +34,26 @@ class Group:
             self.sequences = [self.sequences[row] for row in self.cache.keep_rows(kept, width)]
 
 
+def max_cached_tokens(groups: list[Group]) -> int:
+    """The size of these groups' caches if no sequence stops early."""
+    prefixes = {group.prefix for group in groups}
+    in_rows = sum(_max_row_tokens(group.prefix, group.sequences) for group in groups)
+    return in_rows + sum(prefix.length for prefix in prefixes)
+
+
 def plan_groups(sequences: list[DecodingSequence], limits: Limits, token_budget: int) -> Iterator[Group]:
     """The groups, in the order in which to decode them. `token_budget` is for the caches of a whole batch."""
     max_sequences = max(limits.sequences // _GROUPS_IN_A_FULL_BATCH, 1)
-    max_tokens = token_budget // _GROUPS_IN_A_FULL_BATCH
     for prefix_length, sharing in _by_shared_prefix(sequences):
         prefix = SharedPrefix(prefix_length)
+        max_tokens = (token_budget - prefix_length) // _GROUPS_IN_A_FULL_BATCH
         members: list[DecodingSequence] = []
         for sequence in sorted(sharing, key=lambda each: each.length):
             padding = sum(sequence.length - member.length for member in members)
             if members and (
                 len(members) == max_sequences
                 or padding > limits.padding_tokens
-                or _max_cached_tokens(prefix, [*members, sequence]) > max_tokens
+                or _max_row_tokens(prefix, [*members, sequence]) > max_tokens
             ):
                 yield Group(prefix, members)
                 members = []
@@ -85,7 +88,6 @@ def _width(prefix: SharedPrefix, sequences: list[DecodingSequence]) -> int:
     return max(sequence.length for sequence in sequences) - prefix.length
 
 
-def _max_cached_tokens(prefix: SharedPrefix, sequences: list[DecodingSequence]) -> int:
-    """The size of their cache if none of them stops early."""
+def _max_row_tokens(prefix: SharedPrefix, sequences: list[DecodingSequence]) -> int:
     final_width = _width(prefix, sequences) + max(sequence.tokens_left for sequence in sequences)
-    return prefix.length + len(sequences) * final_width
+    return len(sequences) * final_width
