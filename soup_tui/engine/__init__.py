@@ -10,6 +10,7 @@ from soup_tui.engine.core import plugins as _plugins
 
 _PUBLIC = {
     "open": "data.dataset:open_dataset",
+    "Chat": "evaluation.chat.session:Chat",
     "Dataset": "data.dataset:Dataset",
     "DedupIndex": "duplicates.incremental:DedupIndex",
     "Example": "formats.example:Example",

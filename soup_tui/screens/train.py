@@ -17,7 +17,6 @@ from soup_tui.engine.training.runs.state import Phase
 from soup_tui.engine.training.soup_yaml import to_yaml
 from soup_tui.engine.training.trained_model import model_of_run
 from soup_tui.screens.base import BenchScreen
-from soup_tui.screens.dialogs.answers import Answers
 from soup_tui.screens.dialogs.document import DocumentDialog
 from soup_tui.screens.train_runs import RunSnapshot, RunsReader, TrainRuns
 from soup_tui.screens.train_settings import TrainSettings, unused_path
@@ -60,7 +59,7 @@ class TrainScreen(BenchScreen):
         key("right", "move_cursor(1, True)", "cursor right", "Move the cursor on along the curve"),
         key("comma", "move_cursor(-1, False)", "step back", "Move the cursor back by one logged step"),
         key("full_stop", "move_cursor(1, False)", "step on", "Move the cursor on by one logged step"),
-        key("p", "prompt", "prompt", "Ask the base and the tuned model, side by side", show=True),
+        key("p", "prompt", "prompt", "Chat with the base and the tuned model, side by side", show=True),
         key("space", "pin", "compare", "Keep this run on the chart, beside the others", show=True),
         key("L", "score", "row losses", "Score each row by its loss under this run", show=True),
         key("l", "log", "log", "Read the end of the run's log", show=True),
@@ -215,8 +214,11 @@ class TrainScreen(BenchScreen):
         self.bench.background.start("trained rows", find, show)
 
     def action_prompt(self) -> None:
+        from soup_tui.screens.dialogs.chat import ChatDialog
+
         if selected := self.runs.selected:
-            self.app.push_screen(Answers(model_of_run(selected.run), self.bench.background))
+            tuned = model_of_run(selected.run)
+            self.app.push_screen(ChatDialog(tuned.untuned, tuned))
 
     def action_score(self) -> None:
         if selected := self.runs.selected:

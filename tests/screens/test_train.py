@@ -92,12 +92,10 @@ async def test_a_run_answers_prompts_and_points_back_at_its_rows(use, tiny_model
     async with use(path) as user:
         await user.press("6", "p")
         await user.enter("Why?")
-        base, tuned = (view.text for view in user.screen.views)
-        assert (tuned, base != tuned, "ended with a stop token" in user.text) == (
-            "It is<|im_end|>",
-            True,
-            True,
-        )
+        await user.until(lambda: all(len(side.entries) == 2 for side in user.screen.chat.sides))
+        base, tuned = (side.turns[-1].text for side in user.screen.chat.sides)
+        assert (tuned, base != tuned) == ("It is", True)
+        assert "never stopped" not in user.screen.panes[1].text
         await user.press("escape", "L", "enter", "escape", "4", "Q", "G", "enter")
         assert user.bench.row.number == 13
         await user.press("1")

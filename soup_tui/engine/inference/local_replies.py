@@ -1,21 +1,35 @@
 """Text in and text out for a local model: a batch of requests, or one streamed reply. For a ModelProcess."""
 
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
+from soup_tui.engine.core.errors import CancelledError, InputError
+from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.text import count
+from soup_tui.engine.formats.example import Example, Kind, Role, Turns
 from soup_tui.engine.inference.loading import cached_language_model
 from soup_tui.engine.inference.model_ref import ModelRef, model_named
+from soup_tui.engine.inference.model_reply import ModelReply
 from soup_tui.engine.inference.providers import CUT_OFF, Reply, Request
+from soup_tui.engine.inference.reply_reading import read_reply
+
+if TYPE_CHECKING:
+    from soup_tui.engine.masking.masker import Masker
 
 _DEFAULT_TEMPERATURE = 1.0
-_MAX_STREAMED_TOKENS = 256
 
 
-class StreamedReply(NamedTuple):
-    """A reply with its special tokens, and whether the model ended it with a stop token."""
+class ChatPrompt(NamedTuple):
+    """The turns to reply to. `context` has their kind, tools and template variables."""
 
-    text: str
-    stopped: bool
+    context: Example
+    turns: Turns
+    max_tokens: int
+    temperature: float = 0.0
+    seed: int = 0
 
 
 def complete_requests(name: str, device: str, requests: list[Request]) -> list[Reply]:
@@ -53,25 +67,66 @@ def complete_requests(name: str, device: str, requests: list[Request]) -> list[R
     return replies
 
 
-def stream_greedy_reply(model_ref: ModelRef, prompt: str, progress: Progress) -> StreamedReply:
-    """Answer one prompt by greedy decoding, and report the text so far through `progress.partial`."""
+def stream_reply(model_ref: ModelRef, prompt: ChatPrompt, stop_file: Path, progress: Progress) -> ModelReply:
+    """Generate one reply, and report it so far through `progress.partial`, until `stop_file` appears."""
     from soup_tui.engine.inference.generation import GenerationRequest, generate
 
     model, masker, _ = cached_language_model(model_ref)
-    tokenizer = masker.tokenizer
-    if model_ref.is_chat and masker.has_template:
-        prompt_ids = masker.encode_prompt([{"role": "user", "content": prompt}])
+    is_raw_text = prompt.context.kind is Kind.TEXT or not model_ref.is_chat or not masker.has_template
+    if is_raw_text and prompt.context.kind is not Kind.COMPLETION:
+        text = "".join(turn.text for turn in prompt.turns if turn.role is not Role.SYSTEM)
+        prompt_ids = masker.encode_prompt(text)
+        stop_ids: list[int] = []
     else:
-        prompt_ids = masker.encode_prompt(prompt)
+        prompt_ids, stop_ids = _trained_prompt(model_ref, masker, prompt)
+    prompt_text = masker.backend.decode(prompt_ids, skip_special_tokens=False)
 
-    text = ""
-
-    def show(_index: int, token_ids: list[int]) -> None:
-        nonlocal text
-        text = tokenizer.decode(token_ids)
+    def read(token_ids: list[int], *, stopped: bool) -> ModelReply:
+        # Decoded after the prompt, as some tokenizers drop the space at the start of a text.
+        whole = masker.backend.decode(prompt_ids + token_ids, skip_special_tokens=False)
         # A character that takes several tokens decodes as U+FFFD until its last token arrives.
-        progress.partial(text.rstrip("\ufffd"))
+        raw = whole[len(prompt_text) :].rstrip("\ufffd")
+        reply = read_reply(
+            raw, stopped=stopped, tools=prompt.context.tools, prompt=prompt_text, masker=masker
+        )
+        if is_raw_text or prompt.context.kind is Kind.COMPLETION:
+            # The next prompt goes on from this text, white space and all.
+            return replace(reply, text=raw, reasoning="", calls=())
+        return reply
 
-    request = GenerationRequest(prompt_ids, _MAX_STREAMED_TOKENS)
-    [completion] = generate(model, [request], tokenizer.eos_token_id, on_tokens=show)
-    return StreamedReply(text, stopped=completion.stop_id is not None)
+    def report(_index: int, token_ids: list[int]) -> None:
+        if stop_file.exists():
+            raise CancelledError("Stopped.")
+        # The last token may be the stop token, which is not part of the reply.
+        progress.partial(read(token_ids[:-1], stopped=False))
+
+    request = GenerationRequest(
+        prompt_ids, prompt.max_tokens, prompt.temperature, prompt.seed, extra_stop_ids=frozenset(stop_ids)
+    )
+    [completion] = generate(model, [request], masker.tokenizer.eos_token_id, on_tokens=report)
+    if not completion.token_ids and completion.stop_id is None:
+        raise InputError(
+            f"The conversation has {count(len(prompt_ids), 'token')}, which leaves {model_ref.name} no room "
+            "to reply. Take back a message, or start again."
+        )
+    return read(completion.token_ids, stopped=completion.stop_id is not None)
+
+
+def _trained_prompt(model_ref: ModelRef, masker: "Masker", prompt: ChatPrompt) -> tuple[list[int], list[int]]:
+    """The prompt's tokens as in training, and the tokens with which a trained reply to it ends."""
+    import numpy as np
+
+    from soup_tui.engine.inference.prefix_tree import TokenSequence
+    from soup_tui.engine.inference.stop_tokens import trained_stop_tokens
+    from soup_tui.engine.masking.prompts import prompted_reply
+
+    context = prompt.context
+    if any(turn.calls for turn in prompt.turns):
+        # A template with no markup for calls would lose them, so there they are written as Hermes tags.
+        context = replace(context, had_tool_tags=True)
+    try:
+        prompt_ids, sequence = prompted_reply(model_ref.settings, context, prompt.turns)
+    except RowError as error:
+        raise InputError(f"{model_ref.name} cannot be given this conversation: {error}.") from None
+    tokens = TokenSequence(np.array(sequence.input_ids), np.array(sequence.labels))
+    return prompt_ids, trained_stop_tokens([tokens], masker)

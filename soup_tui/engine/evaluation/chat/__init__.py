@@ -1,0 +1,1 @@
+"""A conversation with two models at once, prompted as they were trained."""
