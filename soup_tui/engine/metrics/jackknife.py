@@ -59,8 +59,12 @@ class Estimate(NamedTuple):
         seeds = len(self.by_seed)
         if seeds == 1:
             return 0.0
-        on_single_rows = self.influences.var(axis=0, ddof=1).mean() / (self.rows - 1)
-        return max(float(self.by_seed.var(ddof=1) - on_single_rows), 0.0) / seeds
+        between_seeds = float(self.by_seed.var(ddof=1))
+        if seeds == 2:
+            # Two seeds often agree by luck, and taking anything out would then hide a real variance.
+            return between_seeds / seeds
+        on_single_rows = float(self.influences.var(axis=0, ddof=1).mean()) / (self.rows - 1)
+        return max(between_seeds - on_single_rows, 0.0) / seeds
 
     @property
     def skewness(self) -> float:

@@ -53,8 +53,9 @@ class LabelReader:
         return named.pop() if len(named) == 1 else None
 
     def _stated_alone(self, reply: str) -> set[int]:
-        """The labels that are a whole sentence, or all that follows a colon. The rest is explanation."""
-        statements = (label_key(sentence.rpartition(":")[2]) for sentence in _SENTENCE_BREAK.split(reply))
+        """The labels that are a whole sentence, or all that follows ":" or "=". The rest is explanation."""
+        sentences = _SENTENCE_BREAK.split(reply)
+        statements = (label_key(re.split("[:：=]", sentence)[-1]) for sentence in sentences)
         return {self._indexes[statement] for statement in statements if statement in self._indexes}
 
     def _mentioned(self, text: str) -> set[int]:

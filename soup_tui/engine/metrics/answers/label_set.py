@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
+from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.metrics.answers.choices import is_letter, question_in
 from soup_tui.engine.metrics.answers.json_answers import json_container
 from soup_tui.engine.metrics.answers.label_reading import LabelReader, label_key
@@ -48,6 +49,9 @@ class LabelSet:
         """Whether the case is one of classification. An option's letter means something else each time."""
         if not self.is_classification or self.expected(case) is None:
             return False
+        # A prompt with a number for its reference is a problem to be worked out.
+        if case.example.kind is Kind.PROMPT and _is_number(expected_text(case) or ""):
+            return False
         question = question_in(case)
         return not question or not question.options or not is_letter(expected_text(case) or "")
 
@@ -61,9 +65,13 @@ def _possible_label(case: Case) -> str | None:
     return None if not text or isinstance(json_container(text), dict) else text
 
 
+def _is_number(text: str) -> bool:
+    return any(map(str.isdigit, text)) and not any(map(str.isalpha, text))
+
+
 def _classes_among(counts: Counter[str]) -> list[str]:
     """The answers that are the classes of a classification task, if there is one."""
-    numbers = {key for key in counts if not any(map(str.isalpha, key)) and any(map(str.isdigit, key))}
+    numbers = set(filter(_is_number, counts))
     if len(numbers) > _MAX_NUMERIC_LABELS:
         counts = Counter({key: times for key, times in counts.items() if key not in numbers})
 
