@@ -3,12 +3,14 @@
 Comparing the two then takes one model's memory.
 """
 
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from transformers import PreTrainedModel
 
-from soup_tui.engine.inference.architecture import adapter_fits
+from soup_tui.engine.core.files import version_of
+from soup_tui.engine.inference.architecture import ADAPTER_WEIGHTS, adapter_fits
 from soup_tui.engine.inference.sequence_scorer import SequenceScorer
 
 if TYPE_CHECKING:
@@ -22,20 +24,20 @@ class AdaptableModel:
         self._module_names = [name for name, _ in model.named_modules()]
         # PEFT changes the model's own layers. Its wrapper is kept only to switch between adapters.
         self._wrapper: PeftModel | None = None
-        self._adapter_names: dict[Path, str] = {}
+        self._adapter_names: dict[Hashable, str] = {}
 
     def fits(self, adapter: Path) -> bool:
         return adapter_fits(adapter, self._module_names)
 
     def use(self, adapter: Path | None) -> None:
         """Switch to this adapter or, with None, to the base model alone."""
-        if adapter and adapter not in self._adapter_names:
+        if adapter and _key_of(adapter) not in self._adapter_names:
             self._load(adapter)
         if self._wrapper is None:
             return
         if adapter:
             self._wrapper.base_model.enable_adapter_layers()
-            self._wrapper.set_adapter(self._adapter_names[adapter], inference_mode=True)
+            self._wrapper.set_adapter(self._adapter_names[_key_of(adapter)], inference_mode=True)
         else:
             self._wrapper.base_model.disable_adapter_layers()
 
@@ -49,5 +51,10 @@ class AdaptableModel:
             self._wrapper = PeftModel.from_pretrained(self.model, adapter, adapter_name=name)
         else:
             self._wrapper.load_adapter(adapter, name)
-        self._adapter_names[adapter] = name
+        self._adapter_names[_key_of(adapter)] = name
         self.model.eval()
+
+
+def _key_of(adapter: Path) -> Hashable:
+    """A run may have been trained again into the same folder."""
+    return adapter, version_of(adapter / ADAPTER_WEIGHTS)

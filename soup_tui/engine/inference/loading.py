@@ -5,7 +5,7 @@ return one that is ready for inference, and that stays in memory for the next ca
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import lru_cache
@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from soup_tui.engine.core.errors import InputError, first_line
+from soup_tui.engine.core.files import version_of
 from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.masking.settings import masker_for
-from soup_tui.engine.masking.tokenizer import model_location
+from soup_tui.engine.masking.tokenizer import load_tokenizer, model_location
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
@@ -129,26 +130,49 @@ def cached_language_model(model_ref: ModelRef, device: str = AUTO_DEVICE) -> Lan
     elif model_ref.weights:
         name = str(model_ref.weights)
     device = resolve_device(device)
-    base = _cached_base(name, device, len(masker.tokenizer), None)
+    base = _cached_base(name, device, len(masker.tokenizer), None, _weights_version(name))
     if adapter and not base.fits(adapter):
-        base = _cached_base(name, device, len(masker.tokenizer), adapter)
+        base = _cached_base(name, device, len(masker.tokenizer), adapter, _weights_version(name))
     with _explain_failure(ModelKind.CAUSAL, str(adapter or name), device):
         base.use(adapter)
     return LanguageModel(base.model, masker, base.scorer)
 
 
+def load_reward_model(model_ref: ModelRef, device: str = AUTO_DEVICE) -> "PreTrainedModel":
+    """A reward model for inference. A run's may be an adapter, which has the head."""
+    from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
+
+    weights = model_ref.weights
+    if not weights or not (weights / ADAPTER_CONFIG).exists():
+        return cached_model(ModelKind.REWARD, str(weights or model_ref.settings.model), device)
+
+    from peft import PeftModel
+
+    base = load_model(model_ref.settings.model, len(masker_for(model_ref.settings).tokenizer), scores=True)
+    base.config.get_text_config().pad_token_id = load_tokenizer(str(weights)).pad_token_id
+    return PeftModel.from_pretrained(base, weights).get_base_model().to(resolve_device(device)).eval()
+
+
 def cached_model(kind: ModelKind, name: str, device: str = AUTO_DEVICE) -> "PreTrainedModel":
     """A classifier or a reward model, whose head must be trained."""
-    return _load_for_inference(kind, name, device)
+    return _load_for_inference(kind, name, device, _weights_version(name))
 
 
 def cached_embedding_model(name: str, device: str = AUTO_DEVICE) -> "SentenceTransformer":
     """A sentence-transformers model."""
-    return _load_for_inference(ModelKind.EMBEDDING, name, device)
+    return _load_for_inference(ModelKind.EMBEDDING, name, device, _weights_version(name))
 
 
+def _weights_version(name: str) -> Hashable:
+    """What changes when a run is trained again into a folder whose model is in memory."""
+    return frozenset(map(version_of, Path(model_location(name)).glob("*.safetensors")))
+
+
+# The versions are only part of the cache keys.
 @lru_cache(maxsize=_CACHED_MODELS)
-def _cached_base(name: str, device: str, vocabulary: int, tuned: Path | None) -> "AdaptableModel":
+def _cached_base(
+    name: str, device: str, vocabulary: int, tuned: Path | None, _version: Hashable
+) -> "AdaptableModel":
     import torch
 
     from soup_tui.engine.inference.adaptable_model import AdaptableModel
@@ -160,7 +184,9 @@ def _cached_base(name: str, device: str, vocabulary: int, tuned: Path | None) ->
 
 
 @lru_cache(maxsize=_CACHED_MODELS)
-def _load_for_inference(kind: ModelKind, name: str, device: str) -> "PreTrainedModel | SentenceTransformer":
+def _load_for_inference(
+    kind: ModelKind, name: str, device: str, _version: Hashable
+) -> "PreTrainedModel | SentenceTransformer":
     if kind is ModelKind.EMBEDDING:
         return load_sentence_transformer(name, device)
     device = resolve_device(device)
