@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -94,6 +95,37 @@ def tiny_model(tmp_path_factory):
     from tests.tiny import save_model
 
     return save_model(tmp_path_factory.mktemp("model") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def _classifier_folder(tiny_model, tmp_path_factory):
+    from tests.evaluation import train_classifier
+
+    folder = tmp_path_factory.mktemp("classifier")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for name in ("DATA", "CACHE"):
+            patch.setenv(f"XDG_{name}_HOME", str(tmp_path_factory.mktemp("home")))
+        train_classifier(tiny_model)
+    return folder
+
+
+@pytest.fixture
+def classifier_run(_classifier_folder):
+    """A finished run in `run`, which was trained on `data.jsonl`, both in the test's own folder."""
+    shutil.copytree(_classifier_folder, Path.cwd(), dirs_exist_ok=True)
+    for name in ("run/run.json", "run/run.yaml"):
+        Path(name).write_text(Path(name).read_text().replace(str(_classifier_folder), str(Path.cwd())))
+    return engine.Run("run")
+
+
+@pytest.fixture
+def inline_models(monkeypatch):
+    """Evaluations run their models in the test's own process."""
+    from tests.evaluation import InlineProcess
+
+    for module in ("model_runner", "commands.ablate"):
+        monkeypatch.setattr(f"soup_tui.engine.evaluation.{module}.ModelProcess", InlineProcess)
 
 
 @pytest.fixture

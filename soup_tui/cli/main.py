@@ -17,7 +17,8 @@ from soup_tui.engine.runtime.child_process import tune_for_interface
 COMMANDS = {
     "data": "inspect, validate, dedup, convert, split or generate a dataset",
     "train": "fine-tune a model from a soup.yaml config",
-    "runs": "list, show, follow, stop or resume training runs",
+    "runs": "list, show, follow, stop, resume or compare training runs",
+    "eval": "compare a run's model with its base on held-out rows",
     "jobs": "list, show, stop or resume background data jobs",
     "ingest": "import production LLM traces as conversations",
     "prune-prompt": "remove a shared prompt prefix, such as a system prompt",

@@ -75,7 +75,10 @@ def show_result(result: Result) -> Document:
 @singledispatch
 def show_exhibit(exhibit: object) -> Document:
     """Show a value that a result attaches, such as a row or a chart. Each type registers its own function."""
-    raise TypeError(f"Nothing is registered to show a {type(exhibit).__name__}.")
+    # An evaluation's types are registered apart, as importing them would slow every other command's report.
+    from soup_tui.display.evaluation import show_evaluation_exhibit
+
+    return show_evaluation_exhibit(exhibit)
 
 
 @show_exhibit.register

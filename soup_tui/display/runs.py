@@ -10,6 +10,7 @@ from soup_tui.display.charts import line_chart
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line
 from soup_tui.display.run_charts import TITLES, figure_curves, source_labels
 from soup_tui.engine.core.text import duration
+from soup_tui.engine.metrics.names import SYMPTOM_NAMES
 from soup_tui.engine.training.runs.history import History, Spike
 from soup_tui.engine.training.runs.metrics import MetricsLine, seconds_left, tokens_per_second
 from soup_tui.engine.training.runs.run import Run
@@ -45,10 +46,13 @@ def figure_facts(metric: MetricsLine) -> list[str]:
     """The figures of one line of metrics, but for the learning rate."""
 
     def title(name: str) -> str:
-        return f"validation {TITLES[name.removeprefix('eval_')]}" if metric.is_validation else TITLES[name]
+        name = name.removeprefix("eval_")
+        return ("validation " if metric.is_validation else "") + TITLES.get(name, name)
 
     facts = []
     for name, value in metric.figures().items():
+        if name.removeprefix("eval_") in SYMPTOM_NAMES and not value:
+            continue
         if name.endswith("accuracy"):
             facts.append(f"{title(name)} {value:.0%}")
         elif name != "lr":
@@ -100,7 +104,7 @@ def source_facts(history: History) -> list[str]:
 
 
 def best_fact(state: RunState) -> str:
-    """Where the validation loss was lowest, if the run has been validated."""
+    """The best step, if the run has been validated."""
     if state.best_step is None or state.best_eval_loss is None:
         return ""
     return f"step {state.best_step:,}, validation loss {state.best_eval_loss:.3f}"

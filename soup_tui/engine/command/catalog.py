@@ -37,6 +37,12 @@ class Command(NamedTuple):
 
 _COMMANDS = (
     Command(
+        "evaluation.commands",
+        "ablate",
+        "Test whether curation helped: train short runs with it, without it, and with random rows removed.",
+        traits=Traits(uses_training_model=True, is_pipeline_step=False),
+    ),
+    Command(
         "selection.commands",
         "active_sample",
         "Pick the rows that a reward model is most uncertain about, for human review.",
@@ -124,6 +130,14 @@ _COMMANDS = (
         "quality.commands",
         "educational",
         "Score the educational value of each row with a heuristic or a classifier, as _educational.",
+    ),
+    Command(
+        "evaluation.commands",
+        "evaluate",
+        "Compare a run's model with its base on held-out rows: is it better, and where is it worse?",
+        is_top_level=True,
+        alias="eval",
+        traits=Traits(is_pipeline_step=False),
     ),
     Command(
         "synthesis.commands",

@@ -6,6 +6,8 @@ import re
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ZERO_WIDTH = "\u200b-\u200f\u2060\ufeff"
 _CONTROL_PICTURES = 0x2400
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)([smh]?)")
+_SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
 def safe(text: str) -> str:
@@ -52,3 +54,9 @@ def duration(seconds: float) -> str:
     if minutes:
         return f"{minutes}m {seconds:02}s"
     return f"{seconds}s"
+
+
+def parse_duration(text: str) -> float:
+    """Return the seconds in a time such as 60s, 5m or 1h, or 0 if the text is not one."""
+    match = _DURATION.fullmatch(text)
+    return float(match[1]) * _SECONDS_PER_UNIT[match[2]] if match else 0

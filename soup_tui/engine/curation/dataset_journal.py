@@ -424,6 +424,13 @@ class DatasetJournal:
         step = self.new_step("unlink", "unlink from other files")
         self.save([JournalWrite(file_journal, [(step, ())]) for file_journal in file_journals])
 
+    def overlook(self, actions: Iterable[Action]) -> None:
+        """Show the rows as if these actions had not been taken.
+
+        Nothing is saved, and a refresh may end it.
+        """
+        self.row_states = self.row_states.without(action.step for action in actions)
+
     def positions_of(self, action: Action) -> IntArray:
         """Return the positions of the rows that an action decided on."""
         found = []

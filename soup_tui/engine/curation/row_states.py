@@ -171,6 +171,13 @@ class RowStates:
             np.insert(self.states[is_unchanged], row_indexes, states),
         )
 
+    def without(self, steps: Iterable[Step]) -> "RowStates":
+        """Return the states that the rows would have if these steps had never been taken."""
+        is_kept = np.ones(len(self._decisions), bool)
+        for time, tie in map(order_of, steps):
+            is_kept &= (self._decisions["time"] != time) | (self._decisions["tie"] != tie)
+        return RowStates.of(self._decisions[is_kept])
+
     def where(self, state: State) -> IntArray:
         """The positions that have any of these states."""
         return self.positions[np.flatnonzero(self.states & state.value)]

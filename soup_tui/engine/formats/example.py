@@ -107,6 +107,13 @@ class Turn(Struct, frozen=True, gc=False):
         """Whether a text part's own flag says that it is trained, which overrides the turn's flag."""
         return any(isinstance(part, Text) and part.train for part in self.parts)
 
+    @property
+    def is_trained_reply(self) -> bool:
+        """Whether the loss flags leave any of this turn to train, supposing that it is the assistant's."""
+        if self.train is False:
+            return self.has_trained_part
+        return not self.parts or not all(type(part) is Text and part.train is False for part in self.parts)
+
     def untrained(self) -> "Turn":
         """Return this turn with its loss turned off, if it is an assistant turn."""
         if self.role is not Role.ASSISTANT:

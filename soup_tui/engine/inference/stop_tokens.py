@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from soup_tui.engine.inference.prefix_tree import TokenSequence
 from soup_tui.engine.masking.encoded import IGNORED
-from soup_tui.engine.masking.masker import Masker
+
+if TYPE_CHECKING:
+    from soup_tui.engine.masking.masker import Masker
 
 # A template may put a line break and an EOS token after the last reply.
 _MAX_TOKENS_AFTER_FINAL_REPLY = 2
@@ -15,7 +18,7 @@ _MAX_TOKENS_AFTER_FINAL_REPLY = 2
 _RARE_STOP_TOKEN_RATIO = 50
 
 
-def trained_stop_tokens(sequences: Iterable[TokenSequence], masker: Masker) -> list[int]:
+def trained_stop_tokens(sequences: Iterable[TokenSequence], masker: "Masker") -> list[int]:
     """The tokens that end final replies, commonest first.
 
     An earlier reply may end in another token, and a token that also occurs inside a reply would cut it short.
@@ -43,12 +46,12 @@ def trained_stop_tokens(sequences: Iterable[TokenSequence], masker: Masker) -> l
     ]
 
 
-def _without_trailing_space(reply: list[int], masker: Masker) -> list[int]:
+def _without_trailing_space(reply: list[int], masker: "Masker") -> list[int]:
     ends_in_space = not masker.backend.decode(reply[-1:], skip_special_tokens=False).strip()
     return reply[:-1] if ends_in_space and len(reply) > 1 else reply
 
 
-def _before_ending(reply: list[int], masker: Masker) -> list[int]:
+def _before_ending(reply: list[int], masker: "Masker") -> list[int]:
     """A reply without the run of special tokens that closes it."""
     end = len(reply)
     while end and reply[end - 1] in masker.stop_ids:

@@ -1,6 +1,7 @@
 """A language model's loss on each token, and the perplexity of plain texts. For a ModelProcess."""
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +9,14 @@ from numpy.typing import NDArray
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.inference.loading import LanguageModel, cached_language_model
 from soup_tui.engine.inference.model_ref import model_named
-from soup_tui.engine.inference.prefix_tree import TokenSequence, trained_positions
+from soup_tui.engine.inference.prefix_tree import TokenSequence, shared_length, trained_positions
 from soup_tui.engine.masking.tokenizer import without_surrogates
 
+if TYPE_CHECKING:
+    from soup_tui.engine.inference.sequence_scorer import SequenceScorer
+
 _TOKENS_PER_BATCH = 1024
+_MAX_BATCH_SIZE = 64
 
 
 def token_losses(language_model: LanguageModel, rows: Iterable[Record]) -> Iterator[NDArray[np.float32]]:
@@ -19,8 +24,8 @@ def token_losses(language_model: LanguageModel, rows: Iterable[Record]) -> Itera
     import torch
 
     scorer = language_model.scorer
-    for group in _group_rows(rows, _TOKENS_PER_BATCH if scorer.is_padding_free else 0):
-        sequences = [TokenSequence(np.array(row["input_ids"]), np.array(row["labels"])) for row in group]
+    all_sequences = (TokenSequence(np.array(row["input_ids"]), np.array(row["labels"])) for row in rows)
+    for sequences in batches_of(scorer, all_sequences):
         with torch.inference_mode():
             scores = scorer.token_scores(sequences)
         for sequence, log_probs in zip(sequences, scores.log_probs.cpu().split(scores.counts), strict=True):
@@ -29,19 +34,26 @@ def token_losses(language_model: LanguageModel, rows: Iterable[Record]) -> Itera
             yield losses
 
 
-def _group_rows(rows: Iterable[Record], token_budget: int) -> Iterator[list[Record]]:
-    """Group consecutive rows within a token budget. A row that exceeds it forms a group of its own."""
-    group: list[Record] = []
+def batches_of(scorer: "SequenceScorer", sequences: Iterable[TokenSequence]) -> Iterator[list[TokenSequence]]:
+    """Group consecutive sequences into forward passes. A model that would be padded takes one at a time.
+
+    A prefix that they share is computed once, so it does not count against the batch's size.
+    """
+    batch: list[TokenSequence] = []
     tokens = 0
-    for row in rows:
-        if group and tokens + len(row["input_ids"]) > token_budget:
-            yield group
-            group = []
+    for sequence in sequences:
+        own_tokens = len(sequence.input_ids)
+        if batch and scorer.shares_prefixes:
+            own_tokens -= shared_length(batch[-1].input_ids, sequence.input_ids)
+        is_full = tokens + own_tokens > _TOKENS_PER_BATCH or len(batch) == _MAX_BATCH_SIZE
+        if batch and (is_full or not scorer.is_padding_free):
+            yield batch
+            batch = []
             tokens = 0
-        group.append(row)
-        tokens += len(row["input_ids"])
-    if group:
-        yield group
+        batch.append(sequence)
+        tokens += own_tokens
+    if batch:
+        yield batch
 
 
 def perplexities(name: str, texts: list[str]) -> list[float]:

@@ -83,7 +83,7 @@ class ChatRenderer:
         trained = [
             index
             for index, turn in enumerate(turns)
-            if (_is_trained(turn) if turn.role is Role.ASSISTANT else flags_decide and turn.train)
+            if (turn.is_trained_reply if turn.role is Role.ASSISTANT else flags_decide and turn.train)
         ]
         return trained[-1:] if self._options.mask_history else trained
 
@@ -154,12 +154,6 @@ class ChatRenderer:
                     end = len(text)
             extended.append((start, end))
         return text, extended
-
-
-def _is_trained(reply: Turn) -> bool:
-    if reply.train is False:
-        return reply.has_trained_part
-    return not reply.parts or not all(type(part) is Text and part.train is False for part in reply.parts)
 
 
 def _has_flagged_part(turn: Turn) -> bool:

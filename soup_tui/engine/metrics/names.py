@@ -35,6 +35,7 @@ BUILTIN = {
 # The metrics that take a cutoff, each with the names under which it is chosen.
 _WITH_CUTOFF = {"ndcg": ["ndcg@10"], "mrr": ["mrr"], "recall": ["recall@1", "recall@10"]}
 METRIC_NAMES = [name for family in BUILTIN for name in _WITH_CUTOFF.get(family, [family])]
+SYMPTOM_NAMES = [name for name, places in BUILTIN.items() if places[0].startswith("symptoms:")]
 
 _ALIASES = {"macro_f1": "f1", "label_accuracy": "accuracy", "ndcg": "ndcg@10", "recall": "recall@10"}
 _CUTOFF = re.compile(r"[1-9][0-9]{0,8}")

@@ -107,6 +107,15 @@ class Columns:
         return values
 
 
+def saved_column(data: Dataset, name: str) -> Callable[[int], object]:
+    """Returns the function from a position to its tags or its saved score, or to None if it has none."""
+    if name == "tags":
+        tags = data.tags()
+        return lambda position: ",".join(tags.get(position, ())) or None
+    scores = load_scores(data, name) if name in score_names(data) else np.empty(0)
+    return lambda position: _score_at(scores, position)
+
+
 def _score_at(scores: NDArray[np.floating], index: int) -> float | None:
     if index >= len(scores) or np.isnan(scores[index]):
         return None

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import option, parameters, values_of
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
+from soup_tui.engine.metrics.names import canonical_name, check_metric_names
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.engine.training.slurm_options import SlurmOptions
 from soup_tui.engine.training.tasks.base import Hyperparameters, Task
@@ -26,6 +27,7 @@ Optimizer = Literal[
 ]
 Scheduler = Literal["cosine", "linear", "constant", "constant_with_warmup", "polynomial", "inverse_sqrt"]
 BITSANDBYTES_FORMATS = ("4bit", "8bit")
+AUTO_METRICS = "auto"
 TrackerName = Literal["tensorboard", "wandb", "mlflow", "trackio"]
 
 
@@ -184,11 +186,18 @@ class _CommonTrainingOptions:
     eval_steps: int | None = option(
         "Steps between validation losses; by default, one epoch.", None, minimum=1
     )
+    eval_metrics: tuple[str, ...] = option(
+        "Metrics to compute at each validation, as `eval` does; auto is those that suit the rows.", ()
+    )
+    eval_rows: int = option("The most held-out rows on which those metrics are computed.", 200, minimum=1)
+    metric_for_best_model: str | None = option(
+        "The metric that says which step is best; by default, the validation loss.", None
+    )
     early_stopping_patience: int | None = option(
-        "Stop after this many validations in a row with no new lowest loss.", None, minimum=1
+        "Stop after this many validations in a row with no new best step.", None, minimum=1
     )
     load_best_model_at_end: bool | None = option(
-        "Save the step with the lowest validation loss as the result; by default, only with early stopping.",
+        "Save the best step as the result; by default, with early stopping or metric_for_best_model.",
         None,
     )
     seed: int = option(
@@ -224,11 +233,24 @@ class TrainingConfig(AllTaskOptions, _CommonTrainingOptions):
                 "training.effective_batch_size and training.gradient_accumulation_steps both set the rows in "
                 "a step. Remove one."
             )
+        check_metric_names(name for name in self.eval_metrics if name != AUTO_METRICS)
+        if not self.computes_metrics and self.eval_rows != TrainingConfig.eval_rows:
+            raise InputError("training.eval_rows needs training.eval_metrics.")
+
+    @property
+    def best_model_metric(self) -> str | None:
+        """The name of the metric that picks the best step, or None if the validation loss does."""
+        name = canonical_name((self.metric_for_best_model or "loss").removeprefix("eval_"))
+        return None if name == "loss" else name
+
+    @property
+    def computes_metrics(self) -> bool:
+        return bool(self.eval_metrics or self.best_model_metric)
 
     @property
     def saves_best_model(self) -> bool:
         if self.load_best_model_at_end is None:
-            return self.early_stopping_patience is not None
+            return self.early_stopping_patience is not None or self.metric_for_best_model is not None
         return self.load_best_model_at_end
 
     @property
@@ -280,6 +302,11 @@ class Config:
         values = _inherited_values(self.data, MaskOptions)
         values.update(self.training_task.mask_overrides)
         return MaskSettings(model=self.base, **values)
+
+    @property
+    def inference_settings(self) -> MaskSettings:
+        """The same, but a long document is truncated where training would split it."""
+        return replace(self.mask_settings, max_length=self.data.max_length)
 
 
 def _inherited_values(options: object, base: type) -> dict[str, Any]:

@@ -65,6 +65,8 @@ def preflight(
     plan = make_plan(config, machine, shape, prepared.workload, processes)
     if has_torch and not has_libraries_for(config, plan):
         require_extra("qlora", "Training with quantized weights or optimizer", "bitsandbytes")
+    if config.training.computes_metrics:
+        prepared.notes.append(_check_metrics(config, folder, plan))
     if config.training.share_prefixes and shape.can_share_prefixes:
         plan = replace(plan, prefix_saving=round(task.prefix_saving(samples, plan), 3))
     if plan.prefix_saving >= _SAVING_WORTH_A_NOTE:
@@ -82,15 +84,26 @@ def preflight(
 
 
 def _require_validation_if_needed(config: Config, prepared: PreparedRows) -> None:
-    training = config.training
-    if not prepared.workload.validation_rows and (
-        training.early_stopping_patience or training.saves_best_model
-    ):
-        key = "early_stopping_patience" if training.early_stopping_patience else "load_best_model_at_end"
+    keys = ("early_stopping_patience", "eval_metrics", "metric_for_best_model", "load_best_model_at_end")
+    key = next((key for key in keys if getattr(config.training, key)), None)
+    if key and not prepared.workload.validation_rows:
         raise InputError(
             f"training.{key} needs a validation loss, and no row is held out. "
             "Raise data.val_split, or set data.validation."
         )
+
+
+def _check_metrics(config: Config, folder: Path, plan: Plan) -> str:
+    """Raise InputError unless the metrics can be computed, and return a note on them."""
+    from soup_tui.engine.training.held_out_metrics import HeldOutMetrics
+
+    if plan.fsdp:
+        raise InputError(
+            "A sharded model cannot generate while it is trained. Remove training.eval_metrics and "
+            "training.metric_for_best_model, and evaluate the saved model with `soup-tui eval`."
+        )
+    names = ["loss", *(metric.name for metric in HeldOutMetrics(config, folder).metrics)]
+    return f"Each validation measures {', '.join(names)}."
 
 
 def dry_run_in_process(config: Config, progress: Progress) -> DryRun:

@@ -6,26 +6,43 @@ from pathlib import Path
 from soup_tui.engine.core.errors import InputError, require_extra
 from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
+from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.training.runs.registry import find_run
 from soup_tui.engine.training.runs.run import CHECKPOINT_STATE_FILE, Run
 
 
 def model_of_run(run: Run, checkpoint: Path | None = None) -> ModelRef:
+    """The same as `saved_model`, for a run whose model can be prompted."""
+    task = run.config().training_task
+    if not task.generates_text:
+        raise InputError(
+            f"{run.state().name} is a {task.name} run, whose model predicts no tokens. Choose another run."
+        )
+    return saved_model(run, checkpoint)
+
+
+def saved_model(run: Run, checkpoint: Path | None = None) -> ModelRef:
     """One of a run's checkpoints, or else its model or, if the run has not finished, its last checkpoint."""
     config = run.config()
     state = run.state()
-    task = config.training_task
-    if not task.generates_text:
-        raise InputError(
-            f"{state.name} is a {task.name} run, whose model predicts no tokens. Choose another run."
-        )
     weights = checkpoint or (run.folder if state.saved else run.last_checkpoint())
     if weights is None:
         raise InputError(f"{state.name} has saved no weights yet. Wait for its first checkpoint.")
     if state.plan and state.plan.fsdp and not any(weights.glob("*.safetensors")):
         raise InputError(f"The weights in {weights} are in shards. Wait for the run to save its model.")
-    settings = replace(config.mask_settings, max_length=config.data.max_length)
-    return ModelRef(state.name, settings, weights, task.uses_chat_template)
+    if Output.RANKS in config.training_task.outputs and weights != run.folder:
+        raise InputError(
+            f"The checkpoints of {state.name} are only for resuming. Use the run once it has finished."
+        )
+    return ModelRef(state.name, config.inference_settings, weights, config.training_task.uses_chat_template)
+
+
+def checkpoint_named(name: str) -> Path | None:
+    """The folder, if this is the path of a run's checkpoint."""
+    folder = Path(name).expanduser()
+    enclosing_run = Run(folder.resolve().parent.parent)
+    is_checkpoint = (folder / CHECKPOINT_STATE_FILE).exists() and enclosing_run.state_file.exists()
+    return folder.absolute() if is_checkpoint else None
 
 
 def model_in_folder(name: str) -> ModelRef | None:
@@ -46,11 +63,10 @@ def find_model(model: str | None, tuned: str | None, options: MaskOptions) -> Mo
         if getattr(options, field.name) != field.default
     }
     folder = Path(tuned or "").expanduser()
-    enclosing_run = Run(folder.resolve().parent.parent)
-    is_checkpoint = (folder / CHECKPOINT_STATE_FILE).exists() and enclosing_run.state_file.exists()
-    is_in_run = is_checkpoint or Run(folder).state_file.exists()
+    checkpoint = checkpoint_named(tuned or "")
+    is_in_run = checkpoint or Run(folder).state_file.exists()
     if tuned and (is_in_run or not (folder / "adapter_config.json").exists()):
-        trained = model_of_run(find_run(tuned), folder.absolute() if is_checkpoint else None)
+        trained = model_of_run(find_run(tuned), checkpoint)
         return replace(trained, settings=replace(trained.settings, **overrides))
     if not model:
         raise InputError("Name the adapter's base model too." if tuned else "Name a model, or a run.")

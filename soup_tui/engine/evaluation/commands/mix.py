@@ -1,6 +1,5 @@
 """`data mix`: searches for the best mixture of several datasets, or applies one to a config."""
 
-import re
 import tempfile
 import time
 from collections import Counter
@@ -17,11 +16,9 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.staging import staged
-from soup_tui.engine.core.text import count
+from soup_tui.engine.core.text import count, parse_duration
 from soup_tui.engine.core.wording import option_name
 
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)([smh]?)")
-_SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600}
 _DEFAULT_CONFIG = Path("soup.yaml")
 _DEFAULT_OUTPUT = Path("mix_recipe.yaml")
 
@@ -57,16 +54,10 @@ class MixOptions:
                 f"Choose one of {option_name('optimize', True)}, to search for a mixture, "
                 f"and {option_name('apply')}, to use a recipe that a search wrote."
             )
-        if not self.budget_seconds:
+        if not parse_duration(self.budget):
             raise InputError(
                 f"{option_name('budget')} must be a time such as 60s, 5m or 1h, not {self.budget!r}."
             )
-
-    @property
-    def budget_seconds(self) -> float:
-        """The budget in seconds, or 0 if it is not a duration."""
-        match = _DURATION.fullmatch(self.budget)
-        return float(match[1]) * _SECONDS_PER_UNIT[match[2]] if match else 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +116,7 @@ def _search(options: MixOptions, settings: Record, progress: Progress) -> MixRes
     from soup_tui.engine.evaluation.mix_search import mixture_settings, run_probes
     from soup_tui.engine.training.soup_yaml import dump
 
-    deadline = time.monotonic() + options.budget_seconds
+    deadline = time.monotonic() + parse_duration(options.budget)
     output = options.output or _DEFAULT_OUTPUT
     datasets = options.datasets or settings.get("data.train")
     if not isinstance(datasets, list | tuple) or len(datasets) < 2 or len(set(datasets)) < len(datasets):

@@ -90,7 +90,7 @@ def _embed_sample(encoder: RowVectors, sample: list[RowTexts], progress: Progres
     return np.concatenate(blocks)
 
 
-def _find_topics(data: Dataset, options: TopicsOptions, progress: Progress) -> list[Topic]:
+def find_topics(data: Dataset, options: TopicsOptions, progress: Progress) -> list[Topic]:
     """Fits k-means on a sample and assigns every row. Returns the topics, largest first."""
     data.load(progress)
     sample = _sample_rows(data)
@@ -126,7 +126,7 @@ def _thin_topic_finding(topic: Topic) -> Finding:
 @Operation
 def topics(data: Dataset, options: TopicsOptions, progress: Progress) -> TopicsResult:
     """Filters can then use the column `topic`. The embedding model `tfidf` needs no download."""
-    found = _find_topics(data, options, progress)
+    found = find_topics(data, options, progress)
     positions = [data.index.position(row) for topic in found for row in topic.rows]
     save_scores(data, "topic", positions, [topic.number for topic in found for _ in topic.rows])
     result = TopicsResult(

@@ -26,7 +26,7 @@ def open_validation(config: Config) -> list[Dataset]:
     """The datasets in `data.validation` or else, if all training datasets have them, their own splits."""
     data = config.data
     if data.validation:
-        return [_open_like_training(name, config) for name in data.validation]
+        return [open_like_training(name, config) for name in data.validation]
     if not data.val_split or data.split:
         return []
     splits = [_open_split([name], data.open_options, "validation") for name in data.train]
@@ -75,7 +75,7 @@ def _open_train_split(names: Sequence[str], options: OpenOptions) -> Dataset:
     return data
 
 
-def _open_like_training(name: str, config: Config) -> Dataset:
+def open_like_training(name: str, config: Config) -> Dataset:
     """Open a validation dataset with the training data's column mapping, if it has those columns."""
     options = _options_for_other_datasets(config)
     if config.data.encoding and not _reads_as_utf8(name, options):

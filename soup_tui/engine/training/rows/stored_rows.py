@@ -63,7 +63,8 @@ def store_rows(
         if wanted:
             _copy_rows(data, wanted, progress)
         reader = data.reader
-        readings.append(_Reading(reader.format and reader.format.name, reader.mapping, reader.mapped_alone))
+        format_name = reader.format.name if reader.format else None
+        readings.append(_Reading(format_name, reader.mapping, reader.mapped_alone))
     with staged(folder / _MANIFEST) as file:
         file.write(msgspec.json.encode(_Manifest(_VERSION, readings)))
 

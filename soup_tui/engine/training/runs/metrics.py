@@ -40,6 +40,7 @@ class MetricsLine(msgspec.Struct, omit_defaults=True):
     eval_reward_accuracy: float | None = None
     eval_reward_margin: float | None = None
     eval_source_loss: dict[str, float] = {}
+    eval_metrics: dict[str, float] = {}
     non_finite: tuple[str, ...] = ()
 
     @property
@@ -49,6 +50,7 @@ class MetricsLine(msgspec.Struct, omit_defaults=True):
     def figures(self) -> dict[str, float]:
         """The figures that this line has, by name."""
         values = {name: getattr(self, name) for name in (*FIGURES, *VALIDATION_FIGURES)}
+        values |= {f"eval_{name}": value for name, value in self.eval_metrics.items()}
         return {name: value for name, value in values.items() if value is not None}
 
 

@@ -54,12 +54,16 @@ class StepReport:
 
 @dataclass(frozen=True, kw_only=True)
 class ValidationReport:
-    """The held-out rows after a step. Step 0 is before any training."""
+    """The held-out rows after a step.
+
+    Step 0 is before any training. `metrics` are `training.eval_metrics`.
+    """
 
     step: int
     loss: float
     rows: list[RowLoss]
     task_metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 class Recorder:
@@ -90,7 +94,12 @@ class Recorder:
             return
         self._validated_step = report.step
         figures = {"loss": report.loss} | _task_figures([report.task_metrics])
-        metric = MetricsLine(report.step, time.time(), eval_source_loss=self._source_losses(report.rows))
+        metric = MetricsLine(
+            report.step,
+            time.time(),
+            eval_source_loss=self._source_losses(report.rows),
+            eval_metrics=report.metrics,
+        )
         self._write(_with_figures(metric, {f"eval_{name}": value for name, value in figures.items()}))
 
     def close(self) -> None:

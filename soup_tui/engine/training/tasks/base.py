@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.formats.example import Kind
+from soup_tui.engine.metrics.case import Output
 
 if TYPE_CHECKING:
     import numpy as np
@@ -117,12 +118,16 @@ class Task(ABC):
     full_learning_rate: ClassVar[float]
     epochs: ClassVar[float]
     supports_quantization: ClassVar[bool] = True
-    # Whether the trained model can be prompted, and whether that is through its chat template.
-    generates_text: ClassVar[bool] = True
+    # What the trained model can be asked for, and whether its prompts go through its chat template.
+    outputs: ClassVar[frozenset[Output]] = frozenset({Output.REPLY, Output.LIKELIHOODS})
     uses_chat_template: ClassVar[bool] = True
 
     def __init__(self, config: "Config") -> None:
         self.config = config
+
+    @property
+    def generates_text(self) -> bool:
+        return Output.REPLY in self.outputs
 
     # The config
 

@@ -11,6 +11,7 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Issue, Tally
 from soup_tui.engine.core.options import option
 from soup_tui.engine.formats.example import Example, Kind
+from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.training.tasks.base import (
     BatchSizes,
     Hyperparameters,
@@ -68,7 +69,7 @@ class EmbeddingTask(Task):
     full_learning_rate = 2e-5
     epochs = 2
     supports_quantization = False
-    generates_text = False
+    outputs = frozenset({Output.RANKS})
 
     def validate_config(self) -> None:
         training = self.config.training

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.training.tasks.base import Losses, SequenceScores
 from soup_tui.engine.training.tasks.pair_task import PairTask, logistic_loss
 
@@ -15,7 +16,7 @@ class RewardModelTask(PairTask):
     name = "reward_model"
     lora_learning_rate = 1e-4
     full_learning_rate = 1e-5
-    generates_text = False
+    outputs = frozenset({Output.REWARDS})
 
     def score(self, scorer: "SequenceScorer", items: Sequence["Item"]) -> SequenceScores:
         rewards = scorer.rewards([sequence for item in items for sequence in item.sequences])

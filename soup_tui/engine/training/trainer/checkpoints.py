@@ -17,15 +17,21 @@ _LATEST_KEPT = 2
 
 @dataclass
 class TrainerState:
-    """How far a run is. The best step is that of the lowest validation loss after any training."""
+    """How far a run is. `best_metric` is the validation loss at the best step after any training.
+
+    Where another metric picks that step, `best_score` is its value, negated if lower is better.
+    """
 
     global_step: int = 0
     best_global_step: int | None = None
     best_metric: float | None = None
+    best_score: float = 0.0
     validations_since_best: int = 0
 
-    def add_validation(self, loss: float) -> None:
-        if self.best_metric is None or loss < self.best_metric:
+    def add_validation(self, loss: float, score: float = 0.0) -> None:
+        # Accuracy on few rows often ties, and then the loss decides.
+        if self.best_metric is None or (score, -loss) > (self.best_score, -self.best_metric):
+            self.best_score = score
             self.best_global_step = self.global_step
             self.best_metric = loss
             self.validations_since_best = 0

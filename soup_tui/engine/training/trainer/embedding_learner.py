@@ -13,7 +13,9 @@ from sentence_transformers.base.sampler import NoDuplicatesBatchSampler
 from sentence_transformers.util import batch_to_device
 from torch.nn.functional import cross_entropy, normalize
 
+from soup_tui.engine.inference.answering import AnswerCallback, rank_passages
 from soup_tui.engine.inference.loading import load_sentence_transformer
+from soup_tui.engine.inference.request_types import ModelRequest, RankingRequest
 from soup_tui.engine.training.batching import Item, WeightedRow
 from soup_tui.engine.training.rows.samples import Samples
 from soup_tui.engine.training.tasks.base import Losses
@@ -101,6 +103,11 @@ class EmbeddingLearner(Learner):
             return Losses((negative - positive + _TRIPLET_MARGIN).relu())
         targets = anchors.new_tensor([record["score"] for record in records])
         return Losses((similarities[0] - targets).square())
+
+    def answer(self, requests: Sequence[ModelRequest], on_answer: AnswerCallback) -> None:
+        for index, request in enumerate(requests):
+            assert isinstance(request, RankingRequest)
+            on_answer(index, rank_passages(self.model, request))
 
     def _embed(self, texts: list[str]) -> torch.Tensor:
         features = batch_to_device(self.model.preprocess(texts), self.inputs.processes.device)

@@ -9,8 +9,10 @@ import peft
 import torch
 from safetensors.torch import load_file
 
+from soup_tui.engine.inference.answering import AnswerCallback, answer_requests
 from soup_tui.engine.inference.architecture import ADAPTER_WEIGHTS
 from soup_tui.engine.inference.loading import load_model
+from soup_tui.engine.inference.request_types import ModelRequest
 from soup_tui.engine.inference.sequence_scorer import SequenceScorer
 from soup_tui.engine.training.batching import Item
 from soup_tui.engine.training.rows.samples import Samples
@@ -112,6 +114,10 @@ class LanguageLearner(Learner):
         if reference:
             scores = scores._replace(reference=scores.values.new_tensor(reference.of(items)))
         return self._task.losses(scores, items, kl)
+
+    def answer(self, requests: Sequence[ModelRequest], on_answer: AnswerCallback) -> None:
+        with autocast(self.inputs.plan):
+            answer_requests(self.scorer, requests, on_answer)
 
     # Weights
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import torch
 
+from soup_tui.engine.inference.answering import AnswerCallback
+from soup_tui.engine.inference.request_types import ModelRequest
 from soup_tui.engine.training.batching import Item, Layout
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.plan import Plan, TrainingWorkload
@@ -73,6 +75,10 @@ class Learner(ABC):
     @abstractmethod
     def losses(self, samples: Samples, items: list[Item], kl: float) -> Losses:
         """The losses of one micro-batch."""
+
+    @abstractmethod
+    def answer(self, requests: Sequence[ModelRequest], on_answer: AnswerCallback) -> None:
+        """Answer an evaluation's requests with the weights as they are now."""
 
     @abstractmethod
     def enable_gradient_checkpointing(self) -> None: ...

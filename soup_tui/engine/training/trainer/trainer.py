@@ -7,6 +7,7 @@ micro-batches.
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from statistics import fmean
@@ -15,13 +16,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.errors import CancelledError, InputError
+from soup_tui.engine.inference.request_types import Answer, ModelRequest
 from soup_tui.engine.training.batching import Item, token_count
 from soup_tui.engine.training.plan import Plan
 from soup_tui.engine.training.rows.samples import Samples
 from soup_tui.engine.training.runs.recorder import RowLoss, StepReport, ValidationReport
 from soup_tui.engine.training.tasks.base import Losses
-from soup_tui.engine.training.trainer.batch_runner import BatchRunner
+from soup_tui.engine.training.trainer.batch_runner import BatchRunner, free_device_memory
 from soup_tui.engine.training.trainer.hardware import peak_memory
 from soup_tui.engine.training.trainer.learner import Learner
 from soup_tui.engine.training.trainer.optimization import Optimization
@@ -151,6 +153,29 @@ class Trainer:
         return ValidationReport(
             step=step, loss=_mean_loss(rows), rows=rows, task_metrics=_reward_metrics(outcomes)
         )
+
+    def answer(self, requests: Sequence[ModelRequest], on_progress: Callable[[], None]) -> list[Answer]:
+        """The model's answers, to which each process contributes a share.
+
+        `on_progress` may raise CancelledError in any process, and then this does in all of them.
+        """
+        processes = self._inputs.processes
+        own = np.array_split(np.arange(len(requests)), processes.count)[processes.rank].tolist()
+        answers: dict[int, Answer] = {}
+
+        def keep(position: int, answer: Answer) -> None:
+            answers[own[position]] = answer
+            on_progress()
+
+        self.learner.model.eval()
+        free_device_memory()
+        with suppress(CancelledError):
+            self.learner.answer([requests[index] for index in own], keep)
+        free_device_memory()
+        all_answers = dict(processes.gather(list(answers.items())))
+        if len(all_answers) < len(requests):
+            raise CancelledError("Stopped.")
+        return [all_answers[index] for index in range(len(requests))]
 
     def _evaluate(self, samples: Samples, kl: float, items: list[Item]) -> list[_Outcome]:
         with torch.no_grad():

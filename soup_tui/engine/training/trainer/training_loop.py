@@ -1,9 +1,11 @@
 """One process's part in a run: train from the last checkpoint, validate, and save the model."""
 
 import math
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import torch
 from soup_tui.engine.core.errors import CancelledError, SoupError
 from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
 from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.held_out_metrics import HeldOutMetrics
 from soup_tui.engine.training.plan import Plan
 from soup_tui.engine.training.rows.preparation import TRAIN_FILE, VALIDATION_FILE
 from soup_tui.engine.training.rows.samples import Samples
@@ -20,7 +23,7 @@ from soup_tui.engine.training.runs.recorder import Recorder
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
 from soup_tui.engine.training.trainer.checkpoints import Checkpoints, TrainerState
-from soup_tui.engine.training.trainer.distributed import Processes
+from soup_tui.engine.training.trainer.distributed import Processes, broadcast_from_main_process
 from soup_tui.engine.training.trainer.learner import LearnerInputs
 from soup_tui.engine.training.trainer.trainer import Trainer
 
@@ -58,6 +61,9 @@ class TrainingLoop:
             validation=Samples(validation_file) if validation_file.exists() else None,
             checkpoint=run.last_checkpoint(),
         )
+        self._held_out_metrics = None
+        if config.training.computes_metrics:
+            self._held_out_metrics = HeldOutMetrics(config, run.tokens_folder)
         # Every process draws the same adapter.
         torch.manual_seed(config.training.seed)
         learner = config.training_task.build_learner(self._inputs)
@@ -134,13 +140,41 @@ class TrainingLoop:
     def _validate(self) -> None:
         step = self._progress.global_step
         # After the last step, there is nothing left to resume.
-        report = self.trainer.validate(step, self._should_stop if step < self._plan.steps else lambda: False)
+        may_stop = step < self._plan.steps
+        report = self.trainer.validate(step, lambda: may_stop and self._should_stop())
         if report is None or not math.isfinite(report.loss):
+            return
+        try:
+            report = replace(report, metrics=self._measure(may_stop=may_stop))
+        except CancelledError:
             return
         if self._recorder:
             self._recorder.record_validation(report)
         if step:
-            self._progress.add_validation(report.loss)
+            self._progress.add_validation(report.loss, self._score_of(report.metrics))
+
+    def _measure(self, *, may_stop: bool) -> dict[str, float]:
+        if not self._held_out_metrics:
+            return {}
+
+        def check_for_stop() -> None:
+            if may_stop and self._run.should_stop():
+                raise CancelledError
+
+        values = self._held_out_metrics.measure(
+            lambda requests: self.trainer.answer(requests, check_for_stop)
+        )
+        # A user's function may give each process another score, and all must pick the same best step.
+        return broadcast_from_main_process(lambda: values)
+
+    def _score_of(self, metrics: dict[str, float]) -> float:
+        """The metric that picks the best step, turned so that higher is better."""
+        name = self._config.training.best_model_metric
+        if not name or not self._held_out_metrics:
+            return 0.0
+        if name not in metrics:
+            return -sys.float_info.max
+        return metrics[name] if self._held_out_metrics.is_higher_better(name) else -metrics[name]
 
     def _has_stopped_improving(self) -> bool:
         patience = self._config.training.early_stopping_patience
@@ -165,15 +199,18 @@ class TrainingLoop:
     def _step_to_save(self) -> int:
         last = self._progress.global_step
         best = self._progress.best_global_step
+        metric = self._config.training.best_model_metric
         if last < self._plan.steps:
-            self._add_notes([f"Stopped early at step {last:,}, as the validation loss no longer fell."])
+            cause = f"{metric} no longer improved" if metric else "the validation loss no longer fell"
+            self._add_notes([f"Stopped early at step {last:,}, as {cause}."])
         if best is None or best == last:
             return last
-        lowest = f"The validation loss was lowest at step {best:,}"
+        peak = f"The validation {metric} was best" if metric else "The validation loss was lowest"
+        peak += f" at step {best:,}"
         if self._config.training.saves_best_model:
-            self._add_notes([f"{lowest}, so that is the model that was saved."])
+            self._add_notes([f"{peak}, so that is the model that was saved."])
             return best
-        self._add_notes([f"{lowest}, which is kept in checkpoints/{self._checkpoints.path(best).name}."])
+        self._add_notes([f"{peak}, which is kept in checkpoints/{self._checkpoints.path(best).name}."])
         return last
 
     def _save_model(self, checkpoint: Path) -> None:

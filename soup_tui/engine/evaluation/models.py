@@ -1,0 +1,139 @@
+"""The models that an evaluation compares: a run's, its base, another model, or an endpoint."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.files import file_sha256
+from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
+from soup_tui.engine.inference.model_ref import ModelRef
+from soup_tui.engine.masking.settings import MaskSettings, masker_for
+from soup_tui.engine.masking.tokenizer import model_location
+from soup_tui.engine.metrics.case import Output
+from soup_tui.engine.storage.origins import fingerprint
+from soup_tui.engine.training.runs.registry import find_run
+from soup_tui.engine.training.runs.run import Run
+from soup_tui.engine.training.trained_model import checkpoint_named, saved_model
+
+_MODEL_FILES = (
+    "*.safetensors",
+    "*model*.bin",
+    "config.json",
+    "adapter_config.json",
+    "generation_config.json",
+)
+# A larger file is known by its size and time, as reading all of it would take longer than scoring.
+_MAX_HASHED_BYTES = 1 << 28
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """A model that runs here. `outputs` are what it can give, and `run` trained it, if any did."""
+
+    ref: ModelRef
+    outputs: frozenset[Output]
+    run: Run | None = None
+
+    @property
+    def name(self) -> str:
+        return self.ref.name
+
+    def fingerprint(self) -> str:
+        """A hash that changes whenever its weights do."""
+        weights = self.ref.weights
+        return fingerprint(model_version(self.ref.settings.model), weights and model_version(str(weights)))
+
+    def has_tokenizer_of(self, other: "LocalModel") -> bool:
+        """Whether their losses per token can be compared. Either may have some added tokens."""
+        if self.ref.settings.model == other.ref.settings.model:
+            return True
+        own, others = (masker_for(each.ref.settings).tokenizer.get_vocab().items() for each in (self, other))
+        return bool(own <= others or others <= own)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A provider's model, as PROVIDER://MODEL or a server's URL followed by /MODEL."""
+
+    spec: str
+    outputs = frozenset({Output.REPLY})
+
+    @property
+    def name(self) -> str:
+        """Never its address, which may hold a secret."""
+        return endpoint_options(self.spec).model or "the endpoint"
+
+
+@dataclass(frozen=True)
+class Chance:
+    """Stands in for the base of a reward model, which has no head and so prefers neither reply."""
+
+    name = "chance"
+    outputs = frozenset({Output.REWARDS})
+
+
+Baseline = LocalModel | Endpoint | Chance
+
+
+def tuned_model(name: str) -> LocalModel:
+    """The model of a run, which is named by its name, its folder or one of its checkpoints."""
+    run = find_run(name)
+    checkpoint = checkpoint_named(name)
+    ref = saved_model(run, checkpoint)
+    if checkpoint:
+        ref = replace(ref, name=f"{ref.name}/{checkpoint.name}")
+    return LocalModel(ref, run.config().training_task.outputs, run)
+
+
+def baseline_for(tuned: LocalModel, against: str | None) -> Baseline:
+    """The model to compare with: the one that `against` names, or else the tuned model's base."""
+    if against is None:
+        return Chance() if Output.REWARDS in tuned.outputs else LocalModel(tuned.ref.untuned, tuned.outputs)
+    baseline = _model_named(against, tuned)
+    if not baseline.outputs & tuned.outputs:
+        raise InputError(
+            f"{tuned.name} and {baseline.name} are different kinds of model, so no metric suits both. "
+            f"Name another with {option_name('against')}."
+        )
+    return baseline
+
+
+def _model_named(name: str, tuned: LocalModel) -> Baseline:
+    if is_endpoint(name):
+        return Endpoint(name)
+    try:
+        find_run(name)
+    except InputError:
+        pass
+    else:
+        return tuned_model(name)
+    trained = tuned.ref.settings
+    if model_location(name) == trained.model or Path(model_location(name)).absolute() == Path(trained.model):
+        return baseline_for(tuned, None)
+    # Another model has its own template, but gets the same variables.
+    settings = MaskSettings(
+        model=name,
+        max_length=trained.max_length,
+        chat_template_kwargs=trained.chat_template_kwargs,
+        completions_as_chat=trained.completions_as_chat,
+    )
+    return LocalModel(ModelRef("", settings, is_chat=tuned.ref.is_chat).untuned, tuned.outputs)
+
+
+def model_version(model: str) -> object:
+    """What tells one version of a model from another: its files, or its commit on the Hub."""
+    folder = Path(model_location(model))
+    if folder.is_dir():
+        files = sorted(path for pattern in _MODEL_FILES for path in folder.glob(pattern))
+        return [(path.name, _file_version(path)) for path in files]
+
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(model, "config.json")
+    return model, Path(config).parent.name if isinstance(config, str) else None
+
+
+def _file_version(path: Path) -> object:
+    status = path.stat()
+    return file_sha256(path) if status.st_size <= _MAX_HASHED_BYTES else (status.st_size, status.st_mtime_ns)

@@ -1,0 +1,79 @@
+"""Puts another dataset's examples in the form of a run's own, so that they get the prompt that it trained."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from soup_tui.engine.core.records import Record
+from soup_tui.engine.formats.example import Example, Kind, Role, Turns
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedForm:
+    """What all of a run's training examples have in common. `kinds` are those that occur among them."""
+
+    kinds: frozenset[Kind] = frozenset()
+    system: Turns = ()
+    tools: tuple[Record, ...] = ()
+    template_kwargs: Record = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> "TrainedForm":
+        return cls(
+            kinds=frozenset(Kind.COMPLETION if each.joined else each.kind for each in examples),
+            system=_shared(map(_system_turns, examples)) or (),
+            tools=_shared(example.tools for example in examples) or (),
+            template_kwargs=_shared(example.template_kwargs for example in examples) or {},
+        )
+
+    def missing_from(self, examples: Sequence[Example]) -> "TrainedForm":
+        """Only the context that none of these examples has. A dataset that sets its own means to."""
+        return TrainedForm(
+            kinds=self.kinds,
+            system=() if any(map(_system_turns, examples)) else self.system,
+            tools=() if any(example.tools for example in examples) else self.tools,
+            template_kwargs={} if any(each.template_kwargs for each in examples) else self.template_kwargs,
+        )
+
+    def describe_context(self) -> list[str]:
+        parts = {
+            "system prompt": self.system,
+            "tools": self.tools,
+            "template variables": self.template_kwargs,
+        }
+        return [name for name, value in parts.items() if value]
+
+    def apply(self, example: Example) -> Example:
+        if self.kinds == {Kind.COMPLETION} and _is_single_turn(example):
+            return replace(example, joined=True)
+        was_templated = any(kind.is_templated for kind in self.kinds)
+        if example.kind is Kind.COMPLETION and was_templated and Kind.COMPLETION not in self.kinds:
+            example = replace(example, kind=Kind.CHAT)
+        if example.joined or not (example.kind.is_templated or example.kind is Kind.PROMPT):
+            return example
+        return replace(
+            example,
+            turns=example.turns if _system_turns(example) else self.system + example.turns,
+            tools=example.tools or self.tools,
+            template_kwargs=example.template_kwargs or self.template_kwargs,
+        )
+
+
+def _shared(values: Iterable[T]) -> T | None:
+    """The value that all of them are, if there is one."""
+    listed = list(values)
+    return listed[0] if listed and all(value == listed[0] for value in listed) else None
+
+
+def _system_turns(example: Example) -> Turns:
+    return tuple(turn for turn in example.turns[:1] if turn.role is Role.SYSTEM)
+
+
+def _is_single_turn(example: Example) -> bool:
+    roles = [turn.role for turn in example.turns]
+    is_chat = example.kind in (Kind.CHAT, Kind.PROMPT)
+    return is_chat and roles in ([Role.USER], [Role.USER, Role.ASSISTANT])
