@@ -33,11 +33,11 @@ def confidence_interval(
     return (0.0, 0.0) if difference.rows >= _MIN_ROWS_FOR_IDENTITY else (None, None)
 
 
-def _t_quantile(difference: Estimate, variance: float) -> float:
+def _t_quantile(difference: Estimate, variance: float, row_degrees: float) -> float:
     """How many standard errors the interval reaches, given how few the rows and the seeds are."""
     from scipy.special import stdtrit
 
-    squared_margin = stdtrit(difference.rows - 1, _UPPER_QUANTILE) ** 2 * difference.row_variance
+    squared_margin = stdtrit(row_degrees, _UPPER_QUANTILE) ** 2 * difference.row_variance
     if difference.seed_variance:
         seeds = len(difference.by_seed)
         squared_margin += stdtrit(seeds - 1, _UPPER_QUANTILE) ** 2 * difference.seed_variance
@@ -46,7 +46,7 @@ def _t_quantile(difference: Estimate, variance: float) -> float:
 
 def _t_interval(difference: Estimate, variance: float) -> tuple[float, float]:
     """Student's t interval, made longer on the side of a long tail, where a small sample falls short."""
-    quantile = _t_quantile(difference, variance)
+    quantile = _t_quantile(difference, variance, difference.degrees_of_freedom)
     row_share = difference.row_variance / variance
     skewness = difference.skewness * row_share**1.5 if row_share > ROUNDING_ERROR else 0.0
     # The first term of the Cornish-Fisher expansion of the t statistic.
@@ -70,7 +70,8 @@ def _bounded_interval(difference: Estimate, variance: float, limit: float) -> tu
     size = float(difference.rows)
     is_binary_sample = math.isclose(variance * (size - 1), variance_of_one)
     if variance and variance_of_one and not is_binary_sample:
-        size = variance_of_one / variance * (_NORMAL_QUANTILE / _t_quantile(difference, variance)) ** 2
+        quantile = _t_quantile(difference, variance, difference.rows - 1)
+        size = variance_of_one / variance * (_NORMAL_QUANTILE / quantile) ** 2
 
     gained = (changed + mean) / 2
     lost = (changed - mean) / 2

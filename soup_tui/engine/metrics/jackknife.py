@@ -72,6 +72,15 @@ class Estimate(NamedTuple):
         influences = self.influences.mean(axis=0)
         return float((influences**3).sum() / (influences**2).sum() ** 1.5)
 
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Those of `row_variance`, by Satterthwaite's rule. They are fewer if a few rows make most of it."""
+        squares = self.influences.mean(axis=0) ** 2
+        if not squares.any():
+            return self.rows - 1
+        excess_kurtosis = max(float((squares**2).mean() / squares.mean() ** 2) - 3, 0.0)
+        return 2 / (2 / (self.rows - 1) + excess_kurtosis / self.rows)
+
 
 def jackknife(
     metric: Metric, seeds: Sequence[Scores], is_scored: NDArray[np.bool_], row_of_case: NDArray[np.int64]
