@@ -13,7 +13,6 @@ from tests.engine.metrics.cases import call, case, cases_of, metric, reply, scor
         ("Paris", " **paris**.\n", True),
         ("Paris", "It is Paris.", False),
         ("café", "cafe\u0301", True),
-        ("ignore<|endoftext|>", "ignore", True),
         ("<think>Hm.</think>\nParis", "Paris", True),
         ("-5", "5", False),
         (".5", "5", False),

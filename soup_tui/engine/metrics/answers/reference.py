@@ -1,6 +1,5 @@
 """The text that a case expects, and the normal form in which short answers are compared."""
 
-import re
 import unicodedata
 
 from soup_tui.engine.core.words import words
@@ -11,8 +10,6 @@ _MAX_SHORT_CHARACTERS = 60
 _MAX_SHORT_WORDS = 6
 # In a script without spaces, each character counts as a word.
 _MAX_SHORT_UNSPACED_WORDS = 12
-# Some completions spell out their stop token, which is never part of a generated reply.
-_STOP_TOKEN = re.compile(r"(?:<[|｜][^|｜\s]{1,30}[|｜]>|</s>|<eos>|<end_of_turn>)\Z")
 _WRAPPING = "*`\"'“”‘’「」 "
 _SENTENCE_ENDS = ".!。！"
 
@@ -21,8 +18,7 @@ def expected_text(case: Case) -> str | None:
     """The reference's answer, without reasoning. None if it is a tool call, or if no reply is asked for."""
     if not case.prompt or case.expected is None or case.expected.calls:
         return None
-    answer = case.expected.text.rpartition("</think>")[2].strip()
-    return _STOP_TOKEN.sub("", answer).rstrip()
+    return case.expected.text.rpartition("</think>")[2].strip()
 
 
 def question_of(case: Case) -> str:
