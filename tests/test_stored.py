@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from soup_tui import engine
@@ -93,6 +94,17 @@ def test_a_stopped_run_resumes():
     assert (run.state().phase, run.last_checkpoint().parent.name) == ("stopped", "checkpoints")
     assert (engine.resume(run).wait().phase, run.metrics()[-1].step) == ("finished", 400)
     assert {(row.source, row.found.status) for row in run.rows(400)} == {("unknown", "missing")}
+
+
+def test_a_run_is_evaluated_on_the_rows_that_it_held_out(inline_models):
+    settings = Path("run/run.yaml")
+    settings.write_text(settings.read_text().replace("/tmp/stored", str(Path.cwd())))
+    held_out = pa.ipc.open_stream("run/tokens/validation.arrow").read_all()["row"].to_pylist()
+    result = engine.evaluate("run", max_tokens=2)
+    assert [case.number for case in result.scorecard.cases] == sorted(held_out)
+    Path("data.jsonl").unlink()
+    with pytest.raises(engine.InputError, match="has no copy of its rows"):
+        engine.evaluate("run")
 
 
 def test_a_token_cache_still_matches_its_curated_data():

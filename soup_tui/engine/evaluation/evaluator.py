@@ -57,11 +57,9 @@ class Evaluator:
         )
         available = self._available_outputs(eval_set)
         metrics = choose_metrics(names, context, available)
-        chosen = [metric.name for metric in metrics]
-        gated = [each.metric for each in thresholds if each.metric and each.metric not in chosen]
-        if gated:
-            named = names or [metric.name for metric in metrics if not metric.is_symptom]
-            metrics = choose_metrics([*named, *gated], context, available)
+        chosen = {metric.name for metric in metrics}
+        if gated := [each.metric for each in thresholds if each.metric and each.metric not in chosen]:
+            metrics += [each for each in choose_metrics(gated, context, available) if each.name not in chosen]
         check_thresholds(thresholds, metrics)
         groupings = self._groupings(eval_set, by)
         leaked = self._leaked_rows(eval_set)
@@ -87,6 +85,11 @@ class Evaluator:
             cause = f" First cause: {causes[0]}." if causes else ""
             raise InputError(f"No row of {eval_set.name} has a score for both models.{cause}")
         self.notes += [*eval_set.notes, *(note for metric in metrics for note in metric.notes)]
+        if scorecard.main.is_symptom and not names:
+            self.notes.append(
+                f"The rows of {eval_set.name} have no reference replies, so only symptoms are measured. "
+                f"To compare the replies, name a {option_name('judge')} or a function of your own."
+            )
         self.findings += [*_left_out_findings([*eval_set.left_out, *left_out]), *base.findings]
         self._report_cut_off(self.base.name, base, max_tokens)
         self._report_cut_off(self.tuned.name, tuned, max_tokens)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import one_line
-from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.evaluation.ablation.change import DataChange, Positions, View
 from soup_tui.engine.selection.related_rows import relate
@@ -52,8 +52,8 @@ class Arms:
         held_out = np.intersect1d(taken, kept)
         if len(held_out) < _MIN_HELD_OUT_ROWS:
             raise InputError(
-                f"{self._change.name.capitalize()} leaves {count(len(kept), 'row')}, "
-                "which are too few both to train on and to hold out."
+                "There are too few rows both to train on and to hold out: "
+                f"{self._change.name} leaves {len(kept):,}."
             )
         self._pool = np.setdiff1d(self._pool, taken)
         return self._open("held-out.jsonl", View(self._change.applied.data, held_out))
@@ -69,6 +69,15 @@ class Arms:
         related = self._pool[relations.position[in_pool & is_related]]
         self._pool = np.setdiff1d(self._pool, related)
         return len(related)
+
+    def require_difference(self) -> None:
+        applied, without = (self.view(arm, 0) for arm in (Arm.WITH, Arm.WITHOUT))
+        if all(first == second for first, second in zip_longest(_lines(applied), _lines(without))):
+            raise InputError(
+                f"There is nothing to test: {self._change.name} {self._change.describe()}, "
+                "and the short runs "
+                "would train on none of those."
+            )
 
     @property
     def arms(self) -> list[Arm]:

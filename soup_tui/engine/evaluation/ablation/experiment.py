@@ -1,11 +1,11 @@
 """Trains and evaluates the arms of an ablation, seed after seed, within a time budget."""
 
 import json
-import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from time import monotonic
 
 from soup_tui.engine.core.errors import CancelledError, InputError
 from soup_tui.engine.core.files import cache_folder, file_sha256
@@ -57,7 +57,7 @@ class Experiment:
     predictions: dict[Arm, list[list[Prediction]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._deadline = time.monotonic() + self.budget
+        self._deadline = monotonic() + self.budget
 
     def plan_steps(self, max_steps: int | None, seeds: int) -> int:
         """Settle the schedule: the given steps, or as many of the config's as fit the budget."""
@@ -127,7 +127,7 @@ class Experiment:
         return bool(self.progress.is_cancelled and self.progress.is_cancelled())
 
     def _check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if monotonic() > self._deadline:
             raise _OutOfTimeError
 
 

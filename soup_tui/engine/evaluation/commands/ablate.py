@@ -131,6 +131,7 @@ def ablate(data: Dataset, options: AblateOptions, progress: Progress) -> AblateR
         pool_size = max(options.max_steps or 0, MAX_DEFAULT_STEPS) * _POOL_ROWS_PER_STEP
         arms = Arms(change, Path(folder), pool_size, first_seed)
         eval_set = _eval_set(arms, config, options, Path(folder), progress)
+        arms.require_difference()
         context = MetricContext(
             cases=eval_set.cases,
             options=narrowed(options, MetricOptions),
