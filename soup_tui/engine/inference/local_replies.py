@@ -1,5 +1,6 @@
 """Text in and text out for a local model: a batch of requests, or one streamed reply. For a ModelProcess."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from soup_tui.engine.masking.masker import Masker
 
 _DEFAULT_TEMPERATURE = 1.0
+# A GPU writes tokens faster than a screen can redraw a long conversation.
+_REPORT_INTERVAL_SECONDS = 0.05
 
 
 class ChatPrompt(NamedTuple):
@@ -94,11 +97,16 @@ def stream_reply(model_ref: ModelRef, prompt: ChatPrompt, stop_file: Path, progr
             return replace(reply, text=raw, reasoning="", calls=())
         return reply
 
+    next_report_time = 0.0
+
     def report(_index: int, token_ids: list[int]) -> None:
+        nonlocal next_report_time
         if stop_file.exists():
             raise CancelledError("Stopped.")
-        # The last token may be the stop token, which is not part of the reply.
-        progress.partial(read(token_ids[:-1], stopped=False))
+        if time.monotonic() >= next_report_time:
+            # The last token may be the stop token, which is not part of the reply.
+            progress.partial(read(token_ids[:-1], stopped=False))
+            next_report_time = time.monotonic() + _REPORT_INTERVAL_SECONDS
 
     request = GenerationRequest(
         prompt_ids, prompt.max_tokens, prompt.temperature, prompt.seed, extra_stop_ids=frozenset(stop_ids)

@@ -24,6 +24,7 @@ from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_input import TextEditor, TextInput
 
 _MODEL_HINT = "a run, a model or an endpoint"
+_EXAMPLES = "a Hub name, a folder, or PROVIDER://MODEL"
 
 
 class ChatSetup(NamedTuple):
@@ -59,10 +60,10 @@ class ChatSetupDialog(Dialog):
         self._chat = chat
         self._chat_context = context
         self._accept = accept
-        names = [run.stored_state().name for run in list_runs()]
+        names = list(dict.fromkeys(run.stored_state().name for run in list_runs()))
         if chat.main_model:
             names.append(chat.main_model.untuned.name)
-        caption(self.frame, self._heading, [(f"a model is {_MODEL_HINT}: {', '.join(names)}", Tone.DIM)])
+        caption(self.frame, self._heading, [(f"models: {', '.join([*names, _EXAMPLES])}", Tone.DIM)])
 
         self.model_fields = [
             TextInput(side.name, placeholder=_MODEL_HINT, suggester=SuggestFromList(names))

@@ -23,7 +23,8 @@ def test_a_run_is_prompted_with_its_commonest_system_prompt_and_can_be_stopped(t
         base, tuned = chat.send("What is 5?", engine.Progress(on_partial=so_far.append))
         assert chat.context.text_of(Role.SYSTEM) == "You are a cat."
         assert (tuned.text, tuned.stopped, base.stopped) == ("Meow", True, False)
-        assert base.raw.startswith(so_far[5].raw) and so_far[5].raw != base.raw
+        assert so_far
+        assert all(base.raw.startswith(part.raw) or tuned.raw.startswith(part.raw) for part in so_far)
 
         chat.max_tokens = 100_000
         with pytest.raises(CancelledError):

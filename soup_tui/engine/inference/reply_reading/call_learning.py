@@ -1,11 +1,17 @@
 """Learns a template's markup for tool calls, from what it writes around the words of probe calls."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.inference.reply_reading.json_calls import OBJECTS_START, JsonCallReader, json_end
+from soup_tui.engine.inference.reply_reading.json_calls import (
+    OBJECTS_START,
+    JsonCallReader,
+    calls_in,
+    json_end,
+)
 from soup_tui.engine.inference.reply_reading.markup import CallMarkup, CallReader
 from soup_tui.engine.inference.reply_reading.paired_calls import Delimiters, PairedCallReader
 from soup_tui.engine.inference.reply_reading.patterns import (
@@ -28,11 +34,12 @@ RenderCalls = Callable[[Sequence[Record]], str]
 
 
 class _Surroundings(NamedTuple):
-    """The markup before the first call, at the end of each, and from there to the next call."""
+    """The markup before the first call, at the end of each, and from there to the next call or the end."""
 
     opener: str
     closer: str
     separator: str | None
+    terminator: str = ""
 
 
 def learn_call_markup(render: RenderCalls, other_markup: str) -> CallMarkup | None:
@@ -58,7 +65,7 @@ def learn_call_markup(render: RenderCalls, other_markup: str) -> CallMarkup | No
     tags = [tag for tag in TAG.findall(without_last_tag(text) + around.closer) if tag not in other_markup]
     separator = None if around.separator is None else next_markup(around.separator)
     opener = re.compile(pattern_of(_without_leading_tags(around.opener, other_markup)))
-    return CallMarkup(opener, reader, separator, tuple(dict.fromkeys(tags)))
+    return CallMarkup(opener, reader, separator, tuple(dict.fromkeys(tags)), next_markup(around.terminator))
 
 
 def _without_leading_tags(opener: str, other_markup: str) -> str:
@@ -75,14 +82,17 @@ def _render_twice(render: RenderCalls, arguments: Record) -> str:
 
 
 def _json_spans(text: str) -> list[tuple[int, int]]:
-    """Where each outermost JSON value that holds arguments is."""
+    """Where each JSON value is that holds whole calls, or else the arguments of one."""
     spans = []
     position = 0
     while opening := OBJECTS_START.search(text, position):
         end = json_end(text, opening.start())
-        if end and KEYS[0] in text[opening.start() : end]:
+        value = text[opening.start() : end] if end else "null"
+        if end and (calls_in(value) or json.loads(value) == _NUMBERS):
             spans.append((opening.start(), end))
-        position = end or opening.end()
+            position = end
+        else:
+            position = opening.start() + 1
     return spans
 
 
@@ -99,7 +109,8 @@ def _surroundings(text: str, spans: list[tuple[int, int]]) -> _Surroundings:
         return _Surroundings(opener, without_last_tag(after_last), None)
     between = text[spans[0][1] : spans[-1][0]]
     closer_end = shared_start(between, after_last)
-    return _Surroundings(opener, between[:closer_end], between[closer_end:])
+    terminator = without_last_tag(after_last[shared_start(after_last, between) :])
+    return _Surroundings(opener, between[:closer_end], between[closer_end:], terminator)
 
 
 def _delimiters(render: RenderCalls, numbers: str, closer: str) -> Delimiters:

@@ -34,7 +34,8 @@ def json_end(text: str, start: int) -> int | None:
         return None
 
 
-def _calls_in(value: object) -> list[ToolCall]:
+def calls_in(value: object) -> list[ToolCall]:
+    """The calls in a JSON value or its text, or none if it is anything else."""
     try:
         return read_tool_calls(value)
     except RowError:
@@ -64,7 +65,7 @@ class JsonCallReader:
             return None
 
         value = text[start:end]
-        calls = _calls_in({"name": name, "arguments": value} if name else value)
+        calls = calls_in({"name": name, "arguments": value} if name else value)
         # The JSON is whole without the closer, and servers accept it so.
         if closer := self.closer.match(text, end):
             end = closer.end()
@@ -110,7 +111,7 @@ def take_plain_calls(text: str, tools: Sequence[Record]) -> PlainCalls:
 def _plain_calls_in(json_text: str, offered: set[str]) -> list[ToolCall]:
     """The calls in some JSON, unless it is an answer that merely has a name, or a tool's definition."""
     wrapper = _WRAPPER_START.match(json_text)
-    calls = _calls_in(json_text[wrapper.end() : -1] if wrapper else json_text)
+    calls = calls_in(json_text[wrapper.end() : -1] if wrapper else json_text)
     if any(call.extra for call in calls):
         return []
     has_arguments = bool(re.search(_ARGUMENTS_KEY, json_text))

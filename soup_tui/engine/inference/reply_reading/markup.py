@@ -24,13 +24,14 @@ class CallReader(Protocol):
 
 @dataclass(frozen=True)
 class CallMarkup:
-    """Tool calls that follow `opener`, with `separator` between any two of them."""
+    """Tool calls that follow `opener`, with `separator` between any two and `terminator` after the last."""
 
     opener: re.Pattern[str]
     reader: CallReader
     separator: re.Pattern[str] | None = None
     # The tags that only a call has. The first shows that a call was begun.
     tags: tuple[str, ...] = ()
+    terminator: re.Pattern[str] | None = None
 
     def read(self, text: str, start: int, tools: Sequence[Record]) -> CallsRead | None:
         """Read as many calls as follow one another from the end of the opener."""
@@ -43,6 +44,8 @@ class CallMarkup:
             if separator is None:
                 break
             start = separator.end()
+        if self.terminator and (terminator := self.terminator.match(text, end)):
+            end = terminator.end()
         return CallsRead(calls, end) if calls else None
 
 

@@ -8,7 +8,7 @@ PROBE_ID = "QqCallId0"
 
 # A function's name, which real datasets write with dots, dashes and even spaces.
 NAME = r'\s*+(?P<name>[^\n<>{}"]{1,200}?)'
-TAG = re.compile(r"<[^<>\n=\s][^<>\n=]{0,60}>|\[/?[A-Z_]{4,}\]")
+TAG = re.compile(r"<[^<>\n=\s][^<>\n=]{0,60}>|\[/?[A-Z_ ]{4,}\]|\[\|\w+\|\]")
 # Markup is compared in these units, so that <think> and <tool_call> have no common prefix.
 _UNIT = re.compile(rf"{TAG.pattern}|\w+|\S")
 

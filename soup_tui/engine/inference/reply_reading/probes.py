@@ -7,7 +7,7 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.example import Role, ToolCall, text_turn
 from soup_tui.engine.formats.tool_definitions import function_tool
 from soup_tui.engine.inference.model_reply import ModelReply
-from soup_tui.engine.inference.reply_reading.patterns import PROBE_ID, PROBE_NAME, shared_start
+from soup_tui.engine.inference.reply_reading.patterns import PROBE_ID, PROBE_NAME, TAG, shared_start
 from soup_tui.engine.masking.reply_finder import ReplyFinder
 from soup_tui.engine.masking.template import Attachments, Template, as_message
 
@@ -31,7 +31,8 @@ class Prober:
 
     def __init__(self, template: Template) -> None:
         self._template = template
-        self.generation_prompt = self._after_question([])
+        self.generation_prompt = self._after_question([], add_generation_prompt=True)
+        self._always_prompts = self.generation_prompt == self._after_question([])
 
     def whole_turn(self, text: str = "", reasoning: str = "", calls: Sequence[Record] = ()) -> str:
         """All that follows the question. `calls` are the arguments of each call."""
@@ -42,6 +43,9 @@ class Prober:
         )
         reply = ModelReply(raw="", text=text, reasoning=reasoning, calls=tool_calls)
         rendered = self._after_question([as_message(reply.as_turn())])
+        if self._always_prompts:
+            # The next turn's header follows the stop token, and is no part of this reply.
+            rendered = rendered.removesuffix(TAG.split(self.generation_prompt, maxsplit=1)[-1])
         for call_id in ids:
             rendered = rendered.replace(call_id, PROBE_ID)
         return rendered
@@ -65,10 +69,12 @@ class Prober:
         before, _, turn = rendered.text.rpartition(_QUESTION)
         return rendered.text[rendered.spans[0].start : len(before + _QUESTION) + self.reply_start(turn)]
 
-    def _after_question(self, replies: list[Record]) -> str:
+    def _after_question(self, replies: list[Record], *, add_generation_prompt: bool = False) -> str:
         messages = [as_message(text_turn(Role.USER, _QUESTION)), *replies]
         try:
-            text = self._template.render(messages, Attachments([_TOOL]), add_generation_prompt=not replies)
+            text = self._template.render(
+                messages, Attachments([_TOOL]), add_generation_prompt=add_generation_prompt
+            )
         except RowError:
             return ""
         return text.rpartition(_QUESTION)[2]

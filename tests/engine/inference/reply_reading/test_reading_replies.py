@@ -41,6 +41,17 @@ def test_what_a_template_trains_is_read_back(name):
     assert results["typed and nested"][0] == SAME
 
 
+def test_a_name_may_be_the_key_of_its_arguments():
+    template = (
+        "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% if m.tool_calls %}<|do|>["
+        "{% for call in m.tool_calls %}{{ {call.function.name: call.function.arguments} | tojson }}"
+        "{{ '' if loop.last else ', ' }}{% endfor %}]{% endif %}<|over|>{% endfor %}<|assistant|>"
+    )
+    masker = engine.Masker(tokenizer_with(template))
+    reply = read('<|do|>[{"get_weather": {"city": "Oslo"}}, {"now": {}}]', masker=masker)
+    assert (reply.text, reply.calls) == ("", (OSLO, ToolCall("now", {})))
+
+
 def test_the_markup_of_an_unknown_template_is_learned():
     template = (
         "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% for call in m.tool_calls or [] %}"
