@@ -32,7 +32,10 @@ class Prober:
     def __init__(self, template: Template) -> None:
         self._template = template
         self.generation_prompt = self._after_question([], add_generation_prompt=True)
-        self._always_prompts = self.generation_prompt == self._after_question([])
+        # Some templates end every conversation with the header of a next reply, after the stop token.
+        ending = self._after_question([])
+        is_header = self.generation_prompt.startswith(ending)
+        self._trailing_header = TAG.split(ending, maxsplit=1)[-1] if is_header else ""
 
     def whole_turn(self, text: str = "", reasoning: str = "", calls: Sequence[Record] = ()) -> str:
         """All that follows the question. `calls` are the arguments of each call."""
@@ -43,12 +46,9 @@ class Prober:
         )
         reply = ModelReply(raw="", text=text, reasoning=reasoning, calls=tool_calls)
         rendered = self._after_question([as_message(reply.as_turn())])
-        if self._always_prompts:
-            # The next turn's header follows the stop token, and is no part of this reply.
-            rendered = rendered.removesuffix(TAG.split(self.generation_prompt, maxsplit=1)[-1])
         for call_id in ids:
             rendered = rendered.replace(call_id, PROBE_ID)
-        return rendered
+        return rendered.removesuffix(self._trailing_header)
 
     def reply_start(self, whole_turn: str) -> int:
         """Where the model's own part of a turn starts, which is where it leaves the generation prompt."""
