@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.example import Role, ToolCall, text_turn
+from soup_tui.engine.formats.markup.families import FAMILIES
 from soup_tui.engine.formats.tool_definitions import function_tool
 from soup_tui.engine.inference.model_reply import ModelReply
-from soup_tui.engine.inference.reply_reading.patterns import PROBE_ID, PROBE_NAME, TAG, shared_start
+from soup_tui.engine.inference.reply_reading.patterns import PROBE_ID, PROBE_NAME, shared_start
 from soup_tui.engine.masking.reply_finder import ReplyFinder
 from soup_tui.engine.masking.template import Attachments, Template, as_message
 
@@ -34,8 +35,8 @@ class Prober:
         self.generation_prompt = self._after_question([], add_generation_prompt=True)
         # Some templates end every conversation with the header of a next reply, after the stop token.
         ending = self._after_question([])
-        is_header = self.generation_prompt.startswith(ending)
-        self._trailing_header = TAG.split(ending, maxsplit=1)[-1] if is_header else ""
+        header = next(filter(None, (family.header.search(ending) for family in FAMILIES)), None)
+        self._trailing_header = ending[header.start() :] if header else ""
 
     def whole_turn(self, text: str = "", reasoning: str = "", calls: Sequence[Record] = ()) -> str:
         """All that follows the question. `calls` are the arguments of each call."""
