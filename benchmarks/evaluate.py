@@ -1,8 +1,8 @@
 """`eval` of a real LoRA run, against transformers' `generate` on one row at a time and in sorted batches.
 
 Ours is timed from start to end, with loading, the loss and every metric. The loops get loaded models and
-ready tokens. They would take hours, so each is timed on a sample and scaled to all the rows: `--sample` random
-rows for the first, and the batch of median length for the second.
+ready tokens. They would take hours, so each is timed on a sample and scaled to all the rows. That is
+`--sample` random rows for the first loop, and the batch of median length for the second.
 """
 
 import csv
