@@ -29,6 +29,7 @@ from soup_tui.engine.core.output_guard import claim, guarding
 from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
+from soup_tui.engine.data.as_file import as_file_name
 from soup_tui.engine.data.dataset import Dataset, open_dataset
 from soup_tui.engine.data.locating.listing import files_behind
 
@@ -102,6 +103,9 @@ class Operation(Generic[R_co]):
             )
         keywords = dict(zip(names, arguments, strict=False)) | keywords
         data = keywords.pop("data", None) if self.takes_data else None
+        for each in self.parameters:
+            if each.role == "input" and str in each.types and each.name in keywords:
+                keywords[each.name] = as_file_name(keywords[each.name])
         options: object = build_from_arguments(self.options, keywords)
         dataset = None
         if self.takes_data:

@@ -109,7 +109,7 @@ class ModelRunner:
         from soup_tui.engine.inference.endpoint_replies import endpoint_replies
 
         asked = [index for index, case in enumerate(cases) if case.prompt]
-        conversations = [(cases[index].example, cases[index].prompt) for index in asked]
+        conversations = [(model.as_sent(cases[index].example), cases[index].prompt) for index in asked]
         replies, requested, findings = endpoint_replies(
             model.spec, conversations, max_tokens, self._limits, self.shared_folder, self._progress
         )

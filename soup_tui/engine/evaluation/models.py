@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from msgspec.structs import replace as replace_struct
+
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.files import file_sha256
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.formats.example import Example, Kind
 from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
 from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.masking.settings import MaskSettings, masker_for
@@ -54,15 +57,28 @@ class LocalModel:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A provider's model, as PROVIDER://MODEL or a server's URL followed by /MODEL."""
+    """A provider's model, as PROVIDER://MODEL or a server's URL followed by /MODEL.
+
+    `trained` are the settings of the run that it is compared with.
+    """
 
     spec: str
+    trained: MaskSettings
     outputs = frozenset({Output.REPLY})
 
     @property
     def name(self) -> str:
         """Never its address, which may hold a secret."""
         return endpoint_options(self.spec).model or "the endpoint"
+
+    def as_sent(self, example: Example) -> Example:
+        """The example with what the run's settings add to its prompt."""
+        is_chat = example.kind is Kind.COMPLETION and self.trained.completions_as_chat
+        return replace_struct(
+            example,
+            kind=Kind.CHAT if is_chat else example.kind,
+            template_kwargs=self.trained.template_variables | example.template_kwargs,
+        )
 
 
 @dataclass(frozen=True)
@@ -101,7 +117,7 @@ def baseline_for(tuned: LocalModel, against: str | None) -> Baseline:
 
 def _model_named(name: str, tuned: LocalModel) -> Baseline:
     if is_endpoint(name):
-        return Endpoint(name)
+        return Endpoint(name, tuned.ref.settings)
     try:
         find_run(name)
     except InputError:

@@ -258,8 +258,14 @@ class ReplyBounds:
             return _Ending("", stops_on_next_role=not CONTROL_TOKEN.search(after_last))
         # Words after the turn's end mean that the template always opens another turn. The two replies then
         # share the start of its header too, which is not part of a reply.
-        opens_another_turn = CONTROL_TOKEN.sub("", after_last[len(turn_end) :]).strip()
-        epilogue_start = stop_token.end() if opens_another_turn else len(turn_end)
+        rest = after_last[len(turn_end) :].strip()
+        epilogue_start = stop_token.end() if CONTROL_TOKEN.sub("", rest).strip() else len(turn_end)
+        # Where the role is a token too, the header's start is known by also opening the whole conversation.
+        *closing, last_shared = CONTROL_TOKEN.finditer(turn_end)
+        before_first_message = text[: by_number[min(by_number)][0].offset]
+        preceding, found, _ = before_first_message.partition(last_shared[0])
+        if rest and closing and found and not CONTROL_TOKEN.sub("", preceding).strip():
+            epilogue_start = closing[-1].end()
         return _Ending(after_last[epilogue_start:], stops_on_next_role=False)
 
 

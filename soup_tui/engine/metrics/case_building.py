@@ -9,6 +9,7 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.example import Example, Kind, Role, Turn, Turns, text_turn
 from soup_tui.engine.formats.markup.families import EOS_TOKENS
+from soup_tui.engine.inference.reply_reading import read_reply
 from soup_tui.engine.metrics.case import Case
 
 # These have no prompt to generate from, so only their loss is measured.
@@ -31,7 +32,13 @@ def cases_of(row: int, record: Record, example: Example, *, last_reply_only: boo
     Each reply is asked for after the row's own earlier turns. Raises RowError if none is.
     """
     cases = [
-        Case(row=row, record=record, example=example, prompt=prompt, reference=reference)
+        Case(
+            row=row,
+            record=record,
+            example=example,
+            prompt=prompt,
+            reference=reference and _as_read(reference, example),
+        )
         for prompt, reference in _prompts_and_references(example)
     ]
     if not cases:
@@ -62,6 +69,14 @@ def _prompts_and_references(example: Example) -> Iterator[tuple[Turns, Turn | No
             yield prompt, reply[0]
     else:
         raise RowError("wrong_kind", f"{example.kind} rows cannot be evaluated")
+
+
+def _as_read(reference: Turn, example: Example) -> Turn:
+    """Reasoning and calls that a row spells out in its text are taken apart, as in a model's reply."""
+    if reference.calls or reference.reasoning or example.kind in (*_LOSS_ONLY_KINDS, Kind.EMBEDDING):
+        return reference
+    read = read_reply(reference.text, stopped=True, tools=example.tools)
+    return read.as_turn() if read.calls or read.reasoning else reference
 
 
 def _without_eos(completion: Turn) -> Turn:

@@ -43,7 +43,7 @@ def encode_case(settings: MaskSettings, case: Case) -> EncodedCase:
             raise RowError(*next(issue for issue in encoded.issues if issue.blocking)[:2])
         return EncodedCase(prompt_ids=[], sequences=_truncated(encoded.sides, settings.max_length))
 
-    reply = None if example.kind in _KINDS_WITHOUT_REPLY else case.reference
+    reply = None if example.kind in _KINDS_WITHOUT_REPLY else example.all_turns[len(case.prompt)]
     prompt_ids, sequence = prompted_reply(settings, example, case.prompt, reply)
     if not prompt_ids:
         raise RowError("nothing_to_train", "its prompt is empty")

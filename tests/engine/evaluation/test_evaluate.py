@@ -208,3 +208,14 @@ def test_bad_input_is_refused_before_anything_is_generated(classifier_run, cli, 
     outcome = cli("eval", *arguments)
     assert (outcome.code, message in outcome.err) == (3, True), outcome.err
     assert not classifier_run.evaluations_folder.exists()
+
+
+def test_python_can_give_the_rows_as_a_list_or_as_an_open_dataset(classifier_run):
+    assert engine.evaluate(classifier_run, data=things(6, first=500), metric="loss").rows == 6
+    data = engine.open(
+        write([{"x": f"{n} axe", "y": "tool"} for n in range(500, 504)], "own.jsonl"),
+        map="prompt=x,response=y",
+    )
+    data.drop(2)
+    cases = engine.evaluate(classifier_run, data=data, metric="loss").scorecard.cases
+    assert [(case.source, case.number) for case in cases] == [("own.jsonl", number) for number in (1, 3, 4)]

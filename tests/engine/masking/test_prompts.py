@@ -52,3 +52,27 @@ def test_an_untrained_reply_is_no_case_and_a_prefill_is_part_of_the_prompt(tiny_
     decode = masker_for(settings).tokenizer.decode
     assert decode(encoded.prompt_ids).endswith("Two?<|im_end|>\n<|im_start|>assistant\nIt is")
     assert (encoded.prefill, decode(list(encoded.stop_ids))) == ("It is", "<|im_end|>")
+
+
+def test_a_header_that_a_template_always_opens_is_no_part_of_the_last_reply():
+    template = (
+        "{% for m in messages %}<|turn|><|{{ m.role }}|>{{ m.content }}"
+        "{% if m.role == 'assistant' %}<|done|>{% endif %}<|over|>{% endfor %}<|turn|><|assistant|>"
+        "{# <|user|> #}"
+    )
+    build_tokenizer(template).save_pretrained("model")
+    settings = MaskSettings(model="model")
+    row = chat("One?", "Uno.", "Two?", "Dos.")
+    masker = masker_for(settings)
+    trained = [label for label in masker.encode(row).labels if label != -100]
+    assert masker.tokenizer.decode(trained) == "Uno.<|done|><|over|>Dos.<|done|><|over|>"
+
+
+def test_a_reference_is_read_as_a_reply_would_be_and_scored_as_it_was_written(tiny_tokenizer):
+    written = '<think>Hm.</think>{"name": "f", "arguments": {"a": 1}}'
+    row = chat("Go", written, tools=TOOLS)
+    [case] = cases_of(0, row, example_of(row))
+    assert (case.reference.reasoning, case.reference.calls[0].arguments) == ("Hm.", {"a": 1})
+    settings = MaskSettings(model=tiny_tokenizer)
+    [sequence] = encode_case(settings, case).sequences
+    assert sequence.labels.tolist() == masker_for(settings).encode(row).labels
