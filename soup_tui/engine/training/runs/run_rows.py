@@ -52,6 +52,9 @@ def _recover_rows(run: Run, progress: Progress) -> Path:
     except InputError as error:
         raise RowsNotStoredError(f"{state.name} has no copy of its rows, and {error}") from None
 
+    for data in sources:
+        # A row that has been dropped or edited since was trained as it was before.
+        data.journal.overlook([action for action in data.journal.actions() if action.time > state.started])
     versions = [(data.index.stamp, data.decisions_digest()) for data in sources]
     folder = cache_folder() / "run-rows" / fingerprint(state.started, state.fingerprint, versions)
     if not has_stored_rows(folder):
@@ -61,6 +64,19 @@ def _recover_rows(run: Run, progress: Progress) -> Path:
             datasets = [apply_prompt_strategy(data, strategy, Path(scratch), progress)[0] for data in sources]
             store_rows(folder, [(data, _rows_with(data, keys, progress)) for data in datasets], progress)
     return folder
+
+
+def count_lost_rows(run: Run, progress: Progress = SILENT) -> int:
+    """How many distinct rows `run_rows` lacks, as the run has no copy and its sources have changed."""
+    if has_stored_rows(run.tokens_folder):
+        return 0
+    lost = 0
+    for use, name in _TOKEN_FILES.items():
+        keys = _content_keys(run.tokens_folder / name)
+        for data in run_rows(run, use, progress).values():
+            keys.difference_update(content_key(row.example) for row in data.rows(progress) if row.example)
+        lost += len(keys)
+    return lost
 
 
 def _content_keys(token_file: Path) -> set[int]:
