@@ -4,6 +4,9 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.curation.identity import digest
 from soup_tui.engine.data.dataset import Dataset
@@ -31,6 +34,15 @@ def write_digests(path: Path, data: Dataset, last_row: int, progress: Progress) 
                 file.write(_ENTRY.pack(original, digest(rewritten) if rewritten else original))
                 written = number
             progress.update("fingerprinting", written, last_row)
+
+
+def read_original_digests(path: Path) -> NDArray[np.uint64]:
+    """The `original` digest of each row number from 1, as unsigned. There are none if the file is gone."""
+    try:
+        entries = np.fromfile(path, "<u8")
+    except OSError:
+        return np.empty(0, np.uint64)
+    return entries[::2].copy()
 
 
 def read_digest(path: Path, row: int) -> RowDigest | None:

@@ -45,6 +45,12 @@ class FoundRow(NamedTuple):
 _NOT_RECORDED = FoundRow(RowStatus.MISSING, "The run has no record of this row's text.")
 
 
+def open_source(source: DataSource, author: str | None = None) -> Dataset:
+    """Open one of a run's sources as it is now. `author` is the name on any new decisions."""
+    options = replace(build(OpenOptions, source.options), author=author)
+    return Dataset(source.names, options, locate(source.names, options, purpose=source.split))
+
+
 class RowFinder:
     """Looks for rows in their own sources and then in `places`, to which the data may have been moved."""
 
@@ -93,12 +99,9 @@ class RowFinder:
 
     def _reopen(self, source: DataSource) -> Dataset:
         """Open a source. If the caller has it open, that is used, so that it sees a decision at once."""
-        options = build(OpenOptions, source.options)
-        if self._places:
-            options = replace(options, author=self._places[0].options.author)
-        data = Dataset(source.names, options, locate(source.names, options, purpose=source.split))
+        data = open_source(source, self._places[0].options.author if self._places else None)
         for place in self._places:
-            if (place.index.stamp, place.options) == (data.index.stamp, options):
+            if (place.index.stamp, place.options) == (data.index.stamp, data.options):
                 return place
         return data
 
