@@ -1,6 +1,6 @@
 """The rows that a model is evaluated on: a run's held-out rows, or another dataset's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,11 +30,13 @@ class EvalSet:
     """`rows` were sampled from the `total` rows of `datasets`, and `Case.row` indexes them.
 
     `left_out` has the rows that gave no case. `sources` are the run's, if the rows are its own.
+    `only` narrows each dataset to the rows with these numbers.
     """
 
     name: str
     datasets: dict[int, Dataset]
     sources: Sequence[DataSource] = ()
+    only: Mapping[int, Collection[int]] | None = None
     total: int = 0
     rows: list[EvalRow] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)
@@ -71,8 +73,9 @@ class EvalSet:
     def _all_rows(self, progress: Progress) -> Iterator[tuple[int, Row]]:
         for dataset, data in self.datasets.items():
             for row in data.rows(progress):
-                self.total += 1
-                yield dataset, row
+                if self.only is None or row.number in self.only[dataset]:
+                    self.total += 1
+                    yield dataset, row
 
     def _describe(self, dataset: int, row: Row) -> EvalRow:
         source = source_of(self.sources, dataset, row.number)

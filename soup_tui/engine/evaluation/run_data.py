@@ -57,7 +57,7 @@ class RunData:
         if not datasets:
             raise InputError(f"{state.name} held out no rows. {advice}")
         eval_set = EvalSet(name=HELD_OUT, datasets=datasets, sources=state.sources)
-        return self._read(eval_set, TrainedForm())
+        return self.read(eval_set, TrainedForm())
 
     def same_task(self, name: str, options: OpenOptions, *, fills_context: bool = True) -> EvalSet:
         """A dataset that is read, rewritten and prompted as the training data was."""
@@ -66,7 +66,7 @@ class RunData:
         rewritten, _ = apply_prompt_strategy(data, strategy, self.scratch, self.progress)
         rewritten.require_format()
         eval_set = EvalSet(name=data.name, datasets={0: rewritten}, notes=reading_notes(data))
-        form = self._trained_form.missing_from(_some_examples(rewritten))
+        form = self.trained_form.missing_from(_some_examples(rewritten))
         if not fills_context:
             form = TrainedForm(kinds=form.kinds)
         if added := form.describe_context():
@@ -74,7 +74,7 @@ class RunData:
                 f"The rows of {data.name} were given the {' and '.join(added)} that the training rows "
                 f"share; {option_name('fill_context', False)} leaves them as they are."
             )
-        return self._read(eval_set, form)
+        return self.read(eval_set, form)
 
     def other_task(self, name: str) -> EvalSet:
         """A dataset that has nothing to do with the training data, and so gets none of its context."""
@@ -84,7 +84,7 @@ class RunData:
         data.require_format()
         data.require_matched(self.progress)
         eval_set = EvalSet(name=data.name, datasets={0: data}, notes=reading_notes(data))
-        return self._read(eval_set, TrainedForm(kinds=self._trained_form.kinds - {Kind.COMPLETION}))
+        return self.read(eval_set, TrainedForm(kinds=self.trained_form.kinds - {Kind.COMPLETION}))
 
     def _open(self, name: str, options: OpenOptions) -> Dataset:
         if (data := _test_split(name, options)) is not None:
@@ -94,7 +94,7 @@ class RunData:
         )
 
     @cached_property
-    def _trained_form(self) -> TrainedForm:
+    def trained_form(self) -> TrainedForm:
         try:
             datasets = run_rows(self.run, RowUse.TRAINED, self.progress)
         except RowsNotStoredError:
@@ -104,7 +104,8 @@ class RunData:
         form = TrainedForm.of([example for data in own for example in _some_examples(data)])
         return replace(form, kinds=frozenset({Kind.CHAT})) if self._config.data.completions_as_chat else form
 
-    def _read(self, eval_set: EvalSet, form: TrainedForm) -> EvalSet:
+    def read(self, eval_set: EvalSet, form: TrainedForm) -> EvalSet:
+        """Sample a set's rows and build their cases, in this form."""
         eval_set.read(
             partial(self._adapt, form),
             self.progress,

@@ -47,6 +47,16 @@ class TrainedForm:
         }
         return [name for name, value in parts.items() if value]
 
+    def remove(self, example: Example) -> Example:
+        """The example without this context, so that it can be given another form's."""
+        has_system = _system_turns(example) == self.system
+        return replace(
+            example,
+            turns=example.turns[len(self.system) :] if has_system else example.turns,
+            tools=() if example.tools == self.tools else example.tools,
+            template_kwargs={} if example.template_kwargs == self.template_kwargs else example.template_kwargs,
+        )
+
     def apply(self, example: Example) -> Example:
         if self.kinds == {Kind.COMPLETION} and _is_single_turn(example):
             return replace(example, joined=True)
