@@ -71,6 +71,38 @@ class ModelRunner:
         predictions = predictor.predict(partial(self._answer, model), outputs, max_tokens)
         return Predictions(predictions, dict(predictor.issues))
 
+    def has_answers(self, model: LocalModel) -> bool:
+        """Whether any of the model's answers are cached. This loads no tokenizer."""
+        return any(path.exists() for path in self._answer_files(model))
+
+    def cached_predictions(
+        self, model: LocalModel, cases: Sequence[Case], outputs: Collection[Output], max_tokens: int
+    ) -> tuple[list[Prediction], int]:
+        """Whatever outputs of each case are cached, and how many answers are not. No model is run."""
+        cache = AnswerCache(self._answer_files(model), self._audience)
+        missing = 0
+
+        def answer(requests: Sequence[ModelRequest]) -> list[Answer]:
+            nonlocal missing
+            answers = list(map(cache.get, requests))
+            missing += sum(each is MISSING for each in answers)
+            # A missing ranking has no ranks for any case.
+            absent = [()] * len(cases) if Output.RANKS in outputs else None
+            return [absent if each is MISSING else each for each in answers]
+
+        predictor = self._predictor(model, cases)
+        # One output at a time, as a case may have its loss and not its reply.
+        by_output = {output: predictor.predict(answer, [output], max_tokens) for output in outputs}
+        predictions = [
+            Prediction(**{output.value: getattr(own[index], output) for output, own in by_output.items()})
+            for index in range(len(cases))
+        ]
+        return predictions, missing
+
+    def _answer_files(self, model: LocalModel) -> list[Path]:
+        name = f"answers-{model.fingerprint()}.jsonl"
+        return [folder / name for folder in self._folders]
+
     def _predictor(self, model: LocalModel, cases: Sequence[Case]) -> Predictor:
         key = model.ref.settings, id(cases)  # The predictor keeps the cases alive, so their id stays theirs.
         if key not in self._predictors:
@@ -78,8 +110,7 @@ class ModelRunner:
         return self._predictors[key]
 
     def _answer(self, model: LocalModel, requests: Sequence[ModelRequest]) -> list[Answer]:
-        name = f"answers-{model.fingerprint()}.jsonl"
-        cache = AnswerCache([folder / name for folder in self._folders], self._audience)
+        cache = AnswerCache(self._answer_files(model), self._audience)
         answers = list(map(cache.get, requests))
         missing = [index for index, answer in enumerate(answers) if answer is MISSING]
         new_replies = sum(isinstance(requests[index], ReplyRequest) for index in missing)
