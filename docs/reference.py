@@ -80,6 +80,7 @@ def _keys_table() -> str:
 def page() -> str:
     parsers = [parser_of([])]
     parsers += [parser_of([command]) for command in COMMANDS if command != "data"]
+    parsers.append(parser_of(["runs", "compare"]))
     parsers += [parser_of(["data", verb]) for verb in data_verbs()]
     uses = Counter(_option_row(argument) for parser in parsers for argument in parser.arguments)
     shared = [option for option, times in uses.items() if times >= _MIN_USES_TO_SHARE]

@@ -22,7 +22,7 @@ from soup_tui.engine.data.recent import remember_dataset
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.screens.background import BackgroundWork, attempt, is_saving, report, wait_for_saves
 from soup_tui.screens.base import BenchScreen
-from soup_tui.screens.workbench import Workbench
+from soup_tui.screens.workbench import BrowseRows, Workbench
 from soup_tui.widgets.keys import documented_keys
 from soup_tui.widgets.look import LIGHT_THEME, THEME
 from soup_tui.widgets.preferences import preferences
@@ -156,6 +156,15 @@ class SoupApp(App[None]):
         self.bench.load()
         await self.action_show(tab or self._first_tab)
         self.bench.background.start("recent", lambda _: remember_dataset(data))
+
+    async def on_browse_rows(self, message: BrowseRows) -> None:
+        if not self.bench or self.bench.data is not message.data:
+            await self.open(message.data, "browse")
+        while len(self.screen_stack) > 1 and not isinstance(self.screen, BenchScreen):
+            await self.pop_screen()
+        assert self.bench
+        self.bench.select_rows(message.label, message.numbers)
+        await self.action_show("browse")
 
     def _redraw(self) -> None:
         for screen in self.screen_stack:

@@ -44,6 +44,8 @@ def parser_of(words: list[str]) -> Parser:
     command = words[0] if words and words[0] in COMMANDS else "app"
     if name := top_level_verbs().get(command):
         return operation_parser(load_operation(name))
+    if words[:2] == ["runs", "compare"]:
+        return operation_parser(load_operation("compare_runs"))
     if command == "data" and (found := find_command(words[1:])):
         name, _ = found
         return operation_parser(load_operation(name))

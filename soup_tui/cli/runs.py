@@ -1,4 +1,4 @@
-"""`soup-tui runs`: list training runs, or show, follow, stop or resume one, or show its rows."""
+"""`soup-tui runs`: list or compare training runs, or show, follow, stop or resume one, or show its rows."""
 
 import argparse
 import re
@@ -22,10 +22,11 @@ _STEPS = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
 def parser() -> Parser:
     command = Parser(
         "soup-tui runs",
-        "List training runs, or show, follow, stop or resume one, or show the rows that it trained.",
+        "List training runs, or show, follow, stop or resume one, or show the rows that it trained. "
+        "`soup-tui runs compare RUN RUN ...` puts several side by side, and has its own options.",
     )
     add_action_and_name(
-        command, ("show", "follow", "stop", "resume", "rows"), "run", "The run's name or folder."
+        command, ("show", "follow", "stop", "resume", "rows", "compare"), "run", "The run's name or folder."
     )
     command.add_argument("--detach", action="store_true", help="With stop or resume, return at once.")
     command.add_argument(
@@ -50,6 +51,12 @@ def _steps(text: str) -> range:
 
 
 def main(arguments: list[str]) -> int:
+    action = next((word for word in arguments if not word.startswith("-")), None)
+    if action == "compare":
+        from soup_tui.cli.operation_command import run_operation
+
+        position = arguments.index(action)
+        return run_operation("compare_runs", arguments[:position] + arguments[position + 1 :])
     args = parse_action_and_name(parser(), arguments, "run")
     if args.detach and args.action not in ("stop", "resume"):
         parser().error("--detach is for stop and resume only")

@@ -8,6 +8,7 @@ from soup_tui.display.document import GAP, Document, Styled, Tone, line
 from soup_tui.display.tables import table
 from soup_tui.engine.core.text import clip, count
 from soup_tui.engine.evaluation.ablation.comparison import AblationScorecard
+from soup_tui.engine.evaluation.run_comparison.comparison import RunComparison
 from soup_tui.engine.evaluation.scorecard import Group, Scorecard
 from soup_tui.engine.metrics.comparison import Change, MetricComparison
 from soup_tui.engine.metrics.confusion import Confusion
@@ -24,6 +25,13 @@ _NO_LABEL = "(none)"
 @singledispatch
 def show_evaluation_exhibit(exhibit: object) -> Document:
     raise TypeError(f"Nothing is registered to show a {type(exhibit).__name__}.")
+
+
+@show_evaluation_exhibit.register
+def _(comparison: RunComparison) -> Document:
+    from soup_tui.display.run_comparison import show_comparison  # It imports this module.
+
+    return show_comparison(comparison)
 
 
 @show_evaluation_exhibit.register

@@ -27,6 +27,8 @@ from soup_tui.widgets.bar import Bar, Item, KeyBar
 from soup_tui.widgets.keys import key
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from soup_tui.engine.command.operation import Operation
     from soup_tui.engine.core.result import Result
     from soup_tui.engine.curation.unmatched import Unmatched
@@ -282,7 +284,19 @@ class BenchScreen(Screen[None]):
         }
 
     def action_operate(self, name: str) -> None:
-        self.operate(name, {})
+        if action := load_operation(name).traits.app_action:
+            self.app.call_later(self.app.run_action, action, self)
+        else:
+            self.operate(name, {})
+
+    def runs_to_compare(self) -> "Sequence[Path]":
+        """The folders of the runs that the user has chosen on this screen."""
+        return ()
+
+    def action_compare_runs(self) -> None:
+        from soup_tui.screens.run_choice import choose_and_compare
+
+        choose_and_compare(self.bench, self.runs_to_compare())
 
     def operate(self, name: str, values: Mapping[str, object]) -> None:
         """Open an operation's form, filled in with these values."""

@@ -61,6 +61,13 @@ class TrainScreen(BenchScreen):
         key("full_stop", "move_cursor(1, False)", "step on", "Move the cursor on by one logged step"),
         key("p", "prompt", "prompt", "Chat with the base and the tuned model, side by side", show=True),
         key("space", "pin", "compare", "Keep this run on the chart, beside the others", show=True),
+        key(
+            "C",
+            "compare_runs",
+            "compare runs",
+            "Compare this run with the pinned runs, or another",
+            show=True,
+        ),
         key("L", "score", "row losses", "Score each row by its loss under this run", show=True),
         key("l", "log", "log", "Read the end of the run's log", show=True),
     ]
@@ -113,6 +120,7 @@ class TrainScreen(BenchScreen):
             **dict.fromkeys(_SETTINGS_ACTIONS, self.settings.display),
             **dict.fromkeys(_RUN_ACTIONS, phase is not None),
             **dict.fromkeys(_CHART_ACTIONS, bool(selected and selected.history.training)),
+            "compare_runs": not self.form.has_focus_within and len(self.runs.runs) > 1,
             "show_runs": self.settings.display and bool(self.runs.runs),
             "leave_form": self.form.has_focus_within
             or (selected is not None and self.runs.chart.cursor is not None),
@@ -179,6 +187,9 @@ class TrainScreen(BenchScreen):
 
     def action_pin(self) -> None:
         self.runs.toggle_pin()
+
+    def runs_to_compare(self) -> list[Path]:
+        return list(self.runs.charted) if self.runs.display else []
 
     def action_figure(self) -> None:
         self.runs.chart.next_figure()

@@ -56,6 +56,15 @@ class SaveFailed(Message):
 
 
 @dataclass
+class BrowseRows(Message):
+    """Asks the app to close its dialogs and show these rows in Browse, opening their dataset if need be."""
+
+    data: Dataset
+    label: str
+    numbers: Sequence[int]
+
+
+@dataclass
 class Selection:
     """A subset of the rows, in the order in which they are shown.
 

@@ -27,7 +27,9 @@ async def test_a_tool_runs_from_its_generated_form(use):
         assert "Usable: 3 of 4 rows." in user.text
 
 
-@pytest.mark.parametrize("name", operation_names())
+@pytest.mark.parametrize(
+    "name", [name for name in operation_names() if not load_operation(name).traits.app_action]
+)
 async def test_every_operation_has_a_form(use, name):
     async with use(write(sums(1))) as user:
         user.screen.action_operate(name)

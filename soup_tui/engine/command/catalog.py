@@ -25,6 +25,8 @@ class Command(NamedTuple):
     # Typed on the command line in place of the name.
     alias: str = ""
     traits: Traits = Traits()
+    # The word before its verb, unless it is top-level.
+    group: str = "data"
 
     @property
     def verb(self) -> str:
@@ -32,7 +34,7 @@ class Command(NamedTuple):
 
     @property
     def invocation(self) -> str:
-        return f"soup-tui {self.verb}" if self.is_top_level else f"soup-tui data {self.verb}"
+        return f"soup-tui {self.verb}" if self.is_top_level else f"soup-tui {self.group} {self.verb}"
 
 
 _COMMANDS = (
@@ -85,6 +87,14 @@ _COMMANDS = (
         "quality.commands",
         "clean",
         "Remove invisible characters and empty replies, and optionally echoes, boilerplate and bad syntax.",
+    ),
+    Command(
+        "evaluation.commands",
+        "compare_runs",
+        "Put runs side by side: their metrics, the settings that differ and the rows that differ.",
+        group="runs",
+        alias="compare",
+        traits=Traits(is_pipeline_step=False, app_action="compare_runs"),
     ),
     Command(
         "command.files",
@@ -339,7 +349,8 @@ def top_level_verbs() -> dict[str, str]:
 
 def data_verbs() -> dict[str, str]:
     """Map each word that may follow `soup-tui data` to its operation's name."""
-    return {command.verb: command.name for command in _COMMANDS if not command.is_top_level}
+    grouped = (command for command in _COMMANDS if not command.is_top_level)
+    return {command.verb: command.name for command in grouped if command.group == "data"}
 
 
 def find_command(words: list[str]) -> tuple[str, list[str]] | None:

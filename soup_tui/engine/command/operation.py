@@ -96,6 +96,10 @@ class Operation(Generic[R_co]):
         names = [each.name for each in self.parameters if each.positional]
         if self.takes_data:
             names.insert(0, "data")
+        if len(arguments) > len(names) and any(
+            each.many and [each.name] == names for each in self.parameters
+        ):
+            arguments = (arguments,)  # Its only positional is a list, which may be spread out.
         if len(arguments) > len(names):
             raise InputError(
                 f"engine.{self.name} takes {count(len(names), 'positional argument')}. "

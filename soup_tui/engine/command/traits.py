@@ -21,6 +21,8 @@ class Traits(NamedTuple):
     input_aliases: tuple[str, ...] = ()
     # The screen that the command opens instead, when it is run in a terminal with none of its options.
     screen: str | None = None
+    # The action that the app runs for it, in place of opening its form.
+    app_action: str | None = None
     # Whether its model is the one being fine-tuned, so that a form starts from the app's model settings.
     uses_training_model: bool = False
     # A form suggests DATASET.TAG.jsonl as the output. By default the tag is the operation's name.

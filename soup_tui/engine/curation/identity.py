@@ -91,7 +91,7 @@ def example_digest(example: Example) -> int:
     It ignores white space, the system prompt, tool definitions and loss flags.
     """
     turns = [turn for turn in example.all_turns if turn.role is not Role.SYSTEM] or example.all_turns
-    texts = list(map(_turn_content, turns))
+    texts = list(map(turn_content, turns))
     if example.label is not None:
         texts.append(str(example.label))
     if example.tokens:
@@ -99,7 +99,8 @@ def example_digest(example: Example) -> int:
     return texts_digest(texts)
 
 
-def _turn_content(turn: Turn) -> str:
+def turn_content(turn: Turn) -> str:
+    """Return the reasoning, text, tool calls and media of a turn, as one text."""
     calls = [[part.name, part.arguments] for part in turn.parts if isinstance(part, ToolCall)]
     media = [part.source for part in turn.parts if isinstance(part, Media)]
     return (
@@ -109,7 +110,7 @@ def _turn_content(turn: Turn) -> str:
 
 def exact_digest(example: Example) -> int:
     """Return the digest of everything in an example that affects training, character for character."""
-    turns = [f"{turn.role}\x1e{turn.train is False}\x1e{_turn_content(turn)}" for turn in example.all_turns]
+    turns = [f"{turn.role}\x1e{turn.train is False}\x1e{turn_content(turn)}" for turn in example.all_turns]
     others = [example.tools, example.label, example.score, example.step_labels]
     rest = _canonical_json(_normalize(others)) if any(others) else ""
     # Appended only where there are any, so that the digests of all other rows stay as journals have them.
@@ -260,7 +261,7 @@ def without_columns(record: Record, names: frozenset[str]) -> Record:
 
 def conversation_texts(example: Example) -> list[str]:
     """Return the content of every turn except the system prompt."""
-    return [_turn_content(turn) for turn in example.all_turns if turn.role is not Role.SYSTEM]
+    return [turn_content(turn) for turn in example.all_turns if turn.role is not Role.SYSTEM]
 
 
 def word_hashes(texts: Iterable[str]) -> set[int]:

@@ -48,11 +48,15 @@ class LocalModel:
         return fingerprint(model_version(self.ref.settings.model), weights and model_version(str(weights)))
 
     def has_tokenizer_of(self, other: "LocalModel") -> bool:
-        """Whether their losses per token can be compared. Either may have some added tokens."""
-        if self.ref.settings.model == other.ref.settings.model:
-            return True
-        own, others = (masker_for(each.ref.settings).tokenizer.get_vocab().items() for each in (self, other))
-        return bool(own <= others or others <= own)
+        return have_same_tokenizer(self.ref.settings, other.ref.settings)
+
+
+def have_same_tokenizer(first: MaskSettings, second: MaskSettings) -> bool:
+    """Whether two models' losses per token can be compared. Either may have some added tokens."""
+    if first.model == second.model:
+        return True
+    own, others = (masker_for(settings).tokenizer.get_vocab().items() for settings in (first, second))
+    return bool(own <= others or others <= own)
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,9 @@ class TrainedForm:
             example,
             turns=example.turns[len(self.system) :] if has_system else example.turns,
             tools=() if example.tools == self.tools else example.tools,
-            template_kwargs={} if example.template_kwargs == self.template_kwargs else example.template_kwargs,
+            template_kwargs={}
+            if example.template_kwargs == self.template_kwargs
+            else example.template_kwargs,
         )
 
     def apply(self, example: Example) -> Example:

@@ -34,7 +34,7 @@ def record_sources(
         for given_names, rows_before in _parts_by_name(data, split):
             names = list(map(_absolute, given_names))
             source = DataSource(
-                label=" + ".join(_label(name, all_names) for name in names),
+                label=" + ".join(short_label(name, all_names) for name in names),
                 role=role,
                 names=names,
                 options=_stored_options(data),
@@ -80,7 +80,7 @@ def _absolute(name: str) -> str:
     return os.path.abspath(os.path.expanduser(name))  # noqa: PTH100, PTH111 - links keep their names
 
 
-def _label(name: str, all_names: Sequence[str]) -> str:
+def short_label(name: str, all_names: Sequence[str]) -> str:
     """A Hub name, or else the shortest end of a path that tells it from the others."""
     if is_hub_name(name):
         return name

@@ -1,0 +1,1 @@
+"""`runs compare`: what differs between runs in their metrics, settings and rows."""
