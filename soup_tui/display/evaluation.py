@@ -15,7 +15,7 @@ from soup_tui.engine.metrics.confusion import Confusion
 from soup_tui.engine.metrics.formatting import format_difference, format_interval, format_value
 
 CHANGE_TONES = {Change.BETTER: Tone.GOOD, Change.WORSE: Tone.BAD, Change.UNCLEAR: Tone.DIM}
-_MAX_NAME_WIDTH = 20
+_MAX_NAME_WIDTH = 26
 _MAX_LABELS_IN_GRID = 8
 _MAX_LABEL_WIDTH = 10
 _MAX_MISTAKES = 10
@@ -50,8 +50,11 @@ def show_scorecard(scorecard: Scorecard) -> Document:
     size = count(scorecard.rows, "row")
     if len(scorecard.cases) > scorecard.rows:
         size += f", {count(len(scorecard.cases), 'reply', 'replies')}"
+    absent = [each.name for each in scorecard.metrics[1:] if each.is_symptom and each.base == each.tuned == 0]
+    entries = [(metric.name, metric) for metric in scorecard.metrics if metric.name not in absent]
     document = [
-        *metric_table(f"{scorecard.name}, {size}", [(metric.name, metric) for metric in scorecard.metrics]),
+        *metric_table(f"{scorecard.name}, {size}", entries),
+        *([line(f"Found in no reply: {', '.join(absent)}.", Tone.DIM)] if absent else []),
         line(
             f"In {main.name}, {better:,} got better, {worse:,} got worse and {same:,} stayed the same.",
             Tone.DIM,

@@ -10,7 +10,7 @@ from soup_tui.engine.data.dataset import Dataset, open_dataset
 
 
 def as_file_name(given: object) -> object:
-    """The name of a cached copy of a Dataset, a table or a list of dicts. Any other value is returned as it is.
+    """The name of a cached copy of a Dataset, a table or a list of dicts. Names are returned as they are.
 
     The copy has the curated rows on the lines of their numbers, so that findings point at the original.
     """

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Issue, RowError
 from soup_tui.engine.core.progress import Progress
@@ -64,6 +66,20 @@ class EvalSet:
                 self.left_out.append((eval_row, error.issue))
             else:
                 self.rows.append(eval_row)
+        self._require_cases()
+
+    def leave_out(self, issues: Mapping[int, Issue]) -> None:
+        """Remove the cases with these indexes, and the rows that then have none."""
+        if not issues:
+            return
+        self.left_out += [(self.rows[self.cases[index].row], issue) for index, issue in issues.items()]
+        kept = [case for index, case in enumerate(self.cases) if index not in issues]
+        new_indexes = {row: index for index, row in enumerate(dict.fromkeys(case.row for case in kept))}
+        self.rows = [self.rows[row] for row in new_indexes]
+        self.cases = [replace(case, row=new_indexes[case.row]) for case in kept]
+        self._require_cases()
+
+    def _require_cases(self) -> None:
         if not self.cases:
             cause = f" First row: {self.left_out[0][1].reason}." if self.left_out else ""
             raise InputError(

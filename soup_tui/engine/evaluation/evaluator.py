@@ -48,6 +48,7 @@ class Evaluator:
         thresholds: Sequence[Threshold] = (),
     ) -> Scorecard:
         """Score the named metrics or else those that suit the rows, and any others that have thresholds."""
+        eval_set.leave_out(self.runner.unrenderable(self.tuned, eval_set.cases))
         # Whatever can be refused is, before the slow part.
         context = MetricContext(
             cases=eval_set.cases,
@@ -163,7 +164,9 @@ def _left_out_findings(left_out: Iterable[tuple[EvalRow, Issue]]) -> list[Findin
     return [
         finding
         for issue, rows in rows_by_issue.items()
-        for finding in _findings(issue.check, Severity.MINOR, f"not evaluated, as {issue.reason}", rows)
+        for finding in _findings(
+            issue.check, Severity.MINOR, f"not evaluated in full, as {issue.reason}", rows
+        )
     ]
 
 

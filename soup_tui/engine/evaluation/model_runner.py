@@ -60,6 +60,10 @@ class ModelRunner:
     def default_max_tokens(self, model: LocalModel, cases: Sequence[Case]) -> int:
         return self._predictor(model, cases).default_max_tokens()
 
+    def unrenderable(self, model: LocalModel, cases: Sequence[Case]) -> dict[int, Issue]:
+        """The cases that the model's template cannot render, by their indexes."""
+        return self._predictor(model, cases).issues
+
     def predict(
         self, model: Baseline, cases: Sequence[Case], outputs: Collection[Output], max_tokens: int
     ) -> Predictions:
@@ -69,7 +73,7 @@ class ModelRunner:
             return self._ask_endpoint(model, cases, max_tokens)
         predictor = self._predictor(model, cases)
         predictions = predictor.predict(partial(self._answer, model), outputs, max_tokens)
-        return Predictions(predictions, dict(predictor.issues))
+        return Predictions(predictions, predictor.all_issues(predictions, outputs))
 
     def has_answers(self, model: LocalModel) -> bool:
         """Whether any of the model's answers are cached. This loads no tokenizer."""

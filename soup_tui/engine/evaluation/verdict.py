@@ -75,7 +75,10 @@ def _describe_rows(scorecard: Scorecard) -> str:
     else:
         text = f"{count(rows, 'row')} of {scorecard.name}"
     if is_unleaked:
-        return f"the {text} that did not leak"
+        text = f"the {text} that did not leak"
+    scored = _trusted_metrics(scorecard)[0].rows
+    if scored < rows:
+        text = f"{scored:,} of {text}"
     is_all_leaked = all(case.is_leaked for case in scorecard.cases)
     return f"{text}, all of which leaked into training" if is_all_leaked else text
 

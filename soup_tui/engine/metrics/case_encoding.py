@@ -34,7 +34,7 @@ class EncodedCase:
     sequences: tuple[TokenSequence, ...]
 
 
-def encode_case(settings: MaskSettings, case: Case) -> EncodedCase:
+def encode_case(settings: MaskSettings, case: Case, *, with_reference: bool = True) -> EncodedCase:
     """Raises RowError if the model's template cannot render the case."""
     example = case.example
     if not case.prompt:
@@ -43,14 +43,15 @@ def encode_case(settings: MaskSettings, case: Case) -> EncodedCase:
             raise RowError(*next(issue for issue in encoded.issues if issue.blocking)[:2])
         return EncodedCase(prompt_ids=[], sequences=_truncated(encoded.sides, settings.max_length))
 
-    reply = None if example.kind in _KINDS_WITHOUT_REPLY else example.all_turns[len(case.prompt)]
+    has_reply = with_reference and example.kind not in _KINDS_WITHOUT_REPLY
+    reply = example.all_turns[len(case.prompt)] if has_reply else None
     prompt_ids, sequence = prompted_reply(settings, example, case.prompt, reply)
     if not prompt_ids:
         raise RowError("nothing_to_train", "its prompt is empty")
     masker = masker_for(whole_replies_only(settings))
     stop_ids = {*trained_stop_tokens([_as_tokens(sequence)], masker), masker.tokenizer.eos_token_id} - {None}
     scored = [sequence] if reply else []
-    if example.kind in _KINDS_SCORED_WHOLE:
+    if reply and example.kind in _KINDS_SCORED_WHOLE:
         scored = encode_whole(settings, example)
     return EncodedCase(
         prompt_ids=prompt_ids,

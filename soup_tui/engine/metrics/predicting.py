@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from contextlib import suppress
 
 from soup_tui.engine.core.findings import Issue, RowError
+from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.inference.model_reply import ModelReply
 from soup_tui.engine.inference.prefix_tree import trained_positions
 from soup_tui.engine.inference.reply_reading import read_reply
@@ -38,23 +39,26 @@ _TOO_LONG = Issue("too_long", "its prompt does not fit the model's context")
 class Predictor:
     """Asks any model that has these mask settings about these cases, which are encoded only once.
 
-    `issues` says, by a case's index, why it has no prediction.
+    `issues` says, by a case's index, why the template cannot render it.
     """
 
     def __init__(self, settings: MaskSettings, cases: Sequence[Case]) -> None:
         self._settings = settings
         self._cases = cases
+        self._encoded: dict[int, EncodedCase] = {}
         self.issues: dict[int, Issue] = {}
+        for index, case in enumerate(cases):
+            if case.example.kind is not Kind.EMBEDDING:
+                self._encode(index, case)
 
-    @cached_property
-    def _encoded(self) -> dict[int, EncodedCase]:
-        encoded = {}
-        for index, case in enumerate(self._cases):
-            try:
-                encoded[index] = encode_case(self._settings, case)
-            except RowError as error:
-                self.issues[index] = error.issue
-        return encoded
+    def _encode(self, index: int, case: Case) -> None:
+        try:
+            self._encoded[index] = encode_case(self._settings, case)
+        except RowError as error:
+            self.issues[index] = error.issue
+            # A template that has no way to write the reference, such as a tool call, can still be asked.
+            with suppress(RowError):
+                self._encoded[index] = encode_case(self._settings, case, with_reference=False)
 
     def default_max_tokens(self) -> int:
         """A limit that a reply of the references' kind stays well within."""
@@ -74,9 +78,13 @@ class Predictor:
             predictions[index] = self._prediction(index, [(request, next(answers)) for request in own])
         return predictions
 
+    def all_issues(self, predictions: Sequence[Prediction], outputs: Collection[Output]) -> dict[int, Issue]:
+        """`issues`, and the cases that a model was asked about and had no room for."""
+        asked = (index for index, case in self._encoded.items() if _requests(case, outputs, max_tokens=0))
+        return self.issues | {index: _TOO_LONG for index in asked if predictions[index] == Prediction()}
+
     def _prediction(self, index: int, answers: list[tuple[ModelRequest, Answer]]) -> Prediction:
         if any(answer is None for _, answer in answers):
-            self.issues[index] = _TOO_LONG
             return Prediction()
         reply = None
         likelihoods = []

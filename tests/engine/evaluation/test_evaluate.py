@@ -219,3 +219,14 @@ def test_python_can_give_the_rows_as_a_list_or_as_an_open_dataset(classifier_run
     data.drop(2)
     cases = engine.evaluate(classifier_run, data=data, metric="loss").scorecard.cases
     assert [(case.source, case.number) for case in cases] == [("own.jsonl", number) for number in (1, 3, 4)]
+
+
+def test_replies_that_the_template_cannot_write_do_not_choose_the_metrics(classifier_run):
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": {}}}]}
+    calls = [{"messages": [{"role": "user", "content": f"Go {n}"}, call]} for n in range(20)]
+    write([*calls, *things(12, first=500)], "test.jsonl")
+    result = engine.evaluate("run", data="test.jsonl", **SHORT)
+    assert (result.metrics[0].name, result.rows) == ("accuracy", 12)
+    assert [finding.rows for finding in result.findings if "not evaluated" in finding.message] == [
+        list(range(1, 21))
+    ]

@@ -187,7 +187,7 @@ def _evaluate(
         notes.append("The saved checkpoint was chosen on these rows, so its scores are a little optimistic.")
     return EvalResult(
         rows=scorecard.rows,
-        summary=" ".join(sentences),
+        summary="\n".join(sentences),
         findings=worst_first(evaluator.findings),
         exhibits=[*scorecards, *notes],
         passed=not failures,
