@@ -152,7 +152,9 @@ class SoupApp(App[None]):
             self.uninstall_screen(screen)
             await screen.remove()
         self._tabs = {}
+        evaluated_run = self.bench.evaluated_run if self.bench else None
         self.bench = Workbench(self, data, self._settings, self._redraw)
+        self.bench.evaluated_run = evaluated_run
         self.bench.load()
         await self.action_show(tab or self._first_tab)
         self.bench.background.start("recent", lambda _: remember_dataset(data))
@@ -164,6 +166,7 @@ class SoupApp(App[None]):
             await self.pop_screen()
         assert self.bench
         self.bench.select_rows(message.label, message.numbers)
+        self.bench.move(message.cursor)
         await self.action_show("browse")
 
     def _redraw(self) -> None:

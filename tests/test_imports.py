@@ -32,7 +32,9 @@ def test_reading_and_dedup_need_neither_the_interface_nor_a_model():
     assert not loaded & {"textual", "torch", "transformers"}
 
 
-@pytest.mark.parametrize("screen", ["browse", "health", "masks", "review", "dedup", "train", "tools"])
+@pytest.mark.parametrize(
+    "screen", ["browse", "health", "masks", "review", "dedup", "train", "evaluate", "tools"]
+)
 def test_no_screen_imports_a_model_library(screen):
     assert not modules_after(f"import soup_tui.app, soup_tui.screens.{screen}") & {
         "torch",

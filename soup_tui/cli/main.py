@@ -19,6 +19,8 @@ COMMANDS = {
     "train": "fine-tune a model from a soup.yaml config",
     "runs": "list, show, follow, stop, resume or compare training runs",
     "eval": "compare a run's model with its base on held-out rows",
+    "blame": "find the training rows behind a run's wrong replies",
+    "blind-review": "judge a run's replies against its baseline's, for a win rate",
     "jobs": "list, show, stop or resume background data jobs",
     "ingest": "import production LLM traces as conversations",
     "prune-prompt": "remove a shared prompt prefix, such as a system prompt",

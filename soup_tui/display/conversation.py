@@ -234,6 +234,11 @@ def badge(row: Row) -> Span:
     return " ", Tone.PLAIN
 
 
+def one_line(turn: Turn) -> str:
+    """Return all of a turn's parts as one text, for a preview."""
+    return " ".join(_show_part(part, turn.role)[0] for part in _visible_parts(turn)).strip() or "(empty)"
+
+
 def gist(row: Row) -> tuple[str, str]:
     """Return a row's first prompt and first reply, or its first two values if it has neither."""
     if row.record is None:
@@ -243,8 +248,7 @@ def gist(row: Row) -> tuple[str, str]:
     for role in (Role.USER, Role.ASSISTANT):
         first_turn = next((turn for turn in turns if turn.role is role), None)
         if first_turn:
-            parts = (_show_part(part, role)[0] for part in _visible_parts(first_turn))
-            texts.append(" ".join(parts).strip() or "(empty)")
+            texts.append(one_line(first_turn))
     if not texts:
         texts = [_as_text(value) for value in islice(row.record.values(), 2)]
     if row.example and row.example.reference is not None:

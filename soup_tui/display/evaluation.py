@@ -1,10 +1,13 @@
 """Shows a scorecard: each metric with its interval, the breakdowns and the confusion table."""
 
-from collections import Counter
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import singledispatch
+from typing import NamedTuple
 
-from soup_tui.display.document import GAP, Document, Styled, Tone, line
+from soup_tui.display.document import GAP, Document, Span, Styled, Tone, line
+from soup_tui.display.suspects import show_suspects
 from soup_tui.display.tables import table
 from soup_tui.engine.core.text import clip, count
 from soup_tui.engine.evaluation.ablation.comparison import AblationScorecard
@@ -25,6 +28,9 @@ _NO_LABEL = "(none)"
 @singledispatch
 def show_evaluation_exhibit(exhibit: object) -> Document:
     raise TypeError(f"Nothing is registered to show a {type(exhibit).__name__}.")
+
+
+show_evaluation_exhibit.register(show_suspects)
 
 
 @show_evaluation_exhibit.register
@@ -96,27 +102,68 @@ def metric_cells(metric: MetricComparison) -> Styled:
     ]
 
 
-def show_confusion(confusion: Confusion, model: str) -> Document:
-    """A grid of expected against predicted labels or, if they are many, the commonest mistakes."""
-    labels = [*confusion.labels, _NO_LABEL]
-    pairs = zip(confusion.expected, confusion.predicted, strict=True)
-    cells = Counter((expected, predicted) for expected, predicted in pairs if expected >= 0)
-    if len(confusion.labels) > _MAX_LABELS_IN_GRID:
-        mistakes = [(pair, cases) for pair, cases in cells.most_common() if pair[0] != pair[1]]
-        rows = [
-            [(f"{cases:,}", Tone.BAD), (f"{labels[expected]} → {labels[predicted]}", Tone.PLAIN)]
-            for (expected, predicted), cases in mistakes[:_MAX_MISTAKES]
-        ]
-        return [line(f"Commonest mistakes of {model}: expected → predicted", Tone.BOLD), *table(rows, "><")]
+def interval_bar(metric: MetricComparison, others: Sequence[MetricComparison], width: int) -> Styled:
+    """The difference and its interval around a zero line, with better to the right.
 
-    columns = [*range(len(confusion.labels)), *([-1] if any(pair[1] < 0 for pair in cells) else [])]
-    grid = [[("", Tone.DIM), *((clip(labels[column], _MAX_LABEL_WIDTH), Tone.DIM) for column in columns)]]
-    for expected in sorted({expected for expected, _ in cells}):
-        row = [(clip(labels[expected], _MAX_NAME_WIDTH), Tone.PLAIN)]
-        for predicted in columns:
-            cases = cells[expected, predicted]
-            tone = Tone.GOOD if predicted == expected else Tone.BAD
-            row.append((f"{cases:,}", tone) if cases else ("·", Tone.DIM))
-        grid.append(row)
-    title = line(f"Expected labels (down) and those of {model} (across)", Tone.BOLD)
-    return [title, *table(grid, "<" + ">" * len(columns))]
+    It has one scale with those of the `others` that are in the same unit.
+    """
+    alike = [each for each in others if each.name == metric.name or (each.is_share and metric.is_share)]
+    reach = max(abs(value or 0) for each in alike for value in (each.low, each.difference, each.high)) or 1
+    middle = (width - 1) // 2
+    direction = 1 if metric.higher_is_better else -1
+
+    def cell_of(value: float) -> int:
+        # Only zero is on the line, so that a bar touches it only if its interval has zero.
+        return middle + direction * int(math.copysign(math.ceil(abs(value) / reach * middle), value))
+
+    tone = CHANGE_TONES[metric.change]
+    cells: Styled = [(" ", Tone.DIM)] * (2 * middle + 1)
+    cells[middle] = "│", Tone.DIM
+    if metric.low is not None and metric.high is not None:
+        first, last = sorted([cell_of(metric.low), cell_of(metric.high)])
+        for cell in range(first, last + 1):
+            cells[cell] = "┿" if cell == middle else "━", tone
+    cells[cell_of(metric.difference)] = "●", tone
+    return cells
+
+
+class ConfusionCell(NamedTuple):
+    """A cell of a confusion table, with the indexes of the cases that it counts, and a name for them."""
+
+    span: Span
+    name: str = ""
+    cases: Sequence[int] = ()
+
+
+def confusion_table(confusion: Confusion, model: str) -> tuple[str, list[list[ConfusionCell]], str]:
+    """The title, cells and alignment of a grid of labels or, if they are many, of the commonest mistakes."""
+    labels = [*confusion.labels, _NO_LABEL]
+    cases = defaultdict[tuple[int, int], list[int]](list)
+    for index, pair in enumerate(zip(confusion.expected, confusion.predicted, strict=True)):
+        if pair[0] >= 0:
+            cases[pair].append(index)
+
+    def cell(expected: int, predicted: int) -> ConfusionCell:
+        own = cases.get((expected, predicted), [])
+        span = (f"{len(own):,}", Tone.GOOD if predicted == expected else Tone.BAD) if own else ("·", Tone.DIM)
+        return ConfusionCell(span, f"{labels[expected]} → {labels[predicted]}", own)
+
+    if len(confusion.labels) > _MAX_LABELS_IN_GRID:
+        mistakes = sorted(
+            (cell(*pair) for pair in cases if pair[0] != pair[1]), key=lambda each: -len(each.cases)
+        )
+        rows = [[each, ConfusionCell((each.name, Tone.PLAIN))] for each in mistakes[:_MAX_MISTAKES]]
+        return f"Commonest mistakes of {model}: expected → predicted", rows, "><"
+
+    columns = [*range(len(confusion.labels)), *([-1] if any(pair[1] < 0 for pair in cases) else [])]
+    headings = ["", *(clip(labels[column], _MAX_LABEL_WIDTH) for column in columns)]
+    grid = [[ConfusionCell((heading, Tone.DIM)) for heading in headings]]
+    for expected in sorted({expected for expected, _ in cases}):
+        label = ConfusionCell((clip(labels[expected], _MAX_NAME_WIDTH), Tone.PLAIN))
+        grid.append([label, *(cell(expected, predicted) for predicted in columns)])
+    return f"Expected labels (down) and those of {model} (across)", grid, "<" + ">" * len(columns)
+
+
+def show_confusion(confusion: Confusion, model: str) -> Document:
+    title, rows, align = confusion_table(confusion, model)
+    return [line(title, Tone.BOLD), *table([[cell.span for cell in row] for row in rows], align)]

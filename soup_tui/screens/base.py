@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from textual import events, on
@@ -24,7 +25,7 @@ from soup_tui.screens.dialogs.help import help_page
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.workbench import MASK_KEYS, Workbench
 from soup_tui.widgets.bar import Bar, Item, KeyBar
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -32,12 +33,13 @@ if TYPE_CHECKING:
     from soup_tui.engine.command.operation import Operation
     from soup_tui.engine.core.result import Result
     from soup_tui.engine.curation.unmatched import Unmatched
+    from soup_tui.engine.data.dataset import Dataset
 
-TABS = ("browse", "health", "masks", "review", "dedup", "train", "tools")
+TABS = ("browse", "health", "masks", "review", "dedup", "train", "evaluate", "tools")
 _PROGRESS_CELLS = 10
 _PROGRAM_NAME = " soup-tui "
 # In a narrower terminal, the other tabs show only their numbers.
-_MIN_WIDTH_FOR_TAB_NAMES = 66
+_MIN_WIDTH_FOR_TAB_NAMES = 78
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Result")
@@ -91,7 +93,10 @@ class BenchScreen(Screen[None]):
         key("y", "copy_command", "copy command", "Copy the latest action as a command line"),
         key("question_mark", "help", "help", "Explain this screen and list its keys", show=True),
         key("q", "app.quit", "quit", "Quit; decisions are saved and training continues", show=True),
-        *(key(str(n), f"app.show('{tab}')", tab, f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)),
+        *(
+            yielding_key(str(n), f"app.show('{tab}')", tab, f"Go to {tab.title()}")
+            for n, tab in enumerate(TABS, 1)
+        ),
     ]
     TAB: ClassVar[str]
 
@@ -184,6 +189,20 @@ class BenchScreen(Screen[None]):
         self.bench.decide(proposal, then)
         if proposal.changes:
             self.remember("decide", **values_of(DecideOptions.of(proposal)))
+
+    def decide_in(self, data: "Dataset", proposal: Proposal) -> None:
+        """Save a decision on some rows of any dataset, such as a run's source, before this returns."""
+        from soup_tui.engine.command.journal.decide import DecideOptions, decide
+
+        self.bench.change_journal(data, partial(data.apply, proposal, quickly=True))
+        self.bench.command = decide.command_line(data, DecideOptions.of(proposal))
+
+    def undo_in(self, data: "Dataset") -> str:
+        """Undo the user's latest action on any dataset, and return its label."""
+        action = self.bench.change_journal(data, partial(data.journal.undo, quickly=True))
+        undo = load_operation("undo")
+        self.bench.command = undo.command_line(data, build(undo.options, {}))
+        return action.label if action else "nothing"
 
     async def action_edit_row(self) -> None:
         from soup_tui.screens.dialogs.edit import EditDialog

@@ -13,7 +13,7 @@ from soup_tui.display.document import Tone, line
 from soup_tui.display.review import Pane, candidate_panes, pair_panes, show_agreement, single_pane
 from soup_tui.engine.annotation.commands.review import guidelines
 from soup_tui.engine.annotation.verdicts import agreements, among, next_open, reviewers
-from soup_tui.engine.core.decision import Proposal, State, Verb, Verdict, as_ranking
+from soup_tui.engine.core.decision import BLIND_SUFFIX, Proposal, State, Verb, Verdict, as_ranking
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.text import count
@@ -97,7 +97,7 @@ class ReviewScreen(BenchScreen):
         self.views = [TextView(id=name, classes="pane") for name in ("prompt", "chosen", "rejected")]
         self.prompt, self.chosen, self.rejected = self.views
         self._guidelines = guidelines(bench.data)
-        self._blind = False
+        self._blind = bench.data.name.endswith(BLIND_SUFFIX)
         self._kind = _SINGLE
         self._shown: object = None
         self._queue: object = bench.selection if bench.cursor else _NOT_RESUMED
@@ -240,12 +240,15 @@ class ReviewScreen(BenchScreen):
             if not self._is_settling:
                 following = next_open(bench.data, bench.positions, bench.cursor + 1)
             if following is None or following == len(bench.positions):
-                self.say("this queue is done; press X to export the results")
+                self.finish_queue()
             else:
                 bench.cursor = following
 
         edits = edit.changes if edit else ()
         self.decide(Proposal(proposal.label, [*edits, *proposal.changes]), move_on)
+
+    def finish_queue(self) -> None:
+        self.say("this queue is done; press X to export the results")
 
     def action_judge(self, kinds: str, verdict: str) -> None:
         if row := self.bench.row:

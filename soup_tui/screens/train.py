@@ -21,13 +21,13 @@ from soup_tui.screens.dialogs.document import DocumentDialog
 from soup_tui.screens.train_runs import RunSnapshot, RunsReader, TrainRuns
 from soup_tui.screens.train_settings import TrainSettings, unused_path
 from soup_tui.screens.workbench import Workbench
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 
 if TYPE_CHECKING:
     from soup_tui.engine.training.runs.row_losses import TrainedRow
 
 _SETTINGS_ACTIONS = ("start", "dry_run", "write")
-_RUN_ACTIONS = ("prompt", "pin", "score", "log")
+_RUN_ACTIONS = ("evaluate", "prompt", "pin", "score", "log")
 _CHART_ACTIONS = ("rows", "spike", "figure", "move_cursor")
 # One logged point of a large run can cover many thousands of rows.
 _MAX_ROWS_LISTED = 1000
@@ -51,6 +51,7 @@ class TrainScreen(BenchScreen):
         key("v", "show_runs", "runs", "See your runs", show=True),
         key("c", "stop", "stop", "Stop the run after its current step, with a checkpoint", show=True),
         key("r", "resume", "resume", "Resume a stopped or failed run from its last checkpoint", show=True),
+        yielding_key("E", "evaluate", "evaluate run", "See whether this run beats its base model", show=True),
         key("enter", "rows", "rows", "Open the rows at the cursor, or else of the largest spike", show=True),
         key("n", "spike(1)", "spike", "Move the cursor to the next spike in the loss", show=True),
         key("N", "spike(-1)", "spike before", "Move the cursor to the previous spike"),
@@ -61,7 +62,7 @@ class TrainScreen(BenchScreen):
         key("full_stop", "move_cursor(1, False)", "step on", "Move the cursor on by one logged step"),
         key("p", "prompt", "prompt", "Chat with the base and the tuned model, side by side", show=True),
         key("space", "pin", "compare", "Keep this run on the chart, beside the others", show=True),
-        key(
+        yielding_key(
             "C",
             "compare_runs",
             "compare runs",
@@ -230,6 +231,11 @@ class TrainScreen(BenchScreen):
         if selected := self.runs.selected:
             tuned = model_of_run(selected.run)
             self.app.push_screen(ChatDialog(tuned.untuned, tuned))
+
+    async def action_evaluate(self) -> None:
+        if selected := self.runs.selected:
+            self.bench.evaluated_run = selected.run.folder
+            await self.app.run_action("show('evaluate')")
 
     def action_score(self) -> None:
         if selected := self.runs.selected:

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from soup_tui.display.charts import length_histogram
 from soup_tui.display.document import Styled
 from soup_tui.engine.core.decision import Proposal
 from soup_tui.engine.core.errors import SoupError, explain
-from soup_tui.engine.core.options import build, parameters
+from soup_tui.engine.core.options import OptionValues, build, parameters
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import broken_line
 from soup_tui.engine.core.text import count
@@ -62,6 +63,7 @@ class BrowseRows(Message):
     data: Dataset
     label: str
     numbers: Sequence[int]
+    cursor: int = 0
 
 
 @dataclass
@@ -118,6 +120,9 @@ class Workbench:
         # The command line that repeats the latest action, and the name of the job that was last detached.
         self.command = ""
         self.newest_job = ""
+        # The run that the user chose to evaluate, and the embedding model that finds its suspects.
+        self.evaluated_run: Path | None = None
+        self.embedding: OptionValues = {}
         self.columns: list[str] = []
         self.length_histogram: Styled = []
         self._rows = lru_cache(maxsize=_CACHED_ROWS)(lambda position, _: self.data.row_at(position))
@@ -310,6 +315,17 @@ class Workbench:
         else:
             self.data.apply(proposal, quickly=True)
             saved()
+
+    def change_journal(self, data: Dataset, change: Callable[[], T]) -> T:
+        """Make a quick change to the journal of this dataset or any other, and complete it later."""
+        if data is self.data:
+            self._check_journal_is_free()
+        result = change()
+        self._notify_once([data.journal.take_private_note()])
+        if data is not self.data:
+            self.background.start(f"settle {id(data)}", data.journal.settle, must_finish=True)
+        self.changed()
+        return result
 
     def relink(self, unmatched: Sequence["Unmatched"], dismiss: bool, then: Callable[[], object]) -> None:
         """Relink or dismiss unmatched decisions in the background, and then call `then`."""

@@ -1,6 +1,7 @@
 """Declares each key once. The key bar, the help page and the command palette are derived from that."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from textual.binding import ActiveBinding, Binding
 from textual.keys import format_key
@@ -23,6 +24,20 @@ def key(keys: str, action: str, label: str, description: str, *, show: bool = Fa
     keys = preferences().keys.get(name, keys)
     # A priority binding runs before the next key is routed, so keys typed ahead reach the dialog it opens.
     return Binding(keys, action, label, show=show, tooltip=description, priority=True, id=action)
+
+
+def yielding_key(keys: str, action: str, label: str, description: str, *, show: bool = False) -> Binding:
+    """Declare a binding whose default keys move to alt if the user's config gives them to another action.
+
+    A new action is declared with this, so that a config which was written before it stays valid.
+    """
+    binding = key(keys, action, label, description, show=show)
+    own_name = config_name(label)
+    if own_name in preferences().keys:
+        return binding
+    taken = {spell(each) for names in preferences().keys.values() for each in names.split(",")}
+    free = [name for name in keys.split(",") if spell(name) not in taken]
+    return replace(binding, key=",".join(free) or f"alt+{keys.partition(',')[0]}")
 
 
 def is_documented(binding: Binding) -> bool:

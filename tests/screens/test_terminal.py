@@ -63,7 +63,7 @@ def test_an_error_in_the_config_is_named(config, message):
 def test_without_colour_it_sends_none_and_an_idle_app_sends_nothing():
     with on_a_terminal(write(sums(30)), NO_COLOR="1") as session:
         drawn = session.press("", "1 of 30")
-        for keys, awaited in (("6", "dry run"), ("7", "augment")):
+        for keys, awaited in (("6", "dry run"), ("7", "no run to evaluate"), ("8", "augment")):
             drawn += session.press(keys, awaited)
             while more := session.drawn_within(2.5):  # It fails by the time limit if that never ends.
                 drawn += more

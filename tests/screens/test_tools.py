@@ -9,7 +9,7 @@ from tests.support import chat, read, sums, write
 
 
 async def fill(user, tool, **values):
-    await user.press("7", "slash")
+    await user.press("8", "slash")
     await user.enter(tool)
     await user.press("enter")
     user.screen.form.fill(values)
@@ -18,7 +18,7 @@ async def fill(user, tool, **values):
 
 async def test_a_tool_runs_from_its_generated_form(use):
     async with use(write([*sums(3), chat("Q")])) as user:
-        await user.press("7", "G")
+        await user.press("8", "G")
         await user.matches_snapshot("tools")
         await user.press("enter", "down")
         await user.enter("2")
@@ -61,7 +61,7 @@ async def test_a_generation_is_tried_then_detached_then_opened(use, chats, serve
 async def test_what_was_done_in_the_app_runs_as_a_pipeline(use):
     write([*sums(3), *sums(2)])
     async with use("data.jsonl") as user:
-        await user.press("down", "down", "d", "5", "a", "7", "p", "enter", "escape")
+        await user.press("down", "down", "d", "5", "a", "8", "p", "enter", "escape")
         assert "kind: dedup" in Path("curation.yaml").read_text()
         await fill(user, "recipe", file="curation.yaml", execute=True, output="out")
         await user.until(lambda: "· finished" in user.text)
@@ -71,7 +71,7 @@ async def test_what_was_done_in_the_app_runs_as_a_pipeline(use):
 
 async def test_a_tool_with_no_options_is_described_and_runs(use):
     async with use(write(sums(1))) as user:
-        await user.press("7", "slash", *"decisions-unlink", "enter")
+        await user.press("8", "slash", *"decisions-unlink", "enter")
         assert "soup-tui data decisions-unlink" in user.text
         await user.press("enter", "down", "enter")
         await user.until(lambda: "No decision on data.jsonl" in user.text)

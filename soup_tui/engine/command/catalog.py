@@ -61,6 +61,20 @@ _COMMANDS = (
         traits=Traits(input_aliases=("--prompts", "--candidate-artifact")),
     ),
     Command(
+        "evaluation.commands",
+        "blame",
+        "Find the training rows most likely to have caused a run's wrong replies, by a heuristic.",
+        is_top_level=True,
+        traits=Traits(is_pipeline_step=False),
+    ),
+    Command(
+        "evaluation.commands",
+        "blind_review",
+        "Blind A/B review of a run's replies against its baseline's: a win rate, and new preference pairs.",
+        is_top_level=True,
+        traits=Traits(is_pipeline_step=False),
+    ),
+    Command(
         "quality.commands",
         "brain_rot",
         "Score rows for slang, clickbait and emoji with a heuristic, from 1 (clean) to 0, as _brain_rot.",

@@ -43,6 +43,10 @@ class Verdict(StrEnum):
     BAD = "bad"
 
 
+# Ends the name of a file of pairs whose sides are in random order, and which is therefore reviewed blind.
+BLIND_SUFFIX = ".blind.jsonl"
+
+
 def is_swap(verb: Verb, reason: str) -> bool:
     """Return whether a decision exchanges the replies of a pair, directly or as a verdict."""
     return verb is Verb.SWAP or (verb in (Verb.JUDGE, Verb.RULE) and reason == Verdict.SWAP)

@@ -18,6 +18,7 @@ from soup_tui.engine.evaluation.trained_form import TrainedForm
 from soup_tui.engine.formats.example import Example, Kind
 from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.storage.open_options import OpenOptions
+from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.rows.prompt_strategy import apply_prompt_strategy
 from soup_tui.engine.training.rows.sources import open_like_training
 from soup_tui.engine.training.rows.stored_rows import RowUse
@@ -61,7 +62,7 @@ class RunData:
 
     def same_task(self, name: str, options: OpenOptions, *, fills_context: bool = True) -> EvalSet:
         """A dataset that is read, rewritten and prompted as the training data was."""
-        data = self._open(name, options)
+        data = open_same_task(name, options, self._config)
         strategy = self._config.data.prompt_strategy
         rewritten, _ = apply_prompt_strategy(data, strategy, self.scratch, self.progress)
         rewritten.require_format()
@@ -78,20 +79,11 @@ class RunData:
 
     def other_task(self, name: str) -> EvalSet:
         """A dataset that has nothing to do with the training data, and so gets none of its context."""
-        data = _test_split(name, OpenOptions())
-        if data is None:
-            data = Dataset([name], OpenOptions())
+        data = open_other_task(name)
         data.require_format()
         data.require_matched(self.progress)
         eval_set = EvalSet(name=data.name, datasets={0: data}, notes=reading_notes(data))
         return self.read(eval_set, TrainedForm(kinds=self.trained_form.kinds - {Kind.COMPLETION}))
-
-    def _open(self, name: str, options: OpenOptions) -> Dataset:
-        if (data := _test_split(name, options)) is not None:
-            return data
-        return (
-            open_like_training(name, self._config) if options == OpenOptions() else Dataset([name], options)
-        )
 
     @cached_property
     def trained_form(self) -> TrainedForm:
@@ -129,6 +121,17 @@ class RunData:
                 "wrong_kind", f"the model of task: {task.name} cannot be tested on {example.kind} rows"
             )
         return form.apply(example)
+
+
+def open_same_task(name: str, options: OpenOptions, config: Config) -> Dataset:
+    if (data := _test_split(name, options)) is not None:
+        return data
+    return open_like_training(name, config) if options == OpenOptions() else Dataset([name], options)
+
+
+def open_other_task(name: str) -> Dataset:
+    data = _test_split(name, OpenOptions())
+    return Dataset([name], OpenOptions()) if data is None else data
 
 
 def _test_split(name: str, options: OpenOptions) -> Dataset | None:

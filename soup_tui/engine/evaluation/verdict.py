@@ -61,6 +61,11 @@ def summarize(scorecard: Scorecard) -> str:
     return text
 
 
+def verdict_change(scorecard: Scorecard) -> Change:
+    """Which way the summary goes."""
+    return _trusted_metrics(scorecard)[0].change
+
+
 def _trusted_metrics(scorecard: Scorecard) -> list[MetricComparison]:
     """A verdict does not rest on rows that were trained, if there are any others."""
     unleaked = scorecard.unleaked

@@ -61,7 +61,7 @@ class CompareRunsDialog(Dialog):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]
     BINDINGS = [
         key("enter", "rows", "rows", "Open the rows behind the highlighted count", show=True),
-        key("e", "evaluate", "evaluate", "Run the models for the answers that are missing", show=True),
+        key("e", "evaluate", "run eval", "Run the models for the answers that are missing", show=True),
         key("c", "stop", "stop", "Stop evaluating; the answers so far are kept", show=True),
         key("f", "figure", "figure", "Chart the next figure, such as the loss", show=True),
         key("J,space,ctrl+d", "read(1)", "read on", "Scroll down the comparison", show=True),

@@ -16,7 +16,7 @@ def help_page(screen: Screen[Any]) -> Document:
         for names, active in documented_keys(screen)
         if not active.binding.action.startswith("app.show(")
     ]
-    keys += [("1 to 7", "Go to a screen"), ("tab", "Go to the next pane"), ("ctrl+p", "Search all commands")]
+    keys += [("1 to 8", "Go to a screen"), ("tab", "Go to the next pane"), ("ctrl+p", "Search all commands")]
     gutter = max(len(names) for names, _ in keys) + 2
     introduction = [
         line(paragraph.replace("\n", " ")) for paragraph in (inspect.getdoc(screen) or "").split("\n\n")

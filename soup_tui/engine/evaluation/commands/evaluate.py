@@ -7,7 +7,7 @@ from pathlib import Path
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Tally, worst_first
-from soup_tui.engine.core.options import given_among, narrowed, option, stored_values
+from soup_tui.engine.core.options import build, given_among, narrowed, option, stored_values
 from soup_tui.engine.core.output_guard import guarding
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record, encode
@@ -15,7 +15,7 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.output import WriteOptions, check_target, write
 from soup_tui.engine.evaluation.evaluator import Evaluator
-from soup_tui.engine.evaluation.latest import remember_options
+from soup_tui.engine.evaluation.latest import latest_options, remember_options
 from soup_tui.engine.evaluation.model_runner import ModelRunner
 from soup_tui.engine.evaluation.models import LocalModel, baseline_for, tuned_model
 from soup_tui.engine.evaluation.run_data import RunData
@@ -26,7 +26,9 @@ from soup_tui.engine.metrics.comparison import MetricComparison
 from soup_tui.engine.metrics.names import check_metric_names
 from soup_tui.engine.metrics.options import MetricOptions
 from soup_tui.engine.storage.open_options import OpenOptions
+from soup_tui.engine.training.runs.registry import find_run
 from soup_tui.engine.training.runs.run import Run
+from soup_tui.engine.training.trained_model import checkpoint_named
 
 # These say what to do with an evaluation, and are no part of it.
 _NOT_REMEMBERED = ("run", "output", "force", "fail_under", "no_regression")
@@ -151,6 +153,12 @@ def evaluate(options: EvalOptions, progress: Progress) -> EvalResult:
             _write_cases(result, options.output, force=options.force)
     _remember(options, run, tuned)
     return result
+
+
+def latest_or_default(name: str) -> EvalOptions:
+    """The options of a run's last evaluation, or the defaults. A named checkpoint replaces its model."""
+    values = latest_options(find_run(name)) or {"run": name}
+    return build(EvalOptions, values | {"run": name} if checkpoint_named(name) else values)
 
 
 def _evaluate(

@@ -49,7 +49,7 @@ class JudgeWinRate(PairwiseMetric):
         for index, (before, after, case) in enumerate(zip(base, tuned, self.context.cases, strict=True)):
             if not before.reply or not after.reply or not self.covers(case):
                 continue
-            if _are_same(before.reply, after.reply):
+            if are_same_replies(before.reply, after.reply):
                 wins[index] = _TIE
             else:
                 pairs[index] = before.reply, after.reply
@@ -120,6 +120,6 @@ class JudgeWinRate(PairwiseMetric):
         return replace(options, max_total_tokens=checkpoint.usage.total + options.max_total_tokens)
 
 
-def _are_same(first: ModelReply, second: ModelReply) -> bool:
+def are_same_replies(first: ModelReply, second: ModelReply) -> bool:
     """Whether the judge, who is shown the answer and the calls, would see no difference."""
     return first.text.strip() == second.text.strip() and are_same_calls(first.calls, second.calls)

@@ -100,6 +100,11 @@ class Run(DetachedProcess[RunState]):
         return self.folder / "trackers"
 
     @property
+    def reviews_folder(self) -> Path:
+        """Replies under blind review, with people's verdicts, which outlast a run that is replaced."""
+        return self.folder / "reviews"
+
+    @property
     def log_file(self) -> Path:
         return self.working_folder / "train.log"
 

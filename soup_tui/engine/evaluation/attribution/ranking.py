@@ -1,0 +1,160 @@
+"""Ranks the training rows near some failures by the evidence against them.
+
+Most of a failure's nearest rows are innocent. A row that is to blame also teaches the wrong reply, differs
+in that from its own neighbours, and was hard to learn.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from statistics import fmean
+from typing import NamedTuple
+
+from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.evaluation.attribution.losses import RecordedLosses, RowLoss
+from soup_tui.engine.evaluation.attribution.prompt_index import PromptIndex
+from soup_tui.engine.evaluation.attribution.replies import ReplyVectors, Sides, Terms, dot, taught_sides
+from soup_tui.engine.metrics.case import Case
+
+# Of a failure's nearest cases, those on the shortlist are also compared with their own neighbours.
+_CANDIDATES = 100
+_SHORTLIST = 30
+_NEIGHBOURS = 10
+_SAMPLED_REPLIES = 1000
+_CACHED_REPLIES = 2048
+# No one missing sign clears a row, so that rows can be ranked where a sign cannot be had.
+_FLOOR = 0.05
+_UNKNOWN_PERCENTILE = 0.5
+_MIN_TEACHES = 0.3
+_MIN_DISSENT = 0.5
+# By how much a failure's neighbours must side with the model, on average, to put its reference in doubt.
+_MIN_MAJORITY = 0.15
+_HIGH_LOSS_PERCENTILE = 0.8
+
+
+class Failure(NamedTuple):
+    case: Case
+    sides: Sides
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What speaks against row `number` of the run's dataset `dataset`.
+
+    `teaches` runs from -1, if its reply is the right one, to 1, if it is the wrong one. `dissent` runs from 0
+    to 1, with how much more it teaches the wrong reply than its neighbours do. `failures` index those that
+    it was shortlisted for, and the signs are those for the first.
+    """
+
+    dataset: int
+    number: int
+    similarity: float
+    teaches: float
+    dissent: float = 0.0
+    loss: RowLoss | None
+    failures: tuple[int, ...]
+    score: float = 0.0
+
+    @property
+    def teaches_error(self) -> bool:
+        return self.teaches >= _MIN_TEACHES
+
+    @property
+    def dissents(self) -> bool:
+        return self.dissent >= _MIN_DISSENT
+
+    @property
+    def has_high_loss(self) -> bool:
+        return self.loss is not None and self.loss.percentile >= _HIGH_LOSS_PERCENTILE
+
+    @property
+    def is_likely(self) -> bool:
+        """Whether there is more against the row than that it is near."""
+        return self.teaches_error and self.dissents
+
+    def scored(self) -> "Evidence":
+        score = max(self.similarity, 0.0)
+        for sign in (self.teaches, self.dissent, self.loss.percentile if self.loss else _UNKNOWN_PERCENTILE):
+            score *= max(sign, _FLOOR)
+        return replace(self, score=score)
+
+
+class Ranking(NamedTuple):
+    """`doubtful` indexes the failures whose nearest rows side with the model against the reference."""
+
+    suspects: list[Evidence]
+    doubtful: list[int]
+
+
+class Ranker:
+    def __init__(self, index: PromptIndex, losses: RecordedLosses, progress: Progress) -> None:
+        self._index = index
+        self._losses = losses
+        self._progress = progress
+        sampled = range(0, len(index), max(len(index) // _SAMPLED_REPLIES, 1))
+        self._replies = ReplyVectors(text for each in sampled for text in taught_sides(index.case(each)))
+        self._direction = lru_cache(_CACHED_REPLIES)(
+            lambda case: self._replies.direction(taught_sides(index.case(case)))
+        )
+
+    def rank(self, failures: Sequence[Failure]) -> Ranking:
+        """A row's score is the sum of those that it has for each failure."""
+        queries = self._index.embed([failure.case for failure in failures])
+        nearest = self._index.nearest(queries, _CANDIDATES, self._progress)
+        errors = [self._replies.error(failure.sides) for failure in failures]
+        shortlists = []
+        doubtful = []
+        for failure, error in enumerate(errors):
+            self._progress.update("comparing the replies", failure, len(errors))
+            near = zip(nearest.indexes[failure].tolist(), nearest.cosines[failure].tolist(), strict=True)
+            candidates = [(case, self._evidence(case, cosine, error, failure)) for case, cosine in near]
+            if fmean(evidence.teaches for _, evidence in candidates[:_NEIGHBOURS]) >= _MIN_MAJORITY:
+                doubtful.append(failure)
+            shortlists.append(sorted(candidates, key=lambda entry: -entry[1].score)[:_SHORTLIST])
+
+        neighbours = self._neighbours({case for shortlist in shortlists for case, _ in shortlist})
+        found = []
+        for failure, (error, shortlist) in enumerate(zip(errors, shortlists, strict=True)):
+            self._progress.update("comparing with the neighbours", failure, len(errors))
+            for case, evidence in shortlist:
+                around = [self._teaches(other, error) for other in neighbours[case]] or [evidence.teaches]
+                dissent = min(max(evidence.teaches - fmean(around), 0.0) / 2, 1.0)
+                found.append(replace(evidence, dissent=dissent).scored())
+        return Ranking(_by_row(found), doubtful)
+
+    def _teaches(self, case: int, error: Terms) -> float:
+        return min(max(dot(self._direction(case), error), -1.0), 1.0)
+
+    def _evidence(self, case: int, cosine: float, error: Terms, failure: int) -> Evidence:
+        dataset, number = self._index.row_of(case)
+        return Evidence(
+            dataset=dataset,
+            number=number,
+            similarity=min(cosine, 1.0),
+            teaches=self._teaches(case, error),
+            loss=self._losses.of(dataset, number),
+            failures=(failure,),
+        ).scored()
+
+    def _neighbours(self, cases: set[int]) -> dict[int, list[int]]:
+        """The nearest cases of other rows."""
+        ordered = sorted(cases)
+        nearest = self._index.nearest(self._index.vectors(ordered), _NEIGHBOURS + 1, self._progress)
+        row_of = self._index.row_of
+        return {
+            case: [other for other in others if row_of(other) != row_of(case)]
+            for case, others in zip(ordered, nearest.indexes.tolist(), strict=True)
+        }
+
+
+def _by_row(found: Sequence[Evidence]) -> list[Evidence]:
+    rows: dict[tuple[int, int], Evidence] = {}
+    for evidence in sorted(found, key=lambda each: -each.score):
+        key = evidence.dataset, evidence.number
+        strongest = rows.get(key)
+        if strongest is None:
+            rows[key] = evidence
+        elif evidence.failures[0] not in strongest.failures:
+            failures = strongest.failures + evidence.failures
+            rows[key] = replace(strongest, failures=failures, score=strongest.score + evidence.score)
+    return sorted(rows.values(), key=lambda each: -each.score)
