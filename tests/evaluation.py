@@ -2,6 +2,9 @@
 
 import random
 
+from soup_tui.engine.evaluation.model_runner import ModelRunner, Predictions
+from soup_tui.engine.inference.model_reply import ModelReply
+from soup_tui.engine.metrics.case import Prediction
 from tests.support import chat, write
 from tests.training import config, trained
 
@@ -34,6 +37,19 @@ def classifier_config(model, output="run", data=None, **training):
 def train_classifier(model, rows=None, **options):
     write(rows or things(150))
     return trained(classifier_config(model, **options))
+
+
+def script_replies(monkeypatch, tuned=None, base=None):
+    """Have the models give these replies, by the prompt's last word, and otherwise its true label."""
+    labels = {word: label for label, words in WORDS.items() for word in words}
+
+    def predict(_, model, cases, *__, **___):
+        script = labels | ((tuned if model.run else base) or {})
+        replies = (script[case.prompt[-1].text.split()[-1]] for case in cases)
+        as_replies = (ModelReply(raw=each, text=each) if isinstance(each, str) else each for each in replies)
+        return Predictions([Prediction(reply=reply) for reply in as_replies], {})
+
+    monkeypatch.setattr(ModelRunner, "predict", predict)
 
 
 class InlineProcess:

@@ -8,7 +8,7 @@ from soup_tui.display.evaluation import CHANGE_TONES, confusion_table, interval_
 from soup_tui.display.links import Link, beside, linked_table, linked_text
 from soup_tui.display.report import severity_label
 from soup_tui.display.tables import table
-from soup_tui.engine.core.findings import Finding
+from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.text import clip, count
 from soup_tui.engine.evaluation.blind_review import WinRate
 from soup_tui.engine.evaluation.commands.evaluate import EvalResult
@@ -31,7 +31,7 @@ _COLUMN_GAP = 4
 _MAX_NAME_WIDTH = 20
 _MIN_BAR_WIDTH = 7
 _MAX_BAR_WIDTH = 31
-_BAR_LEGEND = "worse │ better"
+_BAR_LEGEND = "worse│better"
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,13 @@ class ScorecardPage:
         has_details = result.scorecard.confusion or result.scorecard.breakdowns
         column = width // 2 if has_details and width >= _TWO_COLUMNS_FROM else 0
         left_width = column - _COLUMN_GAP if column else width
-        sections = [self._overview(result.scorecard, left_width), self._findings(left_width)]
+        overview = self._overview(result.scorecard, left_width)
+        major, minor = (self._findings(severity, left_width) for severity in (Severity.MAJOR, Severity.MINOR))
         details = self._details(result.scorecard, width - column)
-        lines = beside(_joined(sections), details, column) if column else _joined([*sections, details])
+        if column:
+            lines = beside(_joined([overview, major + minor]), details, column)
+        else:
+            lines = _joined([overview, major, details, minor])
         guard = self._overview(result.guard, left_width) if result.guard else []
         return _joined([lines, guard, linked_text([line(note, Tone.DIM) for note in result.notes], width)])
 
@@ -81,11 +85,11 @@ class ScorecardPage:
             )
             footnotes.append(Block([(text, Tone.PLAIN)], [("◆ ", Tone.ACCENT)]))
         metrics = _comparisons("", entries, width) + linked_text(footnotes, width)
-        return _joined([linked_text([verdict], width), metrics, [_counts(everything)]])
+        return _joined([[*linked_text([verdict], width), *metrics], [_counts(everything)]])
 
-    def _findings(self, width: int) -> Lines:
+    def _findings(self, severity: Severity, width: int) -> Lines:
         lines: Lines = []
-        for finding in self.result.findings:
+        for finding in (each for each in self.result.findings if each.severity is severity):
             advice = f"; {finding.advice}" if finding.advice else ""
             body = [(finding.message, Tone.PLAIN), (advice, Tone.DIM)]
             lines += linked_text(
@@ -137,10 +141,18 @@ def _comparisons(
     """A line for each comparison, with its interval as a bar if there is room."""
     if not entries:
         return []
-    header = [(text, Tone.DIM) for text in ("rows", "base", "tuned", "change", "95% interval", "")]
-    heading = f"{entries[0][1].name} {title}" if title else ""
-    rows = [[(clip(name, _MAX_NAME_WIDTH), Tone.PLAIN), *metric_cells(metric)] for name, metric, _ in entries]
-    first, *texts = (list(block.body) for block in table([[("", Tone.DIM), *header], *rows], "<>>>>><"))
+    metrics = [metric for _, metric, _ in entries]
+    heading = f"{metrics[0].name} {title}" if title else ""
+    rows = [[(text, Tone.DIM) for text in ("", "rows", "base", "tuned", "change", "95% interval", "")]]
+    rows += [
+        [(clip(name, _MAX_NAME_WIDTH), Tone.PLAIN), *metric_cells(metric)] for name, metric, _ in entries
+    ]
+    align = "<>>>>><"
+    if {metric.rows for metric in metrics} == {entries[0][2].scorecard.rows}:
+        # The title has that number, and the bars can use the room.
+        rows = [[name, *figures] for name, _, *figures in rows]
+        align = "<>>>><"
+    first, *texts = (list(block.body) for block in table(rows, align))
     column = max(map(width_of, [first, *texts])) + 1
     bar_width = min(width - column, _MAX_BAR_WIDTH)
 
@@ -154,7 +166,6 @@ def _comparisons(
     legend = " " * ((bar_width - 1) // 2 - _BAR_LEGEND.index("│")) + _BAR_LEGEND
     lines: Lines = linked_text([line(heading, Tone.BOLD)], width) if heading else []
     lines.append([Link(with_bar(first, [(legend, Tone.DIM)] if bar_width > len(_BAR_LEGEND) else []))])
-    metrics = [metric for _, metric, _ in entries]
     for spans, (_, metric, target) in zip(texts, entries, strict=True):
         lines.append([Link(with_bar(spans, interval_bar(metric, metrics, bar_width)), target)])
     return lines

@@ -86,7 +86,7 @@ def failures_lines(attribution: Attribution) -> list[Styled]:
         reply = failure.tuned.reply
         turns = [
             ("asked", failure.case.prompt[-1] if failure.case.prompt else None, Tone.PLAIN),
-            ("replied", reply.as_turn() if reply else None, Tone.BAD),
+            ("replied", reply.as_turn() if reply else None, Tone.BOLD),
             ("reference", failure.case.reference, Tone.GOOD),
         ]
         lines = [
@@ -97,4 +97,10 @@ def failures_lines(attribution: Attribution) -> list[Styled]:
         lines = [[("The rows with most against them, over all these failures, come first.", Tone.DIM)]]
         numbers = show_rows(sorted({case.number for case in attribution.doubtful}), limit=4)
         doubt = f"Check the references of the evaluated rows {numbers}."
-    return [*lines, [(f"! {doubt}", Tone.WARN)]] if attribution.doubtful else lines
+    if attribution.doubtful:
+        lines.append([(f"! {doubt}", Tone.WARN)])
+    elif not any(evidence.is_likely for evidence in attribution.suspects):
+        lines.append(
+            [("No row stands out. The model may need more rows like this, and not fewer.", Tone.WARN)]
+        )
+    return lines

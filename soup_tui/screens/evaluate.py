@@ -1,7 +1,6 @@
 """The Evaluate screen: a run's scorecard, the rows behind it, and the way back to the training data."""
 
 from dataclasses import replace
-
 from pathlib import Path
 
 from textual import events
@@ -52,6 +51,11 @@ class EvaluateScreen(BenchScreen):
         &.-result.-short.-on-rows LinkList { display: none; }
         &.-tall LinkList.pane { height: auto; min-height: 3; max-height: 45%; }
         #notice.pane { padding: 1 2; }
+        &.-narrow #upper { layout: vertical; height: auto; }
+        &.-narrow #upper > LineList.pane { height: 7; }
+        &.-narrow #upper > TextView.pane { height: auto; max-height: 21vh; }
+        &.-narrow #beside { display: none; }
+        &.-narrow #stacked { display: block; }
     }
     """
     BINDINGS = [
@@ -262,6 +266,7 @@ class EvaluateScreen(BenchScreen):
             self._follow_ups.browse(self.rows.current)
 
     def action_review(self) -> None:
+        self.action_leave_rows()  # The win rate will be on the scorecard.
         self._follow_ups.review()
 
     def action_export_pairs(self) -> None:

@@ -29,13 +29,6 @@ class EvaluateRows(Vertical):
         #beside { height: 1fr; }
         #stacked { display: none; }
     }
-    .-narrow EvaluateRows {
-        #upper { layout: vertical; height: auto; }
-        #upper > LineList.pane { height: 30vh; }
-        #upper > TextView.pane { height: auto; max-height: 21vh; }
-        #beside { display: none; }
-        #stacked { display: block; }
-    }
     """
 
     def __init__(self) -> None:

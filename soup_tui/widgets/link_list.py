@@ -59,8 +59,9 @@ class LinkList(LineList, Generic[T]):
 
     def _line(self, index: int, width: int) -> Styled:
         links = self.lines[index]
-        # The cursor alone marks a line that has one link.
-        is_choice = index == self.cursor and self.has_focus and len(_targeted(links)) > 1
+        # The cursor alone marks a line that is one link.
+        is_one_link = not _targeted(links[1:])
+        is_choice = index == self.cursor and self.has_focus and not is_one_link
         spans = []
         for link in links:
             for position, (text, tone) in enumerate(link.spans):

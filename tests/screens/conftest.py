@@ -3,6 +3,7 @@ import contextlib
 import re
 import shutil
 import time
+from functools import partial
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,9 @@ from soup_tui import engine
 from soup_tui.app import SoupApp
 from soup_tui.engine.bundles import bundle_file
 from soup_tui.engine.curation import dataset_journal as curation
+from soup_tui.engine.training.runs.registry import register_run
+from soup_tui.screens.background import BackgroundWork
+from tests.evaluation import WORDS, script_replies
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 
@@ -104,3 +108,22 @@ def chats():
 @pytest.fixture
 def pairs():
     return Path(shutil.copy(bundle_file("pairs"), "pairs.jsonl"))
+
+
+@pytest.fixture
+def in_threads(monkeypatch):
+    """Work that would have a child process runs in a thread, where the test's patches hold."""
+
+    def start(self, name, function, arguments, *callbacks, **keywords):
+        self.start(name, partial(function, *arguments), *callbacks, **keywords)
+
+    monkeypatch.setattr(BackgroundWork, "start_in_child", start)
+
+
+@pytest.fixture
+def evaluated(classifier_run, monkeypatch, in_threads):
+    """An evaluated run, which has learned the tools, and takes plums for birds."""
+    register_run(classifier_run)
+    script_replies(monkeypatch, tuned={"plum": "bird"}, base=dict.fromkeys(WORDS["tool"], "no idea"))
+    engine.evaluate("run", metric="accuracy,f1")
+    return classifier_run

@@ -30,6 +30,7 @@ AVOIDED = (
     "app.pick_dataset",
     "start",
     "dry_run",
+    "chat",
     "help_quit",
 )
 
@@ -57,9 +58,13 @@ DATASETS = {
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
-@pytest.mark.parametrize("name", [*DATASETS, "chats", "pairs"])
+@pytest.mark.parametrize("name", [*DATASETS, "chats", "pairs", "evaluated"])
 async def test_no_keys_crash_any_screen(name, seed, use, request, monkeypatch, tiny_tokenizer):
     path = DATASETS[name]() if name in DATASETS else request.getfixturevalue(name)
+    tabs = TABS
+    if name == "evaluated":
+        path = "data.jsonl"
+        tabs = ["evaluate"] * 4
     rng = random.Random(f"{name} {seed}")
     unexpected = []
 
@@ -86,7 +91,8 @@ async def test_no_keys_crash_any_screen(name, seed, use, request, monkeypatch, t
     async with use(
         path, rng.choice(SIZES), **({"base": tiny_tokenizer} if rng.random() < 0.7 else {})
     ) as user:
-        for tab in TABS:
+        user.bench.embedding = {"embed_model": "tfidf"}
+        for tab in tabs:
             while len(user.app.screen_stack) > 2:
                 await user.app.pop_screen()
             await user.app.action_show(tab)
@@ -114,6 +120,8 @@ async def test_no_keys_crash_any_screen(name, seed, use, request, monkeypatch, t
                     )
                 elif key not in bound or bound[key].binding.action not in AVOIDED:
                     await user.pilot.press(key)
+                if name == "evaluated":  # Its dialogs open only once their work is done.
+                    await user.settle()
             assert user.app.is_running
     if unexpected:
         raise unexpected[0]

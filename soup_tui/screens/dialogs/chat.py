@@ -17,7 +17,7 @@ from soup_tui.screens.background import BackgroundWork, report
 from soup_tui.screens.dialogs.chat_pane import ChatPane, MessageBox
 from soup_tui.screens.dialogs.chat_setup import ChatSetup, ChatSetupDialog
 from soup_tui.screens.dialogs.dialog import Dialog
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
 
@@ -41,13 +41,21 @@ class ChatDialog(Dialog):
     }
     """
     BINDINGS = [
-        key("escape", "stop", "stop reply", "Stop the replies that are being generated", show=True),
+        yielding_key("escape", "stop", "stop reply", "Stop the replies that are being generated", show=True),
         key("escape", "close", "close", "Close the chat", show=True),
-        key("ctrl+r", "retry", "retry", "Ask again; a reply that was complete is sampled anew", show=True),
-        key("ctrl+z", "take_back", "unsend", "Take back the last message and its replies", show=True),
-        key("ctrl+l", "clear", "restart", "Start the conversation again", show=True),
-        key("ctrl+s", "set_up", "setup", "Set the models, system prompt, tools and variables", show=True),
-        key("ctrl+t", "toggle_result", "message or result", "Type a message instead of a tool's result"),
+        yielding_key(
+            "ctrl+r", "retry", "retry", "Ask again; a reply that was complete is sampled anew", show=True
+        ),
+        yielding_key(
+            "ctrl+z", "take_back", "unsend", "Take back the last message and its replies", show=True
+        ),
+        yielding_key("ctrl+l", "clear", "restart", "Start the conversation again", show=True),
+        yielding_key(
+            "ctrl+s", "set_up", "setup", "Set the models, system prompt, tools and variables", show=True
+        ),
+        yielding_key(
+            "ctrl+t", "toggle_result", "message or result", "Type a message instead of a tool's result"
+        ),
     ]
 
     def __init__(self, left: ChatModel, right: ChatModel, start: tuple[Example, Turns] | None = None) -> None:

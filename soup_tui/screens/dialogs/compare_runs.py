@@ -38,7 +38,7 @@ from soup_tui.screens.dialogs.dialog import Dialog
 from soup_tui.screens.dialogs.options import OptionsDialog
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.canvas import Canvas
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 from soup_tui.widgets.line_list import LineList
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
@@ -61,12 +61,14 @@ class CompareRunsDialog(Dialog):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]
     BINDINGS = [
         key("enter", "rows", "rows", "Open the rows behind the highlighted count", show=True),
-        key("e", "evaluate", "run eval", "Run the models for the answers that are missing", show=True),
+        yielding_key(
+            "e", "evaluate", "run eval", "Run the models for the answers that are missing", show=True
+        ),
         key("c", "stop", "stop", "Stop evaluating; the answers so far are kept", show=True),
         key("f", "figure", "figure", "Chart the next figure, such as the loss", show=True),
         key("J,space,ctrl+d", "read(1)", "read on", "Scroll down the comparison", show=True),
         key("K,ctrl+u", "read(-1)", "read back", "Scroll up the comparison"),
-        key("O", "options", "options", "Choose the rows and metrics to compare on", show=True),
+        yielding_key("O", "options", "options", "Choose the rows and metrics to compare on", show=True),
     ]
 
     def __init__(self, folders: Sequence[Path], bench: Workbench) -> None:

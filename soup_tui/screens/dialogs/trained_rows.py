@@ -1,13 +1,13 @@
 """The dialog with the rows behind a point on a run's curve."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from soup_tui.display.document import Document, Styled
 from soup_tui.display.trained_rows import place_width, show_trained_row, trained_row_line
 from soup_tui.engine.core.decision import Verb
 from soup_tui.engine.core.errors import InputError
-from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.proposals import propose
 from soup_tui.screens.dialogs.list_and_detail import ListAndDetailDialog
 from soup_tui.screens.workbench import Workbench
@@ -30,7 +30,6 @@ class TrainedRowsDialog(ListAndDetailDialog):
         self._rows = rows
         self._bench = bench
         self._place_width = place_width(rows)
-        self._changed: list[Dataset] = []
 
     def draw_line(self, index: int, width: int) -> Styled:
         return trained_row_line(self._rows[index], self._place_width)
@@ -46,18 +45,8 @@ class TrainedRowsDialog(ListAndDetailDialog):
             raise InputError("This row was not found. Open the file that has it now, and try again.")
         reason = f"loss {trained.loss:.3f} at step {trained.step:,} of {self._run_name}"
         proposal = propose(Verb.KEEP, row.number) if row.dropped else propose(Verb.DROP, row.number, reason)
-        if data is self._bench.data:
-            self._bench.decide(proposal)
-        else:
-            data.apply(proposal, quickly=True)
-            if not any(data is changed for changed in self._changed):
-                self._changed.append(data)
+        self._bench.change_journal(data, partial(data.apply, proposal, quickly=True))
         if not row.dropped:
             self.list.move_to(self.list.cursor + 1)
         self.list.refresh()
         self.show_entry(self.list.cursor)
-
-    def on_unmount(self) -> None:
-        # What a key press had no time for: the data that lets a decision follow its row.
-        for data in self._changed:
-            self._bench.background.start(f"settle {id(data)}", data.journal.settle, must_finish=True)
