@@ -109,7 +109,7 @@ def interval_bar(metric: MetricComparison, others: Sequence[MetricComparison], w
     """
     alike = [each for each in others if each.name == metric.name or (each.is_share and metric.is_share)]
     reach = max(abs(value or 0) for each in alike for value in (each.low, each.difference, each.high)) or 1
-    middle = (width - 1) // 2
+    middle = max(width - 1, 0) // 2
     direction = 1 if metric.higher_is_better else -1
 
     def cell_of(value: float) -> int:

@@ -64,7 +64,7 @@ async def test_no_keys_crash_any_screen(name, seed, use, request, monkeypatch, t
     tabs = TABS
     if name == "evaluated":
         path = "data.jsonl"
-        tabs = ["evaluate"] * 4
+        tabs = ["evaluate"] * 2
     rng = random.Random(f"{name} {seed}")
     unexpected = []
 

@@ -42,11 +42,11 @@ def test_an_action_is_remapped_by_its_documented_name_or_its_label(action):
 
 @pytest.mark.slow
 def test_the_keys_of_newer_actions_give_way_to_the_users_own():
-    configure("keys: {tools: 7, history: 8, help: S, model: O}")
+    configure("keys: {tools: 7, history: 8, unmatched: D, model: O}")
     with on_a_terminal(write(sums(1)), COLUMNS="120") as session:
         session.press("", "1 of 1")
         session.press("7", "augment")
-        session.press("\x1b7", "alt+S")
+        session.press("\x1b7", "no run to evaluate")
 
 
 @pytest.mark.parametrize(

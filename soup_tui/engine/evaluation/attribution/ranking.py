@@ -26,7 +26,7 @@ _CACHED_REPLIES = 2048
 _FLOOR = 0.05
 _UNKNOWN_PERCENTILE = 0.5
 _MIN_TEACHES = 0.3
-_MIN_DISSENT = 0.5
+_MIN_DISSENT = 0.6
 # By how much a failure's neighbours must side with the model, on average, to put its reference in doubt.
 _MIN_MAJORITY = 0.15
 _HIGH_LOSS_PERCENTILE = 0.8
@@ -41,9 +41,9 @@ class Failure(NamedTuple):
 class Evidence:
     """What speaks against row `number` of the run's dataset `dataset`.
 
-    `teaches` runs from -1, if its reply is the right one, to 1, if it is the wrong one. `dissent` runs from 0
-    to 1, with how much more it teaches the wrong reply than its neighbours do. `failures` index those that
-    it was shortlisted for, and the signs are those for the first.
+    `teaches` runs from -1, if its reply is the right one, to 1, if it is the wrong one. `dissent` is the share
+    of its neighbours that teach the wrong reply less than half as much. `failures` index those that it was
+    shortlisted for, and the signs are those for the first.
     """
 
     dataset: int
@@ -117,13 +117,17 @@ class Ranker:
         for failure, (error, shortlist) in enumerate(zip(errors, shortlists, strict=True)):
             self._progress.update("comparing with the neighbours", failure, len(errors))
             for case, evidence in shortlist:
-                around = [self._teaches(other, error) for other in neighbours[case]] or [evidence.teaches]
-                dissent = min(max(evidence.teaches - fmean(around), 0.0) / 2, 1.0)
+                dissent = self._dissent(evidence.teaches, neighbours[case], error)
                 found.append(replace(evidence, dissent=dissent).scored())
         return Ranking(_by_row(found), doubtful)
 
     def _teaches(self, case: int, error: Terms) -> float:
         return min(max(dot(self._direction(case), error), -1.0), 1.0)
+
+    def _dissent(self, teaches: float, neighbours: Sequence[int], error: Terms) -> float:
+        if teaches <= 0 or not neighbours:
+            return 0.0
+        return fmean(self._teaches(other, error) < teaches / 2 for other in neighbours)
 
     def _evidence(self, case: int, cosine: float, error: Terms, failure: int) -> Evidence:
         dataset, number = self._index.row_of(case)
