@@ -20,7 +20,7 @@ def curated_runs(model):
 
 @pytest.fixture
 def no_child(monkeypatch):
-    """The comparison runs in a thread, which saves the seconds that a process takes to import its libraries."""
+    """The comparison runs in a thread, as a process takes seconds to import its libraries."""
 
     def start_in_thread(self, name, function, arguments, done, **callbacks):
         self.start(name, partial(function, *arguments), done, **callbacks)
