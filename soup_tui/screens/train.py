@@ -61,7 +61,6 @@ class TrainScreen(BenchScreen):
         key("comma", "move_cursor(-1, False)", "step back", "Move the cursor back by one logged step"),
         key("full_stop", "move_cursor(1, False)", "step on", "Move the cursor on by one logged step"),
         key("p", "prompt", "prompt", "Chat with the base and the tuned model, side by side", show=True),
-        key("space", "pin", "compare", "Keep this run on the chart, beside the others", show=True),
         yielding_key(
             "C",
             "compare_runs",
@@ -69,6 +68,7 @@ class TrainScreen(BenchScreen):
             "Compare this run with the pinned runs, or another",
             show=True,
         ),
+        key("space", "pin", "compare", "Keep this run on the chart, beside the others", show=True),
         key("L", "score", "row losses", "Score each row by its loss under this run", show=True),
         key("l", "log", "log", "Read the end of the run's log", show=True),
     ]

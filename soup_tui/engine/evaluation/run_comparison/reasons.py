@@ -15,7 +15,7 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.curation.identity import digest
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.evaluation.run_comparison.compared_run import ComparedRun
-from soup_tui.engine.evaluation.run_comparison.row_keys import Indexes, keys_of_rows
+from soup_tui.engine.evaluation.run_comparison.row_keys import BATCH_ROWS, Indexes, keys_of_rows
 from soup_tui.engine.evaluation.run_comparison.row_matching import pair_up
 from soup_tui.engine.evaluation.run_comparison.used_rows import UsedRows
 from soup_tui.engine.training.rows.sources import open_all
@@ -110,7 +110,7 @@ def _read_decided(data: Dataset, progress: Progress) -> _DecidedRows:
     positions = data.journal.positions_in(State.DROPPED | _REWRITTEN)
     digests = []
     contents = [np.empty(0, np.uint64)]
-    for batch in data.batches(progress, stop=int(positions.max(initial=0)) + 1):
+    for batch in data.batches(progress, BATCH_ROWS, stop=int(positions.max(initial=0)) + 1):
         start = batch.slice.start
         first, last = positions.searchsorted([start, start + len(batch.slice.numbers)])
         if indexes := (positions[first:last] - start).tolist():

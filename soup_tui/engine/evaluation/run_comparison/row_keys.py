@@ -16,10 +16,13 @@ from soup_tui.engine.curation.identity import exact_digest, turn_content
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.formats.example import Example, Role, Text, Turn
+from soup_tui.engine.runtime.batch_map import batch_map
 
 Indexes = NDArray[np.int64]
 # A row with this key is matched to no other by it.
 NO_KEY = np.uint64(0)
+# Each call to Polars has a fixed cost, which larger batches spread over more rows.
+BATCH_ROWS = 16_384
 _SEPARATOR = "\x1f"
 # An opening or an ending is at most this long, and a shorter text than the minimum identifies nothing.
 _EDGE_CHARACTERS = 48
@@ -53,12 +56,13 @@ _Texts = tuple[str, str, str, str]
 
 def keys_of_dataset(data: Dataset, progress: Progress) -> RowKeys:
     """The keys of the rows in the curated view."""
-    return RowKeys.join(data.map(_keys_of_batch, "comparing the rows", progress))
+    batches = data.batches(progress, BATCH_ROWS)
+    return RowKeys.join(batch_map(_keys_of_batch, batches, data.index.size, "comparing the rows", progress))
 
 
 def keys_of_dropped(data: Dataset, progress: Progress) -> Iterator[RowKeys]:
     """The keys of the rows that the curated view leaves out, a batch at a time."""
-    for batch in data.batches(progress):
+    for batch in data.batches(progress, BATCH_ROWS):
         if indexes := sorted(batch.dropped()):
             raws = batch.raws()
             yield keys_of_rows(batch.row(index, raws[index]) for index in indexes)
@@ -131,22 +135,23 @@ def _hash(numbers: list[int], texts: list[_Texts]) -> RowKeys:
 
     if not texts:
         return RowKeys.join([])
-    system, prompt, reply, rest = (pl.Series(column, dtype=pl.String) for column in zip(*texts, strict=True))
+    names = "system", "prompt", "reply", "rest"
+    frame = pl.DataFrame(list(zip(*texts, strict=True)), dict.fromkeys(names, pl.String), orient="col")
+    system, prompt, reply, rest = map(pl.col, names)
 
-    def hashes(column: pl.Series, min_characters: int = 0) -> Hashes:
-        is_long_enough = (column.str.len_chars() >= min_characters).to_numpy()
-        return np.where(is_long_enough, column.hash().to_numpy(), NO_KEY)
+    def key(text: pl.Expr, min_characters: int) -> pl.Expr:
+        is_long_enough = text.str.head(min_characters).str.len_chars() == min_characters
+        return pl.when(is_long_enough).then(text.hash()).otherwise(pl.lit(int(NO_KEY), pl.UInt64))
 
-    prompt_keys = hashes(prompt, 1)
-    reply_keys = hashes(reply)
-    opening = (prompt.str.head(_EDGE_CHARACTERS) + reply.str.head(_EDGE_CHARACTERS)).str.head(
-        _EDGE_CHARACTERS
+    opening = (prompt + reply.str.head(_EDGE_CHARACTERS)).str.head(_EDGE_CHARACTERS)
+    columns = frame.select(
+        system=system.hash(),
+        prompt=key(prompt, 1),
+        reply=reply.hash(),
+        rest=rest.hash(),
+        opening=key(opening, _MIN_EDGE_CHARACTERS),
+        ending=key(reply.str.tail(_EDGE_CHARACTERS), _MIN_EDGE_CHARACTERS),
     )
-    return RowKeys(
-        number=np.array(numbers, np.int64),
-        content=mixed(hashes(system), prompt_keys, reply_keys, hashes(rest)),
-        prompt=prompt_keys,
-        reply=reply_keys,
-        opening=hashes(opening, _MIN_EDGE_CHARACTERS),
-        ending=hashes(reply.str.tail(_EDGE_CHARACTERS), _MIN_EDGE_CHARACTERS),
-    )
+    keys = {column.name: column.to_numpy() for column in columns}
+    content = mixed(keys.pop("system"), keys["prompt"], keys["reply"], keys.pop("rest"))
+    return RowKeys(number=np.array(numbers, np.int64), content=content, **keys)
