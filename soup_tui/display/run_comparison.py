@@ -132,16 +132,17 @@ def show_settings(comparison: RunComparison) -> Document:
 def _setting_cells(values: Sequence[object]) -> Styled:
     """A path is cut to the end that tells it from the others."""
     lists = [value if isinstance(value, list) else [value] for value in values]
-    paths = [
-        item for items in lists for item in items if isinstance(item, str) and PurePath(item).is_absolute()
-    ]
+    names = [item for items in lists for item in items if isinstance(item, str)]
 
     def spell(item: object) -> str:
         if isinstance(item, str):
-            return short_label(item, paths) if item in paths else item
-        return f"{item:g}" if isinstance(item, float) else str(item).lower()
+            return short_label(item, names) if PurePath(item).is_absolute() else item
+        return str(item).lower()
 
-    texts = (_shortened(", ".join(map(spell, items)), _MAX_VALUE_WIDTH) for items in lists)
+    texts = [", ".join(map(spell, items)) for items in lists]
+    shortened = [_shortened(text, _MAX_VALUE_WIDTH) for text in texts]
+    if len(set(shortened)) == len(set(texts)):  # Or what was cut is what differs.
+        texts = shortened
     return [
         _ABSENT if value is None else (text, Tone.PLAIN) for value, text in zip(values, texts, strict=True)
     ]
@@ -163,7 +164,7 @@ def show_data(comparison: RunComparison) -> Document:
 
 def count_label(rows: ChangedRows) -> Styled:
     sign, tone = CHANGE_SIGNS[rows.change]
-    return [(f"{sign} ", tone), (f"{len(rows):>7,} ", Tone.BOLD), (f"{rows.change.label:<13}", Tone.PLAIN)]
+    return [(f"{sign} ", tone), (f"{len(rows):>7,} ", Tone.BOLD), (f"{rows.change.label:<14}", Tone.PLAIN)]
 
 
 def describe_reasons(rows: ChangedRows) -> str:

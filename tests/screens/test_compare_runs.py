@@ -65,7 +65,7 @@ async def test_rows_that_the_open_dataset_lacks_are_browsed_in_the_runs_copy(use
 @pytest.mark.slow
 async def test_a_key_evaluates_what_is_missing(use, classifier_run, tiny_model, inline_models, no_child):
     trained(classifier_config(tiny_model, "short", max_steps=1))
-    engine.evaluate("run", max_tokens=4)
+    engine.evaluate("run", max_tokens=12)
     async with use("data.jsonl") as user:
         await user.press("6")
         user.screen.runs_to_compare = lambda: [engine.Run(name).folder for name in ("run", "short")]

@@ -36,6 +36,14 @@ class AnswerCache:
                 return answer
         return MISSING
 
+    def reply_limit(self, requests: Sequence[ModelRequest]) -> int | None:
+        """The limit that these requests' stored replies had, if the longest of them was cut off by it."""
+        keys = [request.key for request in requests]
+        stored = (answers.get(key) for answers in self._answers_by_file.values() for key in keys)
+        lengths = [(len(token_ids), not stopped) for token_ids, stopped in filter(None, stored)]
+        longest, is_cut_off = max(lengths, default=(0, False))
+        return longest if is_cut_off else None
+
     def add(self, request: ModelRequest, answer: Answer) -> None:
         self._store(request.key, answer)
 

@@ -103,6 +103,18 @@ class ModelRunner:
         ]
         return predictions, missing
 
+    def cached_max_tokens(self, model: LocalModel, cases: Sequence[Case], max_tokens: int) -> int:
+        """`max_tokens`, or else the lower limit at which the cached replies to these cases were cut off."""
+        requests: list[ModelRequest] = []
+
+        def collect(asked: Sequence[ModelRequest]) -> list[Answer]:
+            requests.extend(asked)
+            return [None] * len(asked)
+
+        self._predictor(model, cases).predict(collect, [Output.REPLY], max_tokens)
+        limit = AnswerCache(self._answer_files(model), self._audience).reply_limit(requests)
+        return min(limit or max_tokens, max_tokens)
+
     def _answer_files(self, model: LocalModel) -> list[Path]:
         name = f"answers-{model.fingerprint()}.jsonl"
         return [folder / name for folder in self._folders]

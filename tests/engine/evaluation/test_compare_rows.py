@@ -163,6 +163,7 @@ def test_a_run_with_no_copy_of_its_rows_is_compared_as_far_as_its_data_allows(ti
     Path("data.jsonl").unlink()
     result = engine.compare_runs(Run("a"), Run("b"))
     assert (result.comparison.data, result.findings[0].check) == ([], "rows_unknown")
+    assert "4 distinct rows are in both runs, 2 only in a and 1 only in b" in result.findings[-1].message
 
 
 @pytest.mark.parametrize(

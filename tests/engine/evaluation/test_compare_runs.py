@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from soup_tui.engine.training.soup_yaml import load_config
 from tests.comparison import questions, run_on
 from tests.evaluation import classifier_config, things, train_classifier
 from tests.support import write
-from tests.training import config, trained
+from tests.training import PAIRS, config, trained
 
 HELD_OUT = {"val_split": 0.2}
 
@@ -36,7 +37,7 @@ def test_only_settings_that_resolve_differently_are_listed(tiny_model, cli):
 def test_validation_losses_that_measure_different_things_are_marked(tiny_model, cli):
     write(questions(20))
     run_on(tiny_model, "a", HELD_OUT)
-    run_on(tiny_model, "b", HELD_OUT, lr=0.5)
+    run_on(tiny_model, "b", HELD_OUT | {"max_length": 512}, lr=0.5)
     run_on(tiny_model, "c", HELD_OUT, seed=1)
     run_on(tiny_model, "d", HELD_OUT | {"train_on_responses_only": False})
     runs = cli("runs", "compare", *"abcd", "--json").json["runs"]
@@ -49,6 +50,25 @@ def test_validation_losses_that_measure_different_things_are_marked(tiny_model, 
     assert (runs[0]["steps"], runs[0]["tokens"], runs[0]["validation"]) == (2, 200, {"loss": 2.0})
     assert "validation loss 2.000 2.000 [2.000] [2.000]" in " ".join(
         cli("runs", "compare", *"abcd").out.split()
+    )
+
+
+@pytest.mark.slow
+def test_another_tokenizer_or_reference_model_makes_validation_losses_incomparable(tiny_model):
+    other = Path(shutil.copytree(tiny_model, "other")).absolute()
+    write(PAIRS)
+    for name, model in (("a", tiny_model), ("b", other)):
+        run_on(str(model), name, HELD_OUT, task="dpo")
+    assert engine.compare_runs("a", "b").comparison.runs[1].not_comparable == "it has another base"
+
+    renumbered = Path(shutil.copytree(tiny_model, "renumbered")).absolute()
+    tokenizer = json.loads((renumbered / "tokenizer.json").read_text())
+    vocab = tokenizer["model"]["vocab"]
+    vocab["."], vocab["?"] = vocab["?"], vocab["."]
+    (renumbered / "tokenizer.json").write_text(json.dumps(tokenizer))
+    run_on(str(renumbered), "c", HELD_OUT, task="dpo")
+    assert (
+        engine.compare_runs("a", "c").comparison.runs[1].not_comparable == "its model has another tokenizer"
     )
 
 
@@ -82,7 +102,7 @@ def test_bad_names_are_refused(tiny_model, cli):
 def test_task_metrics_come_from_cached_answers_until_evaluating_is_asked_for(
     classifier_run, tiny_model, inline_models, monkeypatch
 ):
-    trained(classifier_config(tiny_model, "short", max_steps=2))
+    trained(classifier_config(tiny_model, "short", max_steps=1, lr=0))
     result = engine.compare_runs("short", "run")
     assert (result.comparison.scorecards, result.comparison.unevaluated) == ([], ["short", "run"])
     assert "evaluate=True generates them" in result.summary
@@ -95,13 +115,18 @@ def test_task_metrics_come_from_cached_answers_until_evaluating_is_asked_for(
     assert [metric["name"] for metric in partly["metrics"]] == ["loss"]
     assert (partly["evaluation"]["rows"], partly["evaluation"]["unevaluated"]) == (30, ["short"])
 
-    result = engine.compare_runs("short", "run", evaluate=True)
+    result = engine.compare_runs("short", "run", evaluate=True, max_tokens=12)
     assert "run is better than short on 30 rows: accuracy" in result.summary
     assert (
         result.comparison.scorecards[0].metrics
         == engine.evaluate("run", against="short", max_tokens=12).metrics
     )
-    assert engine.compare_runs("short", "run").to_json() == result.to_json()
+    assert engine.compare_runs("short", "run", max_tokens=12).to_json() == result.to_json()
+
+    # The replies that were cut off are scored too, and not only those that happened to stop.
+    later = engine.compare_runs("short", "run")
+    assert later.to_json()["metrics"] == result.to_json()["metrics"]
+    assert (later.findings[0].check, later.comparison.unevaluated) == ("cut_off", ["short"])
 
 
 @pytest.mark.slow

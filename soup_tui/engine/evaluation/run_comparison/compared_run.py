@@ -16,7 +16,7 @@ from soup_tui.engine.training.rows.provenance import short_label
 from soup_tui.engine.training.rows.stored_rows import has_stored_rows
 from soup_tui.engine.training.runs.registry import find_run
 from soup_tui.engine.training.runs.run import Run
-from soup_tui.engine.training.runs.run_rows import RowsNotStoredError, count_lost_rows
+from soup_tui.engine.training.runs.run_rows import RowsNotStoredError, count_lost_rows, used_content_keys
 from soup_tui.engine.training.runs.state import RunState
 from soup_tui.engine.training.trained_model import checkpoint_named
 
@@ -45,7 +45,26 @@ def open_runs(names: Sequence[str], findings: list[Finding], progress: Progress)
         name if own_names.count(name) == 1 else short_label(folder, folders)
         for name, folder in zip(own_names, folders, strict=True)
     ]
-    return [_read(label, run, findings, progress) for label, run in zip(labels, runs, strict=True)]
+    compared = [_read(label, run, findings, progress) for label, run in zip(labels, runs, strict=True)]
+    first, *others = compared
+    for other in others:
+        if not all(each.rows and not each.lost_rows for each in (first, other)):
+            findings += _count_by_content(first, other)
+    return compared
+
+
+def _count_by_content(first: ComparedRun, other: ComparedRun) -> list[Finding]:
+    """What can still be said of rows whose text is lost, from the hashes that are beside their tokens."""
+    before, after = (
+        used_content_keys(each.run) if each.state.workload.rows else set() for each in (first, other)
+    )
+    if not before or not after:
+        return []
+    message = (
+        f"by their words alone, {len(before & after):,} distinct rows are in both runs, "
+        f"{len(before - after):,} only in {first.name} and {len(after - before):,} only in {other.name}"
+    )
+    return [Finding("rows_by_words", Severity.OK, message)]
 
 
 def _find(name: str) -> Run:

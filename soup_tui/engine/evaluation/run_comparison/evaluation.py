@@ -40,7 +40,7 @@ class TaskMetricOptions:
     limit: int = option("The most rows to evaluate, as a random sample.", 1000, short="-n", minimum=1)
     seed: int = option("The seed of that sample.", 0, minimum=0)
     max_tokens: int | None = option(
-        "The most tokens in a reply; by default, as in the runs' last evaluations.",
+        "The most tokens in a reply; by default, about twice the longest reference, and at least 256.",
         None,
         minimum=1,
         aliases=("--max-new-tokens",),
@@ -119,6 +119,8 @@ def _models(runs: Sequence[ComparedRun], findings: list[Finding]) -> dict[str, L
             errors[run.name] = error
     if len(models) == 1:
         raise errors[others[0].name]
+    if not frozenset.intersection(*(model.outputs for model in models.values())):
+        raise InputError("The runs trained different kinds of model, so no task metric suits them all.")
     findings += [Finding("no_task_metrics", Severity.MINOR, str(error)) for error in errors.values()]
     return models
 

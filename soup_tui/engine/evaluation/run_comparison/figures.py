@@ -11,8 +11,15 @@ from soup_tui.engine.evaluation.models import have_same_tokenizer
 from soup_tui.engine.evaluation.run_comparison.compared_run import ComparedRun
 from soup_tui.engine.evaluation.run_comparison.settings import resolved_settings
 from soup_tui.engine.masking.settings import MaskOptions
+from soup_tui.engine.metrics.case import Output
+from soup_tui.engine.training.rows.preparation import VALIDATION_FILE
+from soup_tui.engine.training.rows.samples import Samples
 from soup_tui.engine.training.runs.history import Curve
 from soup_tui.engine.training.runs.state import Phase
+from soup_tui.engine.training.tasks.token_task import TokenTask
+
+# The columns of a token file that say where a row came from.
+_PLACE_COLUMNS = ("row", "rows", "dataset", "datasets", "content")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,35 +80,50 @@ def _figures(run: ComparedRun, first: ComparedRun) -> RunFigures:
 def _why_not_comparable(run: ComparedRun, first: ComparedRun) -> str:
     if run.config.task != first.config.task:
         return "its task has another loss"
+    if not _has_same_validation_tokens(run, first) and (cause := _why_other_tokens(run, first)):
+        return cause
+    task = run.config.training_task
+    keys = [f"training.{each.name}" for each in fields(task.options)]
+    if isinstance(task, TokenTask) and task.has_reference_model:
+        keys.append("base")
+    if run.config.training.computes_metrics and first.config.training.computes_metrics:
+        keys.append("training.eval_rows")
+    if Output.RANKS in task.outputs and _batch_size(run) != _batch_size(first):
+        return "its loss is over batches of another size"
+    return _other_setting(run, first, keys)
+
+
+def _has_same_validation_tokens(run: ComparedRun, first: ComparedRun) -> bool:
+    """This settles it even where the rows are not known, or a setting differs that changed nothing."""
+    paths = [each.run.tokens_folder / VALIDATION_FILE for each in (run, first)]
+    if not all(path.exists() for path in paths):
+        return False
+    own, firsts = (Samples(path).table for path in paths)
+    columns = [name for name in own.column_names if name not in _PLACE_COLUMNS]
+    return set(columns) <= set(firsts.column_names) and bool(
+        own.select(columns).equals(firsts.select(columns))
+    )
+
+
+def _why_other_tokens(run: ComparedRun, first: ComparedRun) -> str:
+    """This is empty if the same tokens are only in another order."""
     if not run.rows or not first.rows or run.lost_rows or first.lost_rows:
-        # The fingerprint covers the rows and their tokens, and the others decide which are held out.
-        if not _has_same_split(run, first):
-            return "it is not known that it held out the same rows"
-    elif not np.array_equal(run.rows.held_out_contents, first.rows.held_out_contents):
+        return "it is not known that it held out the same rows"
+    if not np.array_equal(run.rows.held_out_contents, first.rows.held_out_contents):
         return "it held out other rows"
-    if differing := _differing(run, first, _keys_that_define_loss(run)):
-        return f"it has another {differing[0]}"
     try:
         if not have_same_tokenizer(run.config.inference_settings, first.config.inference_settings):
             return "its model has another tokenizer"
     except (SoupError, OSError):
         return "it is not known that its model has the same tokenizer"
-    return ""
+    return _other_setting(run, first, [*(f"data.{each.name}" for each in fields(MaskOptions)), "base"])
 
 
-def _keys_that_define_loss(run: ComparedRun) -> list[str]:
-    """The settings that choose the tokens that count, the task's own, and those that sample for metrics."""
-    keys = [f"data.{each.name}" for each in fields(MaskOptions)]
-    keys += [f"training.{each.name}" for each in fields(run.config.training_task.options)]
-    return [*keys, "training.eval_rows"]
+def _batch_size(run: ComparedRun) -> int | None:
+    return run.state.plan.effective_batch_size if run.state.plan else None
 
 
-def _has_same_split(run: ComparedRun, first: ComparedRun) -> bool:
-    keys = ["training.seed", "data.val_split", "data.group_by", "data.validation"]
-    return run.state.fingerprint == first.state.fingerprint and not _differing(run, first, keys)
-
-
-def _differing(run: ComparedRun, first: ComparedRun, keys: Sequence[str]) -> list[str]:
+def _other_setting(run: ComparedRun, first: ComparedRun, keys: Sequence[str]) -> str:
     own = resolved_settings(run)
     firsts = resolved_settings(first)
-    return [key for key in keys if own[key] != firsts[key]]
+    return next((f"it has another {key}" for key in keys if own[key] != firsts[key]), "")

@@ -46,8 +46,9 @@ def pair_up(first: Hashes, second: Hashes) -> Pairs:
 
 def is_among(keys: Hashes, others: Hashes) -> NDArray[np.bool_]:
     others = np.sort(others)
-    is_found = others.searchsorted(keys) < others.searchsorted(keys, side="right")
-    return np.logical_and(is_found, keys != NO_KEY)
+    is_found: NDArray[np.bool_] = others.searchsorted(keys) < others.searchsorted(keys, side="right")
+    is_found[keys == NO_KEY] = False
+    return is_found
 
 
 class Matcher:

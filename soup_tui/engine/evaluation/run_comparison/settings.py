@@ -89,7 +89,8 @@ def _detected_format(run: ComparedRun) -> OptionValues:
 def _differences(settings: Sequence[Mapping[str, object]]) -> list[SettingDifference]:
     names = dict.fromkeys(name for own in settings for name in own)
     rows = (SettingDifference(name, [_as_json(own.get(name)) for own in settings]) for name in names)
-    return [row for row in rows if any(value != row.values[0] for value in row.values)]
+    # A switch that is off is no different from one that has no effect.
+    return [row for row in rows if len({repr(None if value is False else value) for value in row.values}) > 1]
 
 
 def _as_json(value: object) -> object:

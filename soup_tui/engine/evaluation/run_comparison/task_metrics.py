@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.output_guard import guarding
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.evaluation.eval_set import EvalSet
-from soup_tui.engine.evaluation.latest import latest_options
 from soup_tui.engine.evaluation.model_runner import ModelRunner
 from soup_tui.engine.evaluation.models import LocalModel
 from soup_tui.engine.evaluation.scorecard import NamedPredictions, Scorecard, build_scorecard
@@ -54,44 +53,46 @@ class ModelComparer:
         """The runs that are not to be evaluated now, and have never been."""
         if self.evaluates:
             return []
-        return [name for name, model in self.models.items() if not self._runner(model).has_answers(model)]
+        return [name for name, model in self.models.items() if not self._runners[name].has_answers(model)]
 
     def score(self, eval_set: EvalSet, cases_by_run: dict[str, list[Case]]) -> TaskMetrics:
         """Score the runs in `cases_by_run`, which has the set's cases as each run is to be asked them."""
         context = MetricContext(cases=eval_set.cases, progress=self.progress)
         metrics = choose_metrics(self.metric_names, context, self._available_outputs(eval_set))
         outputs = {metric.needs for metric in metrics}
-        max_tokens = self._max_tokens(cases_by_run) if Output.REPLY in outputs else 0
-        unevaluated = [name for name in self.models if name not in cases_by_run]
+        max_tokens, cut_short = self._max_tokens(cases_by_run) if Output.REPLY in outputs else (0, [])
+        incomplete = {*cut_short, *(self.models.keys() - cases_by_run.keys())}
         predictions = []
         for name, cases in cases_by_run.items():
             model = self.models[name]
-            with self._runner(model) as runner:
+            with self._runners[name] as runner:
                 if self.evaluates:
                     own = runner.predict(model, cases, outputs, max_tokens).predictions
                 else:
                     own, missing = runner.cached_predictions(model, cases, outputs, max_tokens)
-                    unevaluated += [name] if missing else []
+                    if missing:
+                        incomplete.add(name)
             predictions.append(NamedPredictions(name, own))
         first, *others = predictions
         scorecards = [build_scorecard(eval_set, metrics, first, other, {}, set()) for other in others]
         notes = [*eval_set.notes, *(note for metric in metrics for note in metric.notes)]
+        unevaluated = [name for name in self.models if name in incomplete]
         return describe_set(eval_set, [each for each in scorecards if each.metrics], unevaluated, notes)
 
-    def _runner(self, model: LocalModel) -> ModelRunner:
-        assert model.run
-        # Replies may repeat what was trained, so they are as private as the run and the evaluated rows.
-        configs = [each.run.config_file for each in self.models.values() if each.run]
-        with guarding(configs) as guard:
-            return ModelRunner(
-                model.run.evaluations_folder, guard.audience, self.progress, device=self.device
-            )
+    @cached_property
+    def _runners(self) -> dict[str, ModelRunner]:
+        """One for each run, which keeps its answers in that run's folder."""
+        runs = {name: model.run for name, model in self.models.items() if model.run}
+        # Replies may repeat what was trained, so they are as private as the runs and the evaluated rows.
+        with guarding(run.config_file for run in runs.values()) as guard:
+            return {
+                name: ModelRunner(run.evaluations_folder, guard.audience, self.progress, device=self.device)
+                for name, run in runs.items()
+            }
 
     def _available_outputs(self, eval_set: EvalSet) -> Collection[Output]:
         first, *others = self.models.values()
         outputs = set(first.outputs.intersection(*(model.outputs for model in others)))
-        if not outputs:
-            raise InputError("The runs trained different kinds of model, so no metric suits them all.")
         if not any(case.prompt for case in eval_set.cases):
             outputs.discard(Output.REPLY)
         if Output.LIKELIHOODS in outputs and not all(map(first.has_tokenizer_of, others)):
@@ -100,16 +101,26 @@ class ModelComparer:
             self.findings.append(Finding("tokenizers", Severity.MINOR, message))
         return outputs
 
-    def _max_tokens(self, cases_by_run: dict[str, list[Case]]) -> int:
-        """One limit for all. That of the runs' last evaluations is the one that their cached replies had."""
-        if self.max_tokens:
-            return self.max_tokens
-        limits = []
-        for name, cases in cases_by_run.items():
-            model = self.models[name]
-            remembered = (latest_options(model.run) or {}).get("max_tokens") if model.run else None
-            limits.append(remembered or self._runner(model).default_max_tokens(model, cases))
-        return int(min(limits))
+    def _max_tokens(self, cases_by_run: dict[str, list[Case]]) -> tuple[int, list[str]]:
+        """One limit for all, and the runs whose cached replies made it lower than was wanted.
+
+        Under the higher limit, only the replies that happened to be short would be scored.
+        """
+        wanted = self.max_tokens or max(
+            self._runners[name].default_max_tokens(self.models[name], cases)
+            for name, cases in cases_by_run.items()
+        )
+        if self.evaluates:
+            return wanted, []
+        limits = {
+            name: self._runners[name].cached_max_tokens(self.models[name], cases, wanted)
+            for name, cases in cases_by_run.items()
+        }
+        lowest = min(limits.values())
+        if lowest < wanted:
+            message = f"all replies are cut off at {lowest:,} tokens, as some of the cached ones were"
+            self.findings.append(Finding("cut_off", Severity.MINOR, message))
+        return lowest, [name for name, limit in limits.items() if limit < wanted]
 
 
 def describe_set(

@@ -79,6 +79,11 @@ def count_lost_rows(run: Run, progress: Progress = SILENT) -> int:
     return lost
 
 
+def used_content_keys(run: Run) -> set[int]:
+    """The content keys of its trained and held-out rows, which a run may have even if it has no copy."""
+    return set().union(*(_content_keys(run.tokens_folder / name) for name in _TOKEN_FILES.values()))
+
+
 def _content_keys(token_file: Path) -> set[int]:
     """Packed rows and embedding rows have none."""
     if not token_file.exists():
