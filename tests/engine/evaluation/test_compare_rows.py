@@ -67,6 +67,7 @@ def test_drops_and_edits_in_the_journal_have_their_reasons(tiny_model):
 
 
 @pytest.mark.parametrize(("target", "name"), [("sharegpt", "other.parquet"), ("alpaca", "other.csv")])
+@pytest.mark.slow
 def test_order_name_format_file_type_and_other_fields_are_no_change(tiny_model, target, name):
     rows = [labelled(f"Question {n}?", f"Answer {n}.") for n in range(6)]
     write(rows)
@@ -79,6 +80,7 @@ def test_order_name_format_file_type_and_other_fields_are_no_change(tiny_model, 
     assert changed() == {"added": {name: [7]}}
 
 
+@pytest.mark.slow
 def test_any_character_that_is_trained_makes_an_edit_in_the_file(between):
     after = [
         chat("Question 6?", "Answer 6."),
@@ -118,6 +120,7 @@ def test_a_dropped_row_is_not_taken_for_an_edit_of_a_new_one_with_its_prompt(tin
     assert changed() == {"added": {"data.jsonl": [4]}, "dropped": {"data.jsonl": [2]}}
 
 
+@pytest.mark.slow
 def test_rows_that_only_moved_to_or_from_the_held_out_set_are_told_apart(tiny_model):
     write(questions(20))
     run_on(tiny_model, "a", {"val_split": 0.2})
@@ -126,6 +129,7 @@ def test_rows_that_only_moved_to_or_from_the_held_out_set_are_told_apart(tiny_mo
     assert (list(counts), len(set(counts.values()))) == (["now_held_out", "now_trained"], 1)
 
 
+@pytest.mark.slow
 def test_rows_are_numbered_in_their_own_sources(tiny_model):
     sources = [write(questions(3), "x.jsonl"), write(questions(3, 4), "y.jsonl")]
     run_on(tiny_model, "a", {"train": list(map(str, sources))})
@@ -138,6 +142,7 @@ def test_rows_are_numbered_in_their_own_sources(tiny_model):
     )
 
 
+@pytest.mark.slow
 def test_a_swapped_pair_is_an_edit(tiny_model):
     data = engine.open(write([pair(f"Question {n}?", "Yes.", "No.") for n in range(3)]))
     run_on(tiny_model, "a", task="dpo")

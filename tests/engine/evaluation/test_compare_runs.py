@@ -15,6 +15,7 @@ from tests.training import PAIRS, config, trained
 HELD_OUT = {"val_split": 0.2}
 
 
+@pytest.mark.slow
 def test_only_settings_that_resolve_differently_are_listed(tiny_model, cli):
     write(questions(10))
     run_on(tiny_model, "a", lr=None)
