@@ -85,7 +85,8 @@ class ScorecardPage:
             )
             footnotes.append(Block([(text, Tone.PLAIN)], [("◆ ", Tone.ACCENT)]))
         metrics = _comparisons("", entries, width) + linked_text(footnotes, width)
-        return _joined([[*linked_text([verdict], width), *metrics], [_counts(everything)]])
+        headline: Lines = linked_text([verdict], width)
+        return _joined([headline + metrics, [_counts(everything)]])
 
     def _findings(self, severity: Severity, width: int) -> Lines:
         lines: Lines = []

@@ -86,7 +86,9 @@ class BenchScreen(Screen[None]):
         key("u", "undo(False)", "undo", "Undo your latest decision", show=True),
         key("U,ctrl+r", "undo(True)", "redo", "Redo the decision that was undone"),
         key("H", "history", "history", "List every decision, and undo any of your own"),
-        key("R", "unmatched", "unmatched", "Relink or dismiss the decisions whose rows have changed"),
+        yielding_key(
+            "R", "unmatched", "unmatched", "Relink or dismiss the decisions whose rows have changed"
+        ),
         key("x", "operate('export')", "export", "Write the curated dataset to a file", show=True),
         key("m", "choose_model", "model", "Choose the model, chat template and loss mask"),
         key("o", "app.pick_dataset", "open", "Open another dataset"),

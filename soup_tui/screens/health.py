@@ -21,7 +21,7 @@ from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.document import Confirmation
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.workbench import Workbench
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 from soup_tui.widgets.line_list import LineList
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
@@ -51,8 +51,8 @@ class HealthScreen(BenchScreen):
         key("a", "fix", "fix", "Preview the finding's fix, and apply it as one undo step", show=True),
         key("c", "more_checks", "more checks", "Run a check that needs a model's weights", show=True),
         key("w", "write_report", "report", "Write this as an HTML report", show=True),
-        key("J,space", "read(1)", "scroll down", "Scroll down the evidence"),
-        key("K", "read(-1)", "scroll up", "Scroll up the evidence"),
+        yielding_key("J,space", "read(1)", "scroll down", "Scroll down the evidence"),
+        yielding_key("K", "read(-1)", "scroll up", "Scroll up the evidence"),
     ]
 
     def __init__(self, bench: Workbench) -> None:

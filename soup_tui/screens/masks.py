@@ -26,7 +26,7 @@ from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.mask_pane import MaskPane
 from soup_tui.screens.rows import RowScreen
 from soup_tui.screens.workbench import MASK_KEYS, Workbench
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 
 # The training modes that the mode key cycles through, with the settings of each.
 _DEFAULT_MODE = {
@@ -101,8 +101,10 @@ class MasksScreen(RowScreen):
         key("plus,equals_sign", "scale_length(2)", "longer", "Double max_length"),
         key("minus", "scale_length(0.5)", "shorter", "Halve max_length"),
         key("T", "choose_template", "template", "Use another chat template"),
-        key("V", "choose_variables", "variables", "Set chat_template_kwargs, such as enable_thinking=false"),
-        key("E", "toggle_empty_think", "empty think", "Mask empty think blocks, or train them"),
+        yielding_key(
+            "V", "choose_variables", "variables", "Set chat_template_kwargs, such as enable_thinking=false"
+        ),
+        yielding_key("E", "toggle_empty_think", "empty think", "Mask empty think blocks, or train them"),
         key("vertical_line", "toggle_separators", "edges", "Show a bar between tokens, and every space"),
     ]
 

@@ -53,13 +53,17 @@ class TrainScreen(BenchScreen):
         key("r", "resume", "resume", "Resume a stopped or failed run from its last checkpoint", show=True),
         yielding_key("E", "evaluate", "evaluate run", "See whether this run beats its base model", show=True),
         key("enter", "rows", "rows", "Open the rows at the cursor, or else of the largest spike", show=True),
-        key("n", "spike(1)", "spike", "Move the cursor to the next spike in the loss", show=True),
-        key("N", "spike(-1)", "spike before", "Move the cursor to the previous spike"),
-        key("f", "figure", "figure", "Chart the next figure, such as the gradient norm", show=True),
-        key("left", "move_cursor(-1, True)", "cursor left", "Move the cursor back along the curve"),
-        key("right", "move_cursor(1, True)", "cursor right", "Move the cursor on along the curve"),
-        key("comma", "move_cursor(-1, False)", "step back", "Move the cursor back by one logged step"),
-        key("full_stop", "move_cursor(1, False)", "step on", "Move the cursor on by one logged step"),
+        yielding_key("n", "spike(1)", "spike", "Move the cursor to the next spike in the loss", show=True),
+        yielding_key("N", "spike(-1)", "spike before", "Move the cursor to the previous spike"),
+        yielding_key("f", "figure", "figure", "Chart the next figure, such as the gradient norm", show=True),
+        yielding_key("left", "move_cursor(-1, True)", "cursor left", "Move the cursor back along the curve"),
+        yielding_key("right", "move_cursor(1, True)", "cursor right", "Move the cursor on along the curve"),
+        yielding_key(
+            "comma", "move_cursor(-1, False)", "step back", "Move the cursor back by one logged step"
+        ),
+        yielding_key(
+            "full_stop", "move_cursor(1, False)", "step on", "Move the cursor on by one logged step"
+        ),
         key("p", "prompt", "prompt", "Chat with the base and the tuned model, side by side", show=True),
         yielding_key(
             "C",

@@ -10,6 +10,7 @@ from textual.screen import Screen
 from soup_tui.widgets.preferences import config_name, preferences
 
 _SPELLINGS = {"escape": "esc", "space": "space", "enter": "enter", "tab": "tab"}
+_FUNCTION_KEYS = [f"f{number}" for number in range(1, 25)]
 # The default keys of every action declared so far, by its name in the config.
 DEFAULT_KEYS: dict[str, set[str]] = {}
 
@@ -27,7 +28,7 @@ def key(keys: str, action: str, label: str, description: str, *, show: bool = Fa
 
 
 def yielding_key(keys: str, action: str, label: str, description: str, *, show: bool = False) -> Binding:
-    """Declare a binding whose default keys move to alt if the user's config gives them to another action.
+    """Declare a binding that moves to a function key if the user's config gives its keys to other actions.
 
     A new action is declared with this, so that a config which was written before it stays valid.
     """
@@ -35,9 +36,13 @@ def yielding_key(keys: str, action: str, label: str, description: str, *, show: 
     own_name = config_name(label)
     if own_name in preferences().keys:
         return binding
-    taken = {spell(each) for names in preferences().keys.values() for each in names.split(",")}
-    free = [name for name in keys.split(",") if spell(name) not in taken]
-    return replace(binding, key=",".join(free) or f"alt+{keys.partition(',')[0]}")
+    taken = sorted({spell(each) for names in preferences().keys.values() for each in names.split(",")})
+    names = keys.split(",")
+    if free := [name for name in names if spell(name) not in taken]:
+        return replace(binding, key=",".join(free))
+    # Each key that is taken has its own stand-in. Terminals do not agree on what alt sends.
+    spares = [name for name in _FUNCTION_KEYS if name not in taken] or _FUNCTION_KEYS
+    return replace(binding, key=spares[taken.index(spell(names[0])) % len(spares)])
 
 
 def is_documented(binding: Binding) -> bool:

@@ -42,11 +42,12 @@ def test_an_action_is_remapped_by_its_documented_name_or_its_label(action):
 
 @pytest.mark.slow
 def test_the_keys_of_newer_actions_give_way_to_the_users_own():
-    configure("keys: {tools: 7, history: 8, unmatched: D, model: O}")
+    configure("keys: {tools: 7, history: 8, redo: R, model: D}")
     with on_a_terminal(write(sums(1)), COLUMNS="120") as session:
         session.press("", "1 of 1")
         session.press("7", "augment")
-        session.press("\x1b7", "no run to evaluate")
+        f1 = "\x1bOP"
+        session.press(f1, "no run to evaluate")
 
 
 @pytest.mark.parametrize(

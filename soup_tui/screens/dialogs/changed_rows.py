@@ -14,13 +14,13 @@ from soup_tui.engine.evaluation.run_comparison.locating import numbers_in
 from soup_tui.screens.dialogs.document import Confirmation
 from soup_tui.screens.dialogs.list_and_detail import ListAndDetailDialog
 from soup_tui.screens.workbench import BrowseRows, Workbench
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import yielding_key
 
 
 class ChangedRowsDialog(ListAndDetailDialog):
     """Lists the rows with one kind of change, as the runs had them."""
 
-    BINDINGS = [key("b,enter", "browse", "open in browse", "Open these rows in Browse", show=True)]
+    BINDINGS = [yielding_key("b,enter", "browse", "open in browse", "Open these rows in Browse", show=True)]
 
     def __init__(self, title: str, rows: ChangedRows, bench: Workbench) -> None:
         super().__init__(title, len(rows))

@@ -65,7 +65,7 @@ class CompareRunsDialog(Dialog):
             "e", "evaluate", "run eval", "Run the models for the answers that are missing", show=True
         ),
         key("c", "stop", "stop", "Stop evaluating; the answers so far are kept", show=True),
-        key("f", "figure", "figure", "Chart the next figure, such as the loss", show=True),
+        yielding_key("f", "figure", "figure", "Chart the next figure, such as the loss", show=True),
         key("J,space,ctrl+d", "read(1)", "read on", "Scroll down the comparison", show=True),
         key("K,ctrl+u", "read(-1)", "read back", "Scroll up the comparison"),
         yielding_key("O", "options", "options", "Choose the rows and metrics to compare on", show=True),

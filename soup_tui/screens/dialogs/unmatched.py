@@ -11,7 +11,7 @@ from soup_tui.engine.core.text import count
 from soup_tui.engine.curation.unmatched import Unmatched
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.screens.dialogs.list_and_detail import ListAndDetailDialog
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import yielding_key
 
 
 class UnmatchedDialog(ListAndDetailDialog):
@@ -28,16 +28,16 @@ class UnmatchedDialog(ListAndDetailDialog):
     }
     """
     BINDINGS = [
-        key("r", "resolve(False, False)", "relink", "Apply the decision to this row", show=True),
-        key(
+        yielding_key("r", "resolve(False, False)", "relink", "Apply the decision to this row", show=True),
+        yielding_key(
             "i",
             "resolve(True, False)",
             "dismiss",
             "Dismiss the decision, and leave this row as it is",
             show=True,
         ),
-        key("A", "resolve(False, True)", "relink all", "Apply each decision to its row", show=True),
-        key("I", "resolve(True, True)", "dismiss all", "Dismiss all these decisions", show=True),
+        yielding_key("A", "resolve(False, True)", "relink all", "Apply each decision to its row", show=True),
+        yielding_key("I", "resolve(True, True)", "dismiss all", "Dismiss all these decisions", show=True),
     ]
 
     def __init__(

@@ -23,6 +23,7 @@ from soup_tui.engine.metrics.case_building import cases_of
 
 _CASES_PER_CHUNK = 256
 _VECTORS_PER_BLOCK = 4096
+_QUERIES_PER_BLOCK = 1024
 _PLACE_FIELDS = 3
 # The end of a longer prompt is what a reply answers.
 _MAX_CHARACTERS = 2000
@@ -122,11 +123,19 @@ class PromptIndex:
         return normalised(self._vectors[indexes].astype(np.float32) - self._mean)
 
     def nearest(self, queries: Vectors, wanted: int, progress: Progress) -> Nearest:
-        """An exact search, which reads the vectors a block at a time."""
+        """An exact search, which compares a block of queries with a block of vectors at a time."""
+        found = []
+        for start in range(0, len(queries), _QUERIES_PER_BLOCK):
+            progress.update("searching the training rows", start, len(queries))
+            found.append(self._search(queries[start : start + _QUERIES_PER_BLOCK], wanted))
+        return Nearest(
+            np.vstack([each.indexes for each in found]), np.vstack([each.cosines for each in found])
+        )
+
+    def _search(self, queries: Vectors, wanted: int) -> Nearest:
         indexes = np.empty((len(queries), 0), np.int64)
         cosines = np.empty((len(queries), 0), np.float32)
         for start in range(0, len(self), _VECTORS_PER_BLOCK):
-            progress.update("searching the training rows", start, len(self))
             block = queries @ self.vectors(slice(start, start + _VECTORS_PER_BLOCK)).T
             in_block = np.broadcast_to(start + np.arange(block.shape[1]), block.shape)
             indexes = np.hstack([indexes, in_block])

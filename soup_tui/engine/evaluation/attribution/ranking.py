@@ -41,9 +41,9 @@ class Failure(NamedTuple):
 class Evidence:
     """What speaks against row `number` of the run's dataset `dataset`.
 
-    `teaches` runs from -1, if its reply is the right one, to 1, if it is the wrong one. `dissent` is the share
-    of its neighbours that teach the wrong reply less than half as much. `failures` index those that it was
-    shortlisted for, and the signs are those for the first.
+    `teaches` runs from -1, if its reply is the right one, to 1, if it is the wrong one. `dissent` is the
+    share of its neighbours that teach the wrong reply less than half as much. `failures` index those that it
+    was shortlisted for, and the signs are those for the first.
     """
 
     dataset: int

@@ -127,7 +127,9 @@ def blame(options: BlameOptions, progress: Progress) -> BlameResult:
     failures = count(len(attribution.failures), "failure")
     if len(attribution.failures) < len(cases):
         failures = f"the worst {len(attribution.failures):,} of {len(cases):,} failures"
-    summary = f"{len(likely):,} of these {count(len(suspects), 'row')} may well have caused {failures}."
+    summary = (
+        f"Listed {count(len(suspects), 'suspect')} for {failures}, with {len(likely):,} marked as likely."
+    )
 
     dropped = None
     if options.apply:
@@ -137,7 +139,7 @@ def blame(options: BlameOptions, progress: Progress) -> BlameResult:
         dropped = sum(len(proposal.changes) for _, proposal in drops)
         summary += f" Dropped {count(dropped, 'row')}, for later runs."
     else:
-        summary += f" {CAVEAT}" + (f" {option_name('apply', True)} drops them." if likely else "")
+        summary += f" {CAVEAT}" + (f" {option_name('apply', True)} drops the likely ones." if likely else "")
     return BlameResult(
         rows=attribution.searched,
         summary=summary,
