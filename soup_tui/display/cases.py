@@ -16,10 +16,12 @@ from soup_tui.engine.metrics.formatting import format_value
 _PROMPT_SHARE = 0.65
 
 
-def _score(metric: MetricComparison, value: float) -> Span:
-    if not metric.is_share or value not in (0, 1):
-        return format_value(metric, value), Tone.PLAIN
-    return ("✓", Tone.GOOD) if bool(value) == metric.higher_is_better else ("✗", Tone.BAD)
+def _scores(result: CaseResult, metric: MetricComparison) -> list[Span]:
+    """The base and the tuned model's scores, as ticks and crosses if both are right or wrong."""
+    pair = result.scores.get(metric.name, ())
+    if not metric.is_share or any(value not in (0, 1) for value in pair):
+        return [(format_value(metric, value), Tone.PLAIN) for value in pair]
+    return [("✓", Tone.GOOD) if bool(value) == metric.higher_is_better else ("✗", Tone.BAD) for value in pair]
 
 
 def case_line(
@@ -34,7 +36,7 @@ def case_line(
     if gain is None:
         spans = [(" ", Tone.PLAIN), spans[1], ("–".center(2 * score_width + 1), Tone.DIM)]
     else:
-        (base, base_tone), (tuned, tone) = (_score(metric, value) for value in result.scores[metric.name])
+        (base, base_tone), (tuned, tone) = _scores(result, metric)
         spans += [(base.rjust(score_width), base_tone), ("→", Tone.DIM), (tuned.ljust(score_width), tone)]
     spans.append(("  ", Tone.PLAIN))
 
@@ -48,8 +50,7 @@ def case_line(
 
 
 def score_width(cases: Sequence[CaseResult], metric: MetricComparison) -> int:
-    values = (value for case in cases for value in case.scores.get(metric.name, ()))
-    return max((len(_score(metric, value)[0]) for value in values), default=1)
+    return max((len(text) for case in cases for text, _ in _scores(case, metric)), default=1)
 
 
 def show_prompt(result: CaseResult) -> tuple[Document, Document]:
@@ -73,12 +74,11 @@ def show_prompt(result: CaseResult) -> tuple[Document, Document]:
 def scores_line(result: CaseResult, metrics: Sequence[MetricComparison], *, is_tuned: bool) -> Styled:
     """One model's scores, and the symptoms that it has."""
     spans: Styled = []
-    for metric in metrics:
-        pair = result.scores.get(metric.name)
-        value = pair and (pair.tuned if is_tuned else pair.base)
-        if isinstance(value, float) and not metric.is_symptom:
-            spans += [(" · ", Tone.DIM), (f"{metric.name} ", Tone.DIM), _score(metric, value)]
-        elif value:
+    side = 1 if is_tuned else 0
+    for metric in (each for each in metrics if each.name in result.scores):
+        if not metric.is_symptom:
+            spans += [(" · ", Tone.DIM), (f"{metric.name} ", Tone.DIM), _scores(result, metric)[side]]
+        elif result.scores[metric.name][side]:
             spans += [(" · ", Tone.DIM), (f"! {metric.name}", Tone.WARN)]
     return spans[1:]
 

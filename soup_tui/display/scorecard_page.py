@@ -116,7 +116,7 @@ class ScorecardPage:
     def _details(self, scorecard: Scorecard, width: int) -> Lines:
         everything = self._everything(scorecard)
         sections = [
-            _comparisons(f"by {column}", _group_entries(groups, everything), width)
+            _comparisons(f"by {column}", _group_entries(groups, everything, f"{column} "), width)
             for column, groups in scorecard.breakdowns.items()
         ]
         return _joined([*sections, _confusion(everything, width)])
@@ -127,10 +127,10 @@ def _joined(sections: Sequence[Lines]) -> Lines:
 
 
 def _group_entries(
-    groups: Sequence[Group], everything: CaseSelection
+    groups: Sequence[Group], everything: CaseSelection, prefix: str = ""
 ) -> list[tuple[str, MetricComparison, CaseSelection]]:
     return [
-        (group.name, metric, replace(everything, group=group.name, among=group.cases))
+        (group.name, metric, replace(everything, group=prefix + group.name, among=group.cases))
         for group in groups
         if (metric := group.metric(everything.metric.name))
     ]

@@ -101,6 +101,6 @@ def failures_lines(attribution: Attribution) -> list[Styled]:
         lines.append([(f"! {doubt}", Tone.WARN)])
     elif not any(evidence.is_likely for evidence in attribution.suspects):
         lines.append(
-            [("No row stands out. The model may need more rows like this, and not fewer.", Tone.WARN)]
+            [("No row stands out: there is little against these but that they are near.", Tone.WARN)]
         )
     return lines

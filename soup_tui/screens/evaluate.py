@@ -62,7 +62,7 @@ class EvaluateScreen(BenchScreen):
         key("c", "cancel", "cancel eval", "Stop evaluating; the replies so far are kept", show=True),
         key("enter", "follow", "show rows", "Show the rows of this metric, count, group or cell", show=True),
         key("b", "blame_row", "blame", "List the training rows most likely to be behind this row", show=True),
-        key("B", "blame_failures", "blame all", "Do that for all the failing rows together", show=True),
+        key("B", "blame_failures", "blame all", "List the training rows behind all the failures", show=True),
         key("f", "filter", "outcome", "Show only the rows that are worse, wrong or better", show=True),
         key("escape", "leave_rows", "scorecard", "Go back to the scorecard", show=True),
         key("e", "edit_case", "fix row", "Edit this evaluated row, if its reference is wrong", show=True),

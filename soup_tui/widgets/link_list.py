@@ -45,7 +45,7 @@ class LinkList(LineList, Generic[T]):
             if self._is_new:
                 self._is_new = False
                 self._column = 0
-                cursor = next((index for index, links in enumerate(self.lines) if _targeted(links)), 0)
+                cursor = next((index for index, links in enumerate(self.lines) if _targeted(links[:1])), 0)
             self.update(len(self.lines), cursor)
 
     @property

@@ -97,6 +97,7 @@ def test_rows_that_the_run_never_reached_are_not_suspected(tiny_model, monkeypat
     assert (result.rows, {each.row for each in result.suspects}) == (12, set(run.row_losses()["row"]))
 
 
+@pytest.mark.slow
 def test_a_wrong_reference_is_doubted_and_no_training_row_is_blamed(classifier_run, monkeypatch):
     script_replies(monkeypatch)
     write([*things(9, first=500), labelled("901 plum", "bird")], "test.jsonl")
@@ -108,6 +109,7 @@ def test_a_wrong_reference_is_doubted_and_no_training_row_is_blamed(classifier_r
     )
 
 
+@pytest.mark.slow
 def test_bad_input_is_named_and_no_failure_is_no_error(classifier_run, monkeypatch, cli):
     script_replies(monkeypatch)
     engine.evaluate("run", metric="accuracy")

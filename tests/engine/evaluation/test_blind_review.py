@@ -10,6 +10,8 @@ from tests.evaluation import SYSTEM, WORDS, labelled, script_replies, things
 from tests.support import read, write
 from tests.training import config, trained
 
+pytestmark = pytest.mark.slow
+
 SHRUGS = dict.fromkeys([*WORDS["fruit"], *WORDS["tool"]], "no idea")
 TOOL = {"type": "function", "function": {"name": "sort", "parameters": {"type": "object"}}}
 
@@ -44,7 +46,6 @@ def test_only_differing_replies_are_paired_and_nothing_says_whose_they_are(revie
         engine.blind_review("run", output="pairs.jsonl")
 
 
-@pytest.mark.slow
 def test_verdicts_give_a_win_rate_and_pairs_that_dpo_trains_on(review, cli, tiny_model):
     judge(review.file, is_tuned, rows=9)
     engine.open(review.file).judge(10, "tie")
@@ -65,7 +66,6 @@ def test_verdicts_give_a_win_rate_and_pairs_that_dpo_trains_on(review, cli, tiny
     assert (again.win_rate.comparison.tuned, len(read("pairs.jsonl"))) == (pytest.approx(0.85), 7)
 
 
-@pytest.mark.slow
 def test_verdicts_carry_over_to_an_evaluation_of_more_rows(review):
     judge(review.file, is_tuned, rows=6)
     write([*things(30, first=500), *things(9, first=700)], "test.jsonl")

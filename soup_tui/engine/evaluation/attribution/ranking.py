@@ -4,6 +4,7 @@ Most of a failure's nearest rows are innocent. A row that is to blame also teach
 in that from its own neighbours, and was hard to learn.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -73,10 +74,9 @@ class Evidence:
         return self.teaches_error and self.dissents
 
     def scored(self) -> "Evidence":
-        score = max(self.similarity, 0.0)
-        for sign in (self.teaches, self.dissent, self.loss.percentile if self.loss else _UNKNOWN_PERCENTILE):
-            score *= max(sign, _FLOOR)
-        return replace(self, score=score)
+        percentile = self.loss.percentile if self.loss else _UNKNOWN_PERCENTILE
+        signs = self.similarity, self.teaches, self.dissent, percentile
+        return replace(self, score=math.prod(max(sign, _FLOOR) for sign in signs))
 
 
 class Ranking(NamedTuple):
