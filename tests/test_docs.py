@@ -22,7 +22,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # These need a terminal, a download, a service or a long time. Other tests run each of them.
-ONLY_PARSED = re.compile(r"demo|--adapter|data mix|--benchmarks|--pull|--ray|--slurm|\bshow\(|on_ray")
+ONLY_PARSED = re.compile(
+    r"demo|--adapter|data mix|--benchmarks|--pull|--ray|--slurm|\bshow\(|on_ray|\bRUN\b|runs compare|data ablate"
+)
 
 
 def test_the_reference_is_what_the_declarations_give():
