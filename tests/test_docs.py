@@ -23,7 +23,8 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").g
 BLOCK = re.compile(r"^```(sh|python|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # These need a terminal, a download, a service or a long time. Other tests run each of them.
 ONLY_PARSED = re.compile(
-    r"demo|--adapter|data mix|--benchmarks|--pull|--ray|--slurm|\bshow\(|on_ray|\bRUN\b|runs compare|data ablate"
+    r"demo|--adapter|data mix|--benchmarks|--pull|--ray|--slurm|\bshow\(|on_ray"
+    r"|\bRUN\b|runs compare|data ablate"
 )
 
 

@@ -44,8 +44,7 @@ def _(comparison: RunComparison) -> Document:
 def show_ablation(scorecard: AblationScorecard) -> Document:
     document: Document = []
     for arm, metrics in scorecard.against.items():
-        entries = [(metric.name, metric) for metric in metrics]
-        document += [GAP, *metric_table(f"With it, against {arm.description}", entries, (arm, "with"))]
+        document += [GAP, *_show_metrics(f"With it, against {arm.description}", metrics, (arm, "with"))]
     return document[1:]
 
 
@@ -56,11 +55,8 @@ def show_scorecard(scorecard: Scorecard) -> Document:
     size = count(scorecard.rows, "row")
     if len(scorecard.cases) > scorecard.rows:
         size += f", {count(len(scorecard.cases), 'reply', 'replies')}"
-    absent = [each.name for each in scorecard.metrics[1:] if each.is_symptom and each.base == each.tuned == 0]
-    entries = [(metric.name, metric) for metric in scorecard.metrics if metric.name not in absent]
     document = [
-        *metric_table(f"{scorecard.name}, {size}", entries),
-        *([line(f"Found in no reply: {', '.join(absent)}.", Tone.DIM)] if absent else []),
+        *_show_metrics(f"{scorecard.name}, {size}", scorecard.metrics, ("base", "tuned")),
         line(
             f"In {main.name}, {better:,} got better, {worse:,} got worse and {same:,} stayed the same.",
             Tone.DIM,
@@ -73,6 +69,14 @@ def show_scorecard(scorecard: Scorecard) -> Document:
         document += [GAP, *show_groups(title, groups, main.name)]
     if scorecard.confusion:
         document += [GAP, *show_confusion(scorecard.confusion[1], scorecard.tuned_name)]
+    return document
+
+
+def _show_metrics(title: str, metrics: Sequence[MetricComparison], sides: tuple[str, str]) -> Document:
+    absent = [metric.name for metric in metrics[1:] if metric.is_absent_symptom]
+    document = metric_table(title, [(each.name, each) for each in metrics if each.name not in absent], sides)
+    if absent:
+        document.append(line(f"No reply shows: {', '.join(absent)}.", Tone.DIM))
     return document
 
 

@@ -64,7 +64,7 @@ class ScorecardPage:
     def _overview(self, scorecard: Scorecard, width: int) -> Lines:
         change = verdict_change(scorecard)
         verdict = Block([(summarize(scorecard), Tone.BOLD)], [(_VERDICT_SIGNS[change], CHANGE_TONES[change])])
-        absent = [each for each in scorecard.metrics if each.is_symptom and not each.base and not each.tuned]
+        absent = [each for each in scorecard.metrics if each.is_absent_symptom]
         entries = [
             (metric.name, metric, CaseSelection(scorecard, metric))
             for metric in scorecard.metrics

@@ -46,6 +46,8 @@ class LinkList(LineList, Generic[T]):
                 self._is_new = False
                 self._column = 0
                 cursor = next((index for index, links in enumerate(self.lines) if _targeted(links[:1])), 0)
+                # The list may not have its height yet, and would scroll its first lines away for the cursor.
+                self.call_after_refresh(self.scroll_home, animate=False)
             self.update(len(self.lines), cursor)
 
     @property

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 from soup_tui.engine.core.files import cache_folder
-from soup_tui.engine.core.records import one_line
+from soup_tui.engine.core.numbered_lines import NumberedLines
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.data.dataset import Dataset, open_dataset
+from soup_tui.engine.formats.column_mapping import as_argument
 
 
 def as_file_name(given: object) -> object:
@@ -21,11 +22,10 @@ def as_file_name(given: object) -> object:
     data.require_matched()
     path = cache_folder() / "given" / data.content_digest() / f"{Path(data.name).stem}.jsonl"
     with staged(path) as file:
-        next_line = 1
+        lines = NumberedLines(file)
         for row in data.rows():
-            file.write(b"\n" * (row.number - next_line) + one_line(row.raw) + b"\n")
-            next_line = row.number + 1
+            lines.write(row.number, row.raw)
     if data.reader.mapping:
         # Opening it with the mapping saves that beside it.
-        open_dataset(path, map=[f"{meaning}={column}" for meaning, column in data.reader.mapping])
+        open_dataset(path, map=as_argument(data.reader.mapping))
     return str(path)

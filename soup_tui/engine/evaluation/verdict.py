@@ -10,7 +10,7 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.evaluation.run_data import HELD_OUT
 from soup_tui.engine.evaluation.scorecard import Scorecard
 from soup_tui.engine.metrics.comparison import Change, MetricComparison
-from soup_tui.engine.metrics.formatting import describe, format_value
+from soup_tui.engine.metrics.formatting import describe_verdict, format_value
 from soup_tui.engine.metrics.metric import Metric
 from soup_tui.engine.metrics.names import canonical_name
 
@@ -44,21 +44,8 @@ def check_thresholds(thresholds: Iterable[Threshold], metrics: Sequence[Metric])
 
 
 def summarize(scorecard: Scorecard) -> str:
-    """The main metric decides. Any other that is clearly worse is named, and so is a lone gain."""
-    metrics = _trusted_metrics(scorecard)
-    main = metrics[0]
-    base = scorecard.base_name
-    tuned = scorecard.tuned_name
-    if main.change is Change.UNCLEAR:
-        text = f"There is no clear difference between {tuned} and {base}"
-    else:
-        text = f"{tuned} is {main.change} than {base}"
-    text += f" on {_describe_rows(scorecard)}: {describe(main)}."
-    for change in (Change.BETTER, Change.WORSE):
-        others = [metric.name for metric in metrics[1:] if metric.change is change]
-        if others and change is not main.change:
-            text += f" It is {change} in {', '.join(others)}."
-    return text
+    rows = _describe_rows(scorecard)
+    return describe_verdict(scorecard.tuned_name, scorecard.base_name, rows, _trusted_metrics(scorecard))
 
 
 def verdict_change(scorecard: Scorecard) -> Change:

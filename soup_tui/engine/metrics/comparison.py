@@ -43,6 +43,11 @@ class MetricComparison:
             return Change.UNCLEAR
         return Change.BETTER if (self.low > 0) == self.higher_is_better else Change.WORSE
 
+    @property
+    def is_absent_symptom(self) -> bool:
+        """Whether no reply of either model shows it, so that it needs no line of its own."""
+        return self.is_symptom and self.base == self.tuned == 0
+
     def to_json(self) -> Record:
         return vars(self) | {"change": self.change.value}
 

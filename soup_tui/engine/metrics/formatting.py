@@ -1,6 +1,8 @@
 """A comparison's figures in words, alike in a summary, a table and a screen."""
 
-from soup_tui.engine.metrics.comparison import MetricComparison
+from collections.abc import Sequence
+
+from soup_tui.engine.metrics.comparison import Change, MetricComparison
 
 
 def format_value(metric: MetricComparison, value: float) -> str:
@@ -29,3 +31,18 @@ def describe(metric: MetricComparison) -> str:
 
 def _decimals(metric: MetricComparison) -> int:
     return 1 if max(abs(metric.base), abs(metric.tuned)) >= 10 else 3
+
+
+def describe_verdict(tuned: str, base: str, rows: str, metrics: Sequence[MetricComparison]) -> str:
+    """The first metric decides. The others are named where they clearly say something else."""
+    main, *others = metrics
+    if main.change is Change.UNCLEAR:
+        text = f"There is no clear difference between {tuned} and {base}"
+    else:
+        text = f"{tuned} is {main.change} than {base}"
+    text += f" on {rows}: {describe(main)}."
+    for change in (Change.BETTER, Change.WORSE):
+        names = [metric.name for metric in others if metric.change is change]
+        if names and change is not main.change:
+            text += f" It is {change} in {', '.join(names)}."
+    return text

@@ -63,7 +63,7 @@ def test_dropping_wrong_labels_beats_dropping_random_rows(data, cli):
         assert (accuracy["name"], accuracy["change"]) == ("accuracy", "better"), accuracy
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(experiment, "train_and_answer", None)  # Every run is cached.
-        assert "It beats removing as many random rows" in " ".join(cli(*command).out.split())
+        assert "is better than removing as many random rows" in " ".join(cli(*command).out.split())
     assert engine.runs() == []
 
 

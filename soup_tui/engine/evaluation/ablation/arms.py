@@ -27,7 +27,8 @@ class Arm(StrEnum):
 
     @property
     def description(self) -> str:
-        return "removing as many random rows" if self is Arm.RANDOM else f"training {self} it"
+        """How a sentence refers to an arm that the change is compared with."""
+        return "removing as many random rows" if self is Arm.RANDOM else "leaving the data as it was"
 
 
 class Arms:

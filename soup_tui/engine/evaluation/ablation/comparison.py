@@ -3,17 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from soup_tui.engine.core.text import count
 from soup_tui.engine.evaluation.ablation.arms import Arm
 from soup_tui.engine.metrics.case import Prediction
 from soup_tui.engine.metrics.comparison import Change, MetricComparison, compare
-from soup_tui.engine.metrics.formatting import describe
+from soup_tui.engine.metrics.formatting import describe_verdict
 from soup_tui.engine.metrics.metric import Metric
-
-_VERBS = {
-    Change.BETTER: "beats",
-    Change.WORSE: "is worse than",
-    Change.UNCLEAR: "shows no clear difference from",
-}
 
 
 @dataclass(frozen=True)
@@ -23,16 +18,16 @@ class AblationScorecard:
     against: dict[Arm, list[MetricComparison]]
 
     def summarize(self, change_name: str) -> str:
-        sentences: list[str] = []
-        for arm, (main, *others) in self.against.items():
-            subject = "It" if sentences else change_name[0].upper() + change_name[1:]
-            sentence = f"{subject} {_VERBS[main.change]} {arm.description}: {describe(main)}"
-            for change in (Change.BETTER, Change.WORSE):
-                names = [metric.name for metric in others if metric.change is change]
-                if names and change is not main.change:
-                    sentence += f", but is {change} in {', '.join(names)}"
-            sentences.append(sentence + ".")
-        return " ".join(sentences)
+        subject = change_name[0].upper() + change_name[1:]
+        return "\n".join(
+            describe_verdict(
+                change_name if metrics[0].change is Change.UNCLEAR else subject,
+                arm.description,
+                count(metrics[0].rows, "row"),
+                metrics,
+            )
+            for arm, metrics in self.against.items()
+        )
 
 
 def compare_arms(

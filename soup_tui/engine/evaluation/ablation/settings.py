@@ -9,6 +9,7 @@ from soup_tui.engine.core.options import build, stored_values
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.formats.column_mapping import as_argument
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.engine.training.config import BlockingCheck, Config
 from soup_tui.engine.training.runs.registry import find_run
@@ -61,7 +62,7 @@ def short_run_settings(config: Config, data: Dataset) -> Record:
     return settings | {
         "data.val_split": 0,
         "data.format": data.require_format().name,
-        "data.map": [f"{meaning}={column}" for meaning, column in data.reader.mapping],
+        "data.map": as_argument(data.reader.mapping),
         "data.raw": True,
         "data.streaming": False,
         "training.processes": 1,

@@ -10,8 +10,7 @@ from soup_tui.engine.evaluation.run_comparison.figures import RunFigures
 from soup_tui.engine.evaluation.run_comparison.settings import SettingDifference
 from soup_tui.engine.evaluation.run_comparison.task_metrics import TaskMetrics
 from soup_tui.engine.evaluation.scorecard import Scorecard
-from soup_tui.engine.metrics.comparison import Change
-from soup_tui.engine.metrics.formatting import describe
+from soup_tui.engine.metrics.formatting import describe_verdict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +68,5 @@ class RunComparison:
 
 
 def _verdict(scorecard: Scorecard) -> str:
-    main = scorecard.main
-    if main.change is Change.UNCLEAR:
-        text = f"There is no clear difference between {scorecard.tuned_name} and {scorecard.base_name}"
-    else:
-        text = f"{scorecard.tuned_name} is {main.change} than {scorecard.base_name}"
-    text += f" on {count(main.rows, 'row')}: {describe(main)}."
-    worse = [metric.name for metric in scorecard.metrics[1:] if metric.change is Change.WORSE]
-    return f"{text} It is worse in {', '.join(worse)}." if worse and main.change is not Change.WORSE else text
+    rows = count(scorecard.main.rows, "row")
+    return describe_verdict(scorecard.tuned_name, scorecard.base_name, rows, scorecard.metrics)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from soup_tui.engine.core.errors import InputError, explain
 from soup_tui.engine.core.findings import Issue, Tally
+from soup_tui.engine.core.numbered_lines import NumberedLines
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import encode
 from soup_tui.engine.core.user_code import load_function
@@ -29,8 +30,8 @@ def apply_prompt_strategy(
     function = load_function(strategy).value
     path = scratch / secrets.token_hex(6) / f"{Path(data.name).stem}.jsonl"
     path.parent.mkdir(parents=True)
-    next_line = 1
     with path.open("wb") as file:
+        lines = NumberedLines(file)
         for batch in data.batches(progress, stop=limit):
             for row in batch:
                 if row.record is None:
@@ -45,10 +46,9 @@ def apply_prompt_strategy(
                 if encoded is None:
                     left_out.add(row.number, [_DROPPED])
                     continue
-                file.write(b"\n" * (row.number - next_line) + encoded + b"\n")
-                next_line = row.number + 1
+                lines.write(row.number, encoded)
             progress.update("rewriting", batch.done, 1)
-    if next_line == 1:
+    if not lines.last_number:
         raise InputError(f"{strategy} dropped every row of {data.name}. It must return a dict to keep a row.")
     return Dataset([str(path)], OpenOptions(raw=True)), left_out
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from soup_tui.engine.core.errors import require_known_version
+from soup_tui.engine.core.numbered_lines import NumberedLines
 from soup_tui.engine.core.progress import Progress
-from soup_tui.engine.core.records import one_line
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.formats.builtin import format_named
@@ -24,6 +24,7 @@ from soup_tui.engine.storage.open_options import OpenOptions
 
 _VERSION = 1
 _MANIFEST = "rows.json"
+_BUFFER_BYTES = 1 << 20
 
 RowNumbers = NDArray[np.int64]
 
@@ -71,22 +72,19 @@ def store_rows(
 
 def _copy_rows(data: Dataset, wanted: Mapping[Path, RowNumbers], progress: Progress) -> None:
     last_row = max(int(numbers[-1]) for numbers in wanted.values())
-    next_line = dict.fromkeys(wanted, 1)
     with ExitStack() as stack:
-        files = {
-            path: stack.enter_context(pa.CompressedOutputStream(path.open("wb"), "zstd")) for path in wanted
-        }
+        files = {}
+        for path in wanted:
+            compressed = pa.output_stream(path.open("wb"), "zstd", _BUFFER_BYTES)
+            files[path] = NumberedLines(stack.enter_context(compressed))
         for batch in data.batches(progress, stop=data.index.position(last_row) + 1):
             raws = batch.raws()
             in_batch = np.asarray(batch.slice.numbers)
             for path, numbers in wanted.items():
                 start, stop = numbers.searchsorted([in_batch[0], in_batch[-1] + 1])
                 own = numbers[start:stop]
-                lines = []
                 for number, index in zip(own.tolist(), in_batch.searchsorted(own).tolist(), strict=True):
-                    lines += [b"\n" * (number - next_line[path]), one_line(raws[index]), b"\n"]
-                    next_line[path] = number + 1
-                files[path].write(b"".join(lines))
+                    files[path].write(number, raws[index])
             progress.update("storing the rows", int(in_batch[-1]), last_row)
 
 
