@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.core.findings import Finding, Issue, Severity
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.text import count
@@ -81,10 +81,19 @@ class Evaluator:
         )
         issues = base.issues | tuned.issues
         left_out = [(eval_set.rows[eval_set.cases[index].row], issue) for index, issue in issues.items()]
-        if not scorecard.metrics:
-            causes = [issue.reason for issue in issues.values()] + [each.message for each in base.findings]
-            cause = f" First cause: {causes[0]}." if causes else ""
-            raise InputError(f"No row of {eval_set.name} has a score for both models.{cause}")
+        measured = {metric.name for metric in scorecard.metrics}
+        unmeasured = [metric.name for metric in metrics if metric.name not in measured]
+        # Another metric must not stand in for the main one, in the summary or at a gate.
+        if metrics[0].name in unmeasured:
+            causes = [*metrics[0].notes, *(each.message for each in base.findings)]
+            causes += [issue.reason for issue in issues.values()]
+            cause = f" Cause: {causes[0].removesuffix('.')}." if causes else ""
+            raise SoupError(
+                f"No row of {eval_set.name} has a score in {metrics[0].name} for both models.{cause}"
+            )
+        if unmeasured:
+            message = f"no row of {eval_set.name} has a score in {', '.join(unmeasured)} for both models"
+            self.findings.append(Finding("unmeasured", Severity.MINOR, message))
         self.notes += [*eval_set.notes, *(note for metric in metrics for note in metric.notes)]
         if scorecard.main.is_symptom and not names:
             self.notes.append(

@@ -230,3 +230,9 @@ def test_replies_that_the_template_cannot_write_do_not_choose_the_metrics(classi
     assert [finding.rows for finding in result.findings if "not evaluated" in finding.message] == [
         list(range(1, 21))
     ]
+
+
+def test_a_judge_with_no_verdict_fails_and_no_other_metric_passes_its_gate(classifier_run, serve, cli):
+    judge = f"{serve(lambda _: 'I wonder.').url}/v1/judge"
+    outcome = cli("eval", "run", "--judge", judge, "--fail-under", 0.5, "--max-tokens", 12, "-n", 4)
+    assert (outcome.code, "no usable verdict" in outcome.err) == (1, True), outcome.err
