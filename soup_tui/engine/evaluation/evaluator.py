@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.core.findings import Finding, Issue, Severity
@@ -14,6 +15,7 @@ from soup_tui.engine.evaluation.grouping import SOURCE, group_rows
 from soup_tui.engine.evaluation.leaks import leaked_rows
 from soup_tui.engine.evaluation.model_runner import ModelRunner, Predictions
 from soup_tui.engine.evaluation.models import Baseline, LocalModel
+from soup_tui.engine.evaluation.run_data import trained_cases
 from soup_tui.engine.evaluation.scorecard import Groupings, NamedPredictions, Scorecard, build_scorecard
 from soup_tui.engine.evaluation.verdict import Threshold, check_thresholds
 from soup_tui.engine.metrics.case import Output
@@ -52,6 +54,7 @@ class Evaluator:
         # Whatever can be refused is, before the slow part.
         context = MetricContext(
             cases=eval_set.cases,
+            trained_cases=partial(trained_cases, self._run),
             options=options,
             cache_folder=self.runner.shared_folder,
             progress=self.progress,

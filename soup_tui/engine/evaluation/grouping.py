@@ -1,6 +1,7 @@
 """Puts evaluated rows into groups, by their source, topic, length or any column."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -37,11 +38,14 @@ def group_rows(eval_set: EvalSet, column: str, run: Run, progress: Progress) -> 
     """The indexes of each group's rows, in the order in which to show the groups."""
     values = _values(eval_set, column, run, progress)
     numbers = [value for value in values if type(value) in (int, float)]
-    if len(numbers) == len(values) - values.count(None) and len(set(numbers)) > _MAX_NUMBERS:
+    is_numeric = len(numbers) == len(values) - values.count(None)
+    if is_numeric and len(set(numbers)) > _MAX_NUMBERS:
         return _quantile_groups(np.array(values, float))
     names = [_name_of(value) for value in values]
     sizes = Counter(names)
     largest = [name for name, _ in sizes.most_common(_MAX_GROUPS - (len(sizes) > _MAX_GROUPS))]
+    if is_numeric:
+        largest.sort(key=lambda name: math.inf if name == _NO_VALUE else float(name))
     groups: dict[str, list[int]] = {name: [] for name in largest}
     for index, name in enumerate(names):
         groups.setdefault(name if name in largest else _OTHERS, []).append(index)

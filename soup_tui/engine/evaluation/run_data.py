@@ -1,5 +1,6 @@
 """Opens the rows on which to evaluate a run."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -16,7 +17,8 @@ from soup_tui.engine.data.reading_notes import reading_notes
 from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.evaluation.trained_form import TrainedForm
 from soup_tui.engine.formats.example import Example, Kind
-from soup_tui.engine.metrics.case import Output
+from soup_tui.engine.metrics.case import Case, Output
+from soup_tui.engine.metrics.case_building import some_cases
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.rows.prompt_strategy import apply_prompt_strategy
@@ -144,3 +146,9 @@ def _test_split(name: str, options: OpenOptions) -> Dataset | None:
 
 def _some_examples(data: Dataset) -> list[Example]:
     return [row.example for row in data.evenly(_ROWS_TO_LEARN_FORM) if row.example]
+
+
+def trained_cases(run: Run) -> Iterator[Case]:
+    """Some of the cases that a run trained on, if its rows are known."""
+    with suppress(RowsNotStoredError):
+        yield from some_cases(run_rows(run, RowUse.TRAINED).values())

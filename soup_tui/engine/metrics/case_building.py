@@ -2,10 +2,12 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.hashing import hash_bytes
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.example import Example, Kind, Role, Turn, Turns, text_turn
 from soup_tui.engine.formats.markup.families import EOS_TOKENS
@@ -14,6 +16,7 @@ from soup_tui.engine.metrics.case import Case
 
 # These have no prompt to generate from, so only their loss is measured.
 _LOSS_ONLY_KINDS = (Kind.TEXT, Kind.SEGMENTS, Kind.PRE_TOKENIZED)
+_ROWS_TO_LOOK_OVER = 1000
 
 
 def sample_rows(rows: Iterable[tuple[int, Row]], limit: int, seed: int = 0) -> list[tuple[int, Row]]:
@@ -44,6 +47,15 @@ def cases_of(row: int, record: Record, example: Example, *, last_reply_only: boo
     if not cases:
         raise RowError("nothing_to_train", "it has no prompt with a reply to ask for")
     return cases[-1:] if last_reply_only else cases
+
+
+def some_cases(datasets: Iterable[Dataset]) -> Iterator[Case]:
+    """The cases of rows from all over these datasets."""
+    for data in datasets:
+        for row in data.evenly(_ROWS_TO_LOOK_OVER):
+            if row.record and row.example:
+                with suppress(RowError):
+                    yield from cases_of(row.position, row.record, row.example)
 
 
 def _prompts_and_references(example: Example) -> Iterator[tuple[Turns, Turn | None]]:

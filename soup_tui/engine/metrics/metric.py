@@ -1,7 +1,7 @@
 """The base of every metric."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -27,13 +27,15 @@ class MetricContext:
     """What a metric is set up from: the cases, the user's options, and a folder for a judge's verdicts."""
 
     cases: Sequence[Case]
+    # Gives some of the cases that were trained. It is called only if the references may be labels.
+    trained_cases: Callable[[], Iterable[Case]] = tuple
     options: MetricOptions = field(default_factory=MetricOptions)
     cache_folder: Path | None = None
     progress: Progress = SILENT
 
     @cached_property
     def labels(self) -> LabelSet:
-        return LabelSet(self.cases)
+        return LabelSet(self.cases, self.trained_cases)
 
     @cached_property
     def rows(self) -> NDArray[np.int64]:

@@ -7,7 +7,7 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.wording import key_wording
 from soup_tui.engine.metrics.case import Case, Output
-from soup_tui.engine.metrics.case_building import cases_of, sample_rows
+from soup_tui.engine.metrics.case_building import cases_of, sample_rows, some_cases
 from soup_tui.engine.metrics.metric import Metric, MetricContext
 from soup_tui.engine.metrics.names import canonical_name
 from soup_tui.engine.metrics.predicting import Answerer, Predictor
@@ -22,8 +22,12 @@ class HeldOutMetrics:
     def __init__(self, config: Config, tokens_folder: Path) -> None:
         self._cases = _held_out_cases(config, tokens_folder)
         self._predictor = Predictor(config.inference_settings, self._cases)
+        context = MetricContext(
+            cases=self._cases,
+            trained_cases=lambda: some_cases(open_stored_rows(tokens_folder, RowUse.TRAINED).values()),
+        )
         with key_wording():
-            self.metrics = _choose(config, self._cases)
+            self.metrics = _choose(config, context)
 
     def measure(self, answerer: Answerer) -> dict[str, float]:
         outputs = {metric.needs for metric in self.metrics}
@@ -47,10 +51,10 @@ def _held_out_cases(config: Config, tokens_folder: Path) -> list[Case]:
     return cases
 
 
-def _choose(config: Config, cases: list[Case]) -> list[Metric]:
+def _choose(config: Config, context: MetricContext) -> list[Metric]:
     training = config.training
     available = set(config.training_task.outputs)
-    if not any(case.prompt for case in cases):
+    if not any(case.prompt for case in context.cases):
         available.discard(Output.REPLY)
     names = [canonical_name(name) for name in training.eval_metrics if name != AUTO_METRICS]
     if training.best_model_metric:
@@ -61,7 +65,6 @@ def _choose(config: Config, cases: list[Case]) -> list[Metric]:
                 f"{name} compares two models, so it cannot be computed during training. "
                 "Remove it, and give it to `soup-tui eval` afterwards."
             )
-    context = MetricContext(cases=cases)
     metrics = choose_metrics(names, context, available) if names else []
     if AUTO_METRICS in training.eval_metrics:
         metrics = [*choose_metrics((), context, available), *metrics]

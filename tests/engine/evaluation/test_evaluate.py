@@ -236,3 +236,13 @@ def test_a_judge_with_no_verdict_fails_and_no_other_metric_passes_its_gate(class
     judge = f"{serve(lambda _: 'I wonder.').url}/v1/judge"
     outcome = cli("eval", "run", "--judge", judge, "--fail-under", 0.5, "--max-tokens", 12, "-n", 4)
     assert (outcome.code, "no usable verdict" in outcome.err) == (1, True), outcome.err
+
+
+def test_a_trained_label_that_the_rows_lack_is_still_a_label(classifier_run):
+    write(
+        [labelled(f"{500 + n} {word}", "tool") for n, word in enumerate(["axe", "saw", "plum"])], "test.jsonl"
+    )
+    result = engine.evaluate("run", data="test.jsonl", **SHORT)
+    assert (result.metrics[0].name, result.metrics[0].tuned) == ("accuracy", pytest.approx(2 / 3))
+    assert {"expected": "tool", "predicted": "fruit", "cases": 1} in result.to_json()["confusion"]["tuned"]
+    assert by_name(result)["f1"].tuned == pytest.approx(0.4)

@@ -23,6 +23,7 @@ from soup_tui.engine.evaluation.ablation.settings import short_run_settings, use
 from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.metrics.case import Output
+from soup_tui.engine.metrics.case_building import some_cases
 from soup_tui.engine.metrics.metric import MetricContext
 from soup_tui.engine.metrics.names import check_metric_names
 from soup_tui.engine.metrics.options import MetricOptions
@@ -134,6 +135,7 @@ def ablate(data: Dataset, options: AblateOptions, progress: Progress) -> AblateR
         arms.require_difference()
         context = MetricContext(
             cases=eval_set.cases,
+            trained_cases=lambda: some_cases([data]),
             options=narrowed(options, MetricOptions),
             cache_folder=cache_folder() / "evaluations",
             progress=progress,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.output_guard import guarding
@@ -12,6 +13,7 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.evaluation.model_runner import ModelRunner
 from soup_tui.engine.evaluation.models import LocalModel
+from soup_tui.engine.evaluation.run_data import trained_cases
 from soup_tui.engine.evaluation.scorecard import NamedPredictions, Scorecard, build_scorecard
 from soup_tui.engine.metrics.case import Case, Output
 from soup_tui.engine.metrics.metric import MetricContext
@@ -57,7 +59,12 @@ class ModelComparer:
 
     def score(self, eval_set: EvalSet, cases_by_run: dict[str, list[Case]]) -> TaskMetrics:
         """Score the runs in `cases_by_run`, which has the set's cases as each run is to be asked them."""
-        context = MetricContext(cases=eval_set.cases, progress=self.progress)
+        runs = [model.run for model in self.models.values() if model.run]
+        context = MetricContext(
+            cases=eval_set.cases,
+            trained_cases=lambda: chain.from_iterable(map(trained_cases, runs)),
+            progress=self.progress,
+        )
         metrics = choose_metrics(self.metric_names, context, self._available_outputs(eval_set))
         outputs = {metric.needs for metric in metrics}
         max_tokens, cut_short = self._max_tokens(cases_by_run) if Output.REPLY in outputs else (0, [])

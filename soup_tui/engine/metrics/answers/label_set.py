@@ -1,7 +1,7 @@
 """Finds the labels of a classification task among the cases' references."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from soup_tui.engine.formats.example import Kind
@@ -19,20 +19,31 @@ _MAX_NUMERIC_LABELS = 11
 # Among free-text answers, as in a mixed dataset, one that occurs this often is a label.
 _FREQUENT = 5
 _MIN_FREQUENT_SHARE = 0.25
+_MIN_TRAINED_SHARE = 0.5
 
 
 class LabelSet:
-    """The labels that the cases expect. `is_classification` says whether they recur as classes do."""
+    """The labels that the cases expect. `is_classification` says whether they recur as classes do.
 
-    def __init__(self, cases: Iterable[Case]) -> None:
-        counts = Counter[str]()
+    A few cases do not show all the classes, so those of the training cases count too, if it is their task.
+    """
+
+    def __init__(self, cases: Iterable[Case], trained_cases: Callable[[], Iterable[Case]] = tuple) -> None:
         spellings: dict[str, str] = {}
-        for text in filter(None, map(_possible_label, cases)):
-            key = label_key(text)
-            counts[key] += 1
-            spellings.setdefault(key, unwrapped(text))
 
+        def count_labels(some_cases: Iterable[Case]) -> Counter[str]:
+            counts = Counter[str]()
+            for text in filter(None, map(_possible_label, some_cases)):
+                key = label_key(text)
+                counts[key] += 1
+                spellings.setdefault(key, unwrapped(text))
+            return counts
+
+        counts = count_labels(cases)
         classes = _classes_among(counts)
+        trained_classes = _classes_among(count_labels(trained_cases())) if counts else []
+        if sum(counts[key] for key in trained_classes) > _MIN_TRAINED_SHARE * counts.total():
+            classes = list({*trained_classes, *(classes or counts)})
         self.is_classification = bool(classes)
         keys = sorted(classes or counts)
         if len(keys) > MAX_LABELS:

@@ -56,7 +56,10 @@ class Accuracy(ClassifierMetric):
 
 
 class MacroF1(Accuracy):
-    """A case's own score is whether it is right. The mean is over the labels that the cases expect."""
+    """A case's own score is whether it is right.
+
+    The mean is over the labels that are expected or predicted.
+    """
 
     name = "f1"
     description = "The mean of the labels' F1 scores, in which a rare label weighs as much as a common one."
@@ -70,7 +73,7 @@ class MacroF1(Accuracy):
     def from_counts(self, totals: Floats) -> Floats:
         correct, expected, predicted = np.split(totals, 3, axis=-1)
         by_label = ratio(2 * correct, expected + predicted)
-        return ratio(by_label.sum(axis=-1), (expected > 0).sum(axis=-1))
+        return ratio(by_label.sum(axis=-1), (expected + predicted > 0).sum(axis=-1))
 
     def _one_hot(self, index: int | None) -> list[float]:
         counts = [0.0] * len(self.labels)
