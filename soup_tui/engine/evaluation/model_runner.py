@@ -13,6 +13,7 @@ from soup_tui.engine.core.permissions import Audience
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.evaluation.answer_cache import MISSING, AnswerCache
 from soup_tui.engine.evaluation.models import Baseline, Chance, Endpoint, LocalModel
+from soup_tui.engine.inference.cache_only import NotCachedError, is_cache_only
 from soup_tui.engine.inference.model_options import RequestLimits
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.inference.request_types import Answer, ModelRequest, ReplyRequest
@@ -134,6 +135,8 @@ class ModelRunner:
         self.reused += sum(isinstance(request, ReplyRequest) for request in requests) - new_replies
         if not missing:
             return answers
+        if is_cache_only():
+            raise NotCachedError(f"Some answers of {model.name} are not cached.")
 
         def keep(arrived: tuple[int, Answer]) -> None:
             position, answer = arrived

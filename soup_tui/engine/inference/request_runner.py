@@ -21,6 +21,7 @@ from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.text import count, duration
+from soup_tui.engine.inference.cache_only import NotCachedError, is_cache_only
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.model_options import RequestLimits
 from soup_tui.engine.inference.providers import Reply, Request
@@ -135,6 +136,7 @@ class RequestRunner:
         self.stop_files = stop_files
         self._limits = limits
         self._progress = progress
+        self._is_cache_only = is_cache_only()  # The request threads do not inherit it.
 
         # The items finished, the rows kept, the requests sent, and the replies found in the checkpoint.
         self.done = 0
@@ -253,6 +255,8 @@ class RequestRunner:
 
     def send(self, client: Client, request: Request, item_index: int, key: str) -> Reply:
         """Send a request within the limits on concurrency and tokens, and save its reply under `key`."""
+        if self._is_cache_only:
+            raise NotCachedError(f"Some replies of {client.name} are not cached.")
         prompt_tokens = request.prompt_bytes // _BYTES_PER_TOKEN
         reservation = prompt_tokens + request.max_tokens
         with self._request_slots:
