@@ -208,7 +208,7 @@ def _parameters(options_class: type, prefix: str) -> Iterator[Parameter]:
             continue
         members = _union_members(field.type)
         item_types = [typing.get_args(each)[0] for each in members if typing.get_origin(each) is tuple]
-        members += item_types
+        members += [member for item_type in item_types for member in _union_members(item_type)]
         literals = [each for each in members if typing.get_origin(each) is Literal]
         yield Parameter(
             name=prefix + field.name,

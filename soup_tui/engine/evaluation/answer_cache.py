@@ -57,8 +57,10 @@ class AnswerCache:
     def _append(self, path: Path, entry: dict[str, object]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab", buffering=0) as file:
-            if not file.tell() and os.fstat(file.fileno()).st_uid == os.geteuid():
-                self._audience.restrict(file.fileno())
+            # The file may have been made for rows that were less private, and only its owner can narrow it.
+            if not self._audience.is_everyone and path.stat().st_uid != os.geteuid():
+                return
+            self._audience.restrict(file.fileno())
             # The line break comes first, so that a line which a crash cut short spoils no other.
             file.write(b"\n" + json.dumps(entry, separators=(",", ":")).encode())
 

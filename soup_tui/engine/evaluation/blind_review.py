@@ -17,7 +17,6 @@ from soup_tui.engine.core.decision import BLIND_SUFFIX, State, Verb, Verdict
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.files import data_folder, is_writable
 from soup_tui.engine.core.hashing import hash_bytes
-from soup_tui.engine.core.output_guard import guarding
 from soup_tui.engine.core.records import encode
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.data.dataset import Dataset
@@ -137,7 +136,7 @@ class BlindReview:
         if not self._pairs:
             raise InputError("Both models gave the same reply to every row, so there is nothing to review.")
         if not self.path.exists():
-            with guarding([self.run.config_file]) as guard, staged(self.path, guard.audience) as file:
+            with staged(self.path, self.scorecard.audience) as file:
                 file.writelines(pair.line + b"\n" for pair in self._pairs)
         return Dataset([str(self.path)], OpenOptions(format=DPO.name, author=author))
 

@@ -11,13 +11,15 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.evaluation.eval_set import EvalRow, EvalSet
+from soup_tui.engine.evaluation.gates import Threshold, check_thresholds
 from soup_tui.engine.evaluation.grouping import SOURCE, group_rows
 from soup_tui.engine.evaluation.leaks import leaked_rows
 from soup_tui.engine.evaluation.model_runner import ModelRunner, Predictions
 from soup_tui.engine.evaluation.models import Baseline, LocalModel
 from soup_tui.engine.evaluation.run_data import trained_cases
-from soup_tui.engine.evaluation.scorecard import Groupings, NamedPredictions, Scorecard, build_scorecard
-from soup_tui.engine.evaluation.verdict import Threshold, check_thresholds
+from soup_tui.engine.evaluation.scorecard import Scorecard
+from soup_tui.engine.evaluation.scoring import Groupings, NamedPredictions, build_scorecard
+from soup_tui.engine.evaluation.trained_form import TrainedForm, in_form
 from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.metrics.metric import MetricContext
 from soup_tui.engine.metrics.options import MetricOptions
@@ -46,10 +48,15 @@ class Evaluator:
         eval_set: EvalSet,
         names: Sequence[str],
         options: MetricOptions,
+        *,
         by: Sequence[str] = (),
         thresholds: Sequence[Threshold] = (),
+        forms: tuple[TrainedForm, TrainedForm] | None = None,
     ) -> Scorecard:
-        """Score the named metrics or else those that suit the rows, and any others that have thresholds."""
+        """Score the named metrics or else those that suit the rows, and any others that have thresholds.
+
+        `forms` are the tuned model's and the baseline's, if each is to be asked as it was trained.
+        """
         eval_set.leave_out(self.runner.unrenderable(self.tuned, eval_set.cases))
         # Whatever can be refused is, before the slow part.
         context = MetricContext(
@@ -73,7 +80,10 @@ class Evaluator:
         if Output.REPLY in outputs:
             max_tokens = self.max_tokens or self.runner.default_max_tokens(self.tuned, eval_set.cases)
         tuned = self.runner.predict(self.tuned, eval_set.cases, outputs, max_tokens)
-        base = self.runner.predict(self.base, eval_set.cases, outputs, max_tokens)
+        base_cases = in_form(eval_set.cases, *forms) if forms else eval_set.cases
+        if base_cases != eval_set.cases:
+            self.notes.append("Each run is asked with the system prompt and tools that it was trained with.")
+        base = self.runner.predict(self.base, base_cases, outputs, max_tokens)
         scorecard = build_scorecard(
             eval_set,
             metrics,
@@ -97,7 +107,7 @@ class Evaluator:
         if unmeasured:
             message = f"no row of {eval_set.name} has a score in {', '.join(unmeasured)} for both models"
             self.findings.append(Finding("unmeasured", Severity.MINOR, message))
-        self.notes += [*eval_set.notes, *(note for metric in metrics for note in metric.notes)]
+        self.notes += [*eval_set.notes, *base.notes, *(note for metric in metrics for note in metric.notes)]
         if scorecard.main.is_symptom and not names:
             self.notes.append(
                 f"The rows of {eval_set.name} have no reference replies, so only symptoms are measured. "

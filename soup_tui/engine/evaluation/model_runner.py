@@ -1,5 +1,6 @@
 """Gets each model's predictions for an evaluation, running a model only for what is not cached."""
 
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from soup_tui.engine.core.files import cache_folder
 from soup_tui.engine.core.findings import Finding, Issue
 from soup_tui.engine.core.permissions import Audience
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.evaluation.answer_cache import MISSING, AnswerCache
 from soup_tui.engine.evaluation.models import Baseline, Chance, Endpoint, LocalModel
 from soup_tui.engine.inference.cache_only import NotCachedError, is_cache_only
@@ -29,6 +31,7 @@ class Predictions(NamedTuple):
     predictions: list[Prediction]
     issues: dict[int, Issue]
     findings: Sequence[Finding] = ()
+    notes: Sequence[str] = ()
 
 
 class ModelRunner:
@@ -45,12 +48,14 @@ class ModelRunner:
         *,
         device: str = "auto",
         limits: RequestLimits | None = None,
+        refresh: bool = False,
     ) -> None:
         self.shared_folder = cache_folder() / "evaluations"
         self._folders = [folder, self.shared_folder] if folder else [self.shared_folder]
         self._audience = audience
         self._progress = progress
         self._device = device
+        self._refresh = refresh
         self._limits = limits or RequestLimits()
         self._process: ModelProcess | None = None
         self._predictors: dict[tuple[MaskSettings, int], Predictor] = {}
@@ -160,15 +165,29 @@ class ModelRunner:
 
         asked = [index for index, case in enumerate(cases) if case.prompt]
         conversations = [(model.as_sent(cases[index].example), cases[index].prompt) for index in asked]
-        replies, requested, findings = endpoint_replies(
-            model.spec, conversations, max_tokens, self._limits, self.shared_folder, self._progress
+        replies, requested, findings, cached_by = endpoint_replies(
+            model.spec,
+            conversations,
+            max_tokens,
+            self._limits,
+            self.shared_folder,
+            self._progress,
+            refresh=self._refresh,
         )
+        self._refresh = False  # A second set of rows must not forget the first's replies.
         self.generated += requested
         self.reused += max(len(asked) - requested, 0)
         predictions = [Prediction()] * len(cases)
         for index, reply in zip(asked, replies, strict=True):
             predictions[index] = Prediction(reply=reply)
-        return Predictions(predictions, {}, findings)
+        notes = []
+        if cached_by:
+            notes.append(
+                f"Replies of {model.name} were reused from "
+                f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(cached_by))} "
+                f"or earlier. If it serves another model now, {option_name('refresh', True)} asks it again."
+            )
+        return Predictions(predictions, {}, findings, notes)
 
     def __enter__(self) -> Self:
         return self

@@ -1,42 +1,42 @@
 """The models that an evaluation compares: a run's, its base, another model, or an endpoint."""
 
+import shutil
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec.structs import replace as replace_struct
 
-from soup_tui.engine.core.errors import InputError
-from soup_tui.engine.core.files import file_sha256
+from soup_tui.engine.core.errors import InputError, SoupError
+from soup_tui.engine.core.files import cache_folder
+from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.formats.example import Example, Kind
 from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
 from soup_tui.engine.inference.model_ref import ModelRef
+from soup_tui.engine.inference.model_version import model_version, weights_sample
 from soup_tui.engine.masking.settings import MaskSettings, masker_for
 from soup_tui.engine.masking.tokenizer import model_location
 from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.storage.origins import fingerprint
 from soup_tui.engine.training.runs.registry import find_run
-from soup_tui.engine.training.runs.run import Run
+from soup_tui.engine.training.runs.run import Run, checkpoint_step
 from soup_tui.engine.training.trained_model import checkpoint_named, saved_model
-
-_MODEL_FILES = (
-    "*.safetensors",
-    "*model*.bin",
-    "config.json",
-    "adapter_config.json",
-    "generation_config.json",
-)
-# A larger file is known by its size and time, as reading all of it would take longer than scoring.
-_MAX_HASHED_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
 class LocalModel:
-    """A model that runs here. `outputs` are what it can give, and `run` trained it, if any did."""
+    """A model that runs here. `outputs` are what it can give, and `run` trained it, if any did.
+
+    `saved_at` is where the run has its weights. They may be loaded from `copy`, which lasts as long as this.
+    """
 
     ref: ModelRef
     outputs: frozenset[Output]
     run: Run | None = None
+    saved_at: Path | None = None
+    copy: "tempfile.TemporaryDirectory[str] | None" = None
+    notes: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -101,9 +101,31 @@ def tuned_model(name: str) -> LocalModel:
     run = find_run(name)
     checkpoint = checkpoint_named(name)
     ref = saved_model(run, checkpoint)
+    model = LocalModel(ref, run.config().training_task.outputs, run, ref.weights)
+    if not ref.weights or ref.weights == run.folder:
+        return model
     if checkpoint:
-        ref = replace(ref, name=f"{ref.name}/{checkpoint.name}")
-    return LocalModel(ref, run.config().training_task.outputs, run)
+        model = replace(model, ref=replace(ref, name=f"{ref.name}/{checkpoint.name}"))
+    else:
+        step = f"{checkpoint_step(ref.weights):,} of {run.stored_state().steps:,}"
+        model = replace(
+            model, notes=(f"{ref.name} has not finished. This is its checkpoint at step {step}.",)
+        )
+    return _with_own_copy(model, ref.weights) if run.is_alive() else model
+
+
+def _with_own_copy(model: LocalModel, checkpoint: Path) -> LocalModel:
+    """A run that is training removes its older checkpoints."""
+    copy = tempfile.TemporaryDirectory(dir=cache_folder())
+    try:
+        for path in filter(Path.is_file, checkpoint.iterdir()):
+            if path.suffix != ".pt":  # The optimizer's state is larger than the weights.
+                shutil.copy2(path, copy.name)
+    except FileNotFoundError:
+        raise SoupError(
+            f"The run removed {checkpoint.name} just now, as it is still training. Try again."
+        ) from None
+    return replace(model, ref=replace(model.ref, weights=Path(copy.name)), copy=copy)
 
 
 def baseline_for(tuned: LocalModel, against: str | None) -> Baseline:
@@ -141,19 +163,12 @@ def _model_named(name: str, tuned: LocalModel) -> Baseline:
     return LocalModel(ModelRef("", settings, is_chat=tuned.ref.is_chat).untuned, tuned.outputs)
 
 
-def model_version(model: str) -> object:
-    """What tells one version of a model from another: its files, or its commit on the Hub."""
-    folder = Path(model_location(model))
-    if folder.is_dir():
-        files = sorted(path for pattern in _MODEL_FILES for path in folder.glob(pattern))
-        return [(path.name, _file_version(path)) for path in files]
-
-    from huggingface_hub import try_to_load_from_cache
-
-    config = try_to_load_from_cache(model, "config.json")
-    return model, Path(config).parent.name if isinstance(config, str) else None
-
-
-def _file_version(path: Path) -> object:
-    status = path.stat()
-    return file_sha256(path) if status.st_size <= _MAX_HASHED_BYTES else (status.st_size, status.st_mtime_ns)
+def changed_base_findings(run: Run) -> list[Finding]:
+    """Call this once the base has been loaded, and so downloaded."""
+    base = run.config().base
+    then = run.stored_state().base_weights
+    now = weights_sample(base)
+    if not then or not now or then == now:
+        return []
+    message = f"the weights of {base} are not those that the run was trained on"
+    return [Finding("changed_base", Severity.MAJOR, message, advice="restore that version of the base model")]

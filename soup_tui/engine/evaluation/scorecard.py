@@ -2,21 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from soup_tui.engine.core.permissions import Audience
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.metrics.case import Case, Prediction
-from soup_tui.engine.metrics.comparison import MetricComparison, compare
-from soup_tui.engine.metrics.confusion import Confusion, confusion_of
-from soup_tui.engine.metrics.metric import Metric
+from soup_tui.engine.metrics.comparison import MetricComparison
+from soup_tui.engine.metrics.confusion import Confusion
 
-# The names of each column's groups, with the indexes of their rows.
-Groupings = Mapping[str, Mapping[str, Sequence[int]]]
 # Smaller changes in a case's score are rounding.
 _SAME_SCORE = 1e-4
 
@@ -76,6 +73,10 @@ class Changes(NamedTuple):
 class Scorecard:
     """The first of `metrics` is the main one. `unleaked` has the rows that no model was trained on, if there
     are both kinds. `confusion` is the base model's and the tuned model's.
+
+    `left_out` rows gave no case. `lost` counts, by metric, the cases that the tuned model answered and the
+    baseline or the judge did not. `tuned_alone` has its values with those cases, and without leaked ones.
+    `audience` may read all that the scorecard was made from.
     """
 
     name: str
@@ -87,6 +88,10 @@ class Scorecard:
     breakdowns: dict[str, list[Group]] = field(repr=False)
     unleaked: Group | None = field(repr=False)
     confusion: tuple[Confusion, Confusion] | None = field(repr=False)
+    left_out: int = field(repr=False)
+    lost: dict[str, int] = field(repr=False)
+    tuned_alone: dict[str, float] = field(repr=False)
+    audience: Audience = field(repr=False)
 
     @property
     def main(self) -> MetricComparison:
@@ -146,63 +151,3 @@ def _confusion_json(confusion: Confusion) -> list[Record]:
         for (expected, predicted), cases in sorted(cells.items())
         if expected >= 0
     ]
-
-
-class NamedPredictions(NamedTuple):
-    name: str
-    predictions: Sequence[Prediction]
-
-
-def build_scorecard(
-    eval_set: EvalSet,
-    metrics: Sequence[Metric],
-    base: NamedPredictions,
-    tuned: NamedPredictions,
-    groupings: Groupings,
-    leaked: set[int],
-) -> Scorecard:
-    scored = [(metric, *metric.score_both(base.predictions, tuned.predictions)) for metric in metrics]
-    row_of_case = np.array([case.row for case in eval_set.cases])
-
-    def group(name: str, rows: Sequence[int]) -> Group:
-        among = np.isin(row_of_case, rows)
-        comparisons = (compare(metric, [first], [second], among) for metric, first, second in scored)
-        return Group(name, len(rows), np.flatnonzero(among).tolist(), list(filter(None, comparisons)))
-
-    cases = []
-    for index, case in enumerate(eval_set.cases):
-        pairs = {
-            metric.name: ScorePair(float(first.values[index]), float(second.values[index]))
-            for metric, first, second in scored
-        }
-        source, number, dataset, row = eval_set.rows[case.row]
-        result = CaseResult(
-            source=source,
-            number=number,
-            dataset=dataset,
-            position=row.position,
-            case=case,
-            base=base.predictions[index],
-            tuned=tuned.predictions[index],
-            scores={name: pair for name, pair in pairs.items() if not math.isnan(sum(pair))},
-            is_leaked=case.row in leaked,
-        )
-        cases.append(result)
-
-    all_rows = range(len(eval_set.rows))
-    unleaked = [row for row in all_rows if row not in leaked]
-    confusions = confusion_of(metrics, base.predictions), confusion_of(metrics, tuned.predictions)
-    return Scorecard(
-        name=eval_set.name,
-        base_name=base.name,
-        tuned_name=tuned.name,
-        rows=len(all_rows),
-        metrics=group("all", all_rows).metrics,
-        cases=cases,
-        breakdowns={
-            column: [group(name, rows) for name, rows in groups.items()]
-            for column, groups in groupings.items()
-        },
-        unleaked=group("not leaked", unleaked) if leaked and unleaked else None,
-        confusion=(confusions[0], confusions[1]) if confusions[0] and confusions[1] else None,
-    )

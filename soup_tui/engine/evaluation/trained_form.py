@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.example import Example, Kind, Role, Turns
+from soup_tui.engine.metrics.case import Case
 
 T = TypeVar("T")
 
@@ -73,6 +74,19 @@ class TrainedForm:
             tools=example.tools or self.tools,
             template_kwargs=example.template_kwargs or self.template_kwargs,
         )
+
+
+def in_form(cases: list[Case], current: TrainedForm, wanted: TrainedForm) -> list[Case]:
+    """The cases with one run's system prompt, tools and variables, in place of another's."""
+    if current == wanted:
+        return cases
+    changed = []
+    for case in cases:
+        example = wanted.apply(current.remove(case.example))
+        added_turns = len(example.turns) - len(case.example.turns)
+        prompt = example.turns[: len(case.prompt) + added_turns] if case.prompt else ()
+        changed.append(replace(case, example=example, prompt=prompt))
+    return changed
 
 
 def _shared(values: Iterable[T]) -> T | None:

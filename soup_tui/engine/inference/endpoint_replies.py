@@ -38,11 +38,15 @@ _UNTEMPLATED = (Kind.TEXT, Kind.COMPLETION, Kind.SEGMENTS)
 
 
 class EndpointReplies(NamedTuple):
-    """A reply for each conversation, or None where the request failed. `requested` were not in the cache."""
+    """A reply for each conversation, or None where the request failed. `requested` were not in the cache.
+
+    If any reply was, `cached_by` is when the endpoint was last asked before this call.
+    """
 
     replies: list[ModelReply | None]
     requested: int
     findings: list[Finding]
+    cached_by: float | None
 
 
 def endpoint_replies(
@@ -52,10 +56,12 @@ def endpoint_replies(
     limits: RequestLimits,
     cache_folder: Path,
     progress: Progress,
+    *,
+    refresh: bool = False,
 ) -> EndpointReplies:
     """Ask an endpoint for the reply that follows each row's turns. Every reply is saved as it arrives.
 
-    Raises an error if no request can succeed, as with a wrong key or model.
+    `refresh` forgets the saved ones. Raises an error if no request can succeed, as with a wrong key or model.
     """
     client = endpoint_client(spec, limits)
     requests = [greedy_request(client, example, turns, max_tokens) for example, turns in conversations]
@@ -72,6 +78,9 @@ def endpoint_replies(
         items=distinct, total=len(distinct), work=work, clients=[client], seed=0, key=lambda *_: None
     )
     path = cache_folder / f"endpoint-{digest(client.identity)[:16]}.jsonl"
+    if refresh:
+        path.unlink(missing_ok=True)
+    last_asked = path.stat().st_mtime if path.exists() else None
     checkpoint = ReplyCheckpoint(path, {}, resume=True, force=False)
     with RequestRunner(workload, limits, checkpoint, (), progress.without_partials()) as runner:
         for _ in runner.rows():
@@ -86,7 +95,12 @@ def endpoint_replies(
     if runner.stopped:
         message = f"Not every reply was requested from {client.name}. {runner.stopped.reason}"
         findings.append(Finding("stopped", Severity.MINOR, message))
-    return EndpointReplies([replies.get(key) for key in keys], runner.requests, findings)
+    return EndpointReplies(
+        [replies.get(key) for key in keys],
+        runner.requests,
+        findings,
+        last_asked if runner.requests < len(distinct) else None,
+    )
 
 
 def endpoint_client(spec: str, limits: RequestLimits) -> Client:

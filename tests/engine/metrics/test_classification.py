@@ -122,3 +122,19 @@ def test_a_reference_may_give_its_option_in_any_way(reference):
 )
 def test_the_options_of_a_prompt(prompt):
     assert options_in(prompt) == ["red", "green", "blue"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "text", "expected"),
+    [
+        (["positive", "negative"], "I wouldn't say it is positive", None),
+        (["-1", "1", "3", "4", "5"], "1.0", "1"),
+        (["-1", "1", "3", "4", "5"], "−1", "-1"),
+        (["-1", "1", "3", "4", "5"], "4 out of 5", "4"),
+        (["-5", "1", "3", "4", "5"], "3-5", None),
+        (["1", "3", "4", "5"], "3-5", None),
+    ],
+)
+def test_hedges_and_scales_are_read_as_a_person_would(labels, text, expected):
+    index = LabelReader(labels).read(text)
+    assert (None if index is None else labels[index]) == expected

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
-from soup_tui.engine.metrics.answers.final_answers import reference_answer
+from soup_tui.engine.metrics.answers.final_answers import has_answer, reference_answer
 from tests.engine.metrics.cases import case, metric, reply, score
 
 
@@ -128,3 +128,12 @@ def test_it_agrees_with_the_labels_of_gsm8k_solutions(shared):
                 labels.append(solved["is_correct"])
     assert len(labels) == 5276
     assert (metric("final_answer", cases).score_all(replies).values == labels).mean() >= 0.99
+
+
+@pytest.mark.parametrize(
+    ("reference", "text"),
+    [("#### 2000000", "About 2 million."), ("#### 100000", "It is 1e5"), ("#### 1.6e-19", "So 1.60E-19 C.")],
+)
+def test_exponents_and_magnitudes_are_part_of_a_number(reference, text):
+    assert has_answer(text, reference_answer(reference))
+    assert not has_answer(text, "5")

@@ -20,8 +20,8 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.evaluation.ablation.arms import Arm, Arms
 from soup_tui.engine.evaluation.ablation.settings import with_schedule
 from soup_tui.engine.evaluation.answer_cache import MISSING, AnswerCache
-from soup_tui.engine.evaluation.models import model_version
 from soup_tui.engine.inference.model_process import ModelProcess
+from soup_tui.engine.inference.model_version import model_version
 from soup_tui.engine.inference.request_types import Answer, ModelRequest
 from soup_tui.engine.masking.named_templates import file_version
 from soup_tui.engine.metrics.case import Output, Prediction

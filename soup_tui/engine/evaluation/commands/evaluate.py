@@ -15,12 +15,14 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.output import WriteOptions, check_target, write
 from soup_tui.engine.evaluation.evaluator import Evaluator
+from soup_tui.engine.evaluation.gates import missed_thresholds, parse_threshold, regressions
 from soup_tui.engine.evaluation.latest import latest_options, remember_options
 from soup_tui.engine.evaluation.model_runner import ModelRunner
-from soup_tui.engine.evaluation.models import LocalModel, baseline_for, tuned_model
+from soup_tui.engine.evaluation.models import LocalModel, baseline_for, changed_base_findings, tuned_model
 from soup_tui.engine.evaluation.run_data import RunData
 from soup_tui.engine.evaluation.scorecard import Scorecard
-from soup_tui.engine.evaluation.verdict import missed_thresholds, parse_threshold, regressions, summarize
+from soup_tui.engine.evaluation.verdict import summarize
+from soup_tui.engine.inference.endpoint_spec import is_endpoint
 from soup_tui.engine.inference.model_options import RequestLimits
 from soup_tui.engine.metrics.comparison import MetricComparison
 from soup_tui.engine.metrics.names import check_metric_names
@@ -31,7 +33,7 @@ from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.trained_model import checkpoint_named
 
 # These say what to do with an evaluation, and are no part of it.
-_NOT_REMEMBERED = ("run", "output", "force", "fail_under", "no_regression")
+_NOT_REMEMBERED = ("run", "output", "force", "fail_under", "no_regression", "refresh")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,7 @@ class _OwnOptions:
     guard: str | None = option(
         "A second dataset, of other tasks, on which to look for forgetting.", None, role="input"
     )
-    fail_under: tuple[str, ...] = option(
+    fail_under: tuple[float | str, ...] = option(
         "Exit with 2 if the main metric is worse than this, such as 0.8, or another is, as in loss=1.2.", ()
     )
     no_regression: bool = option("Exit with 2 if any metric is clearly worse than the baseline's.", False)
@@ -71,6 +73,7 @@ class _OwnOptions:
         "Give a dataset that has none the system prompt, tools and variables that all training rows share.",
         True,
     )
+    refresh: bool = option("Ask an endpoint again, as the model behind its name may have changed.", False)
     device: str = option("The device for the models, such as cpu or cuda.", "auto")
     output: Path | None = option(
         "Also write each case, with both replies and their scores, to this file.",
@@ -87,6 +90,10 @@ class EvalOptions(OpenOptions, MetricOptions, _OwnOptions):
         check_metric_names(self.metric)
         for text in self.fail_under:
             parse_threshold(text)
+        if self.refresh and not is_endpoint(self.against or ""):
+            raise InputError(
+                f"{option_name('refresh')} is for an endpoint in {option_name('against')}. Remove it."
+            )
         about_data = given_among(self, OpenOptions) + ([] if self.fill_context else ["fill_context"])
         if about_data and not self.data:
             raise InputError(
@@ -146,7 +153,12 @@ def evaluate(options: EvalOptions, progress: Progress) -> EvalResult:
     with guarding([run.config_file]) as guard:
         limits = narrowed(options, RequestLimits)
         with ModelRunner(
-            run.evaluations_folder, guard.audience, progress, device=options.device, limits=limits
+            run.evaluations_folder,
+            guard.audience,
+            progress,
+            device=options.device,
+            limits=limits,
+            refresh=options.refresh,
         ) as runner:
             result = _evaluate(options, tuned, run, runner, progress)
         if options.output:
@@ -178,7 +190,12 @@ def _evaluate(
         else:
             eval_set = run_data.held_out()
         guard_set = run_data.other_task(options.guard) if options.guard else None
-        scorecard = evaluator.score(eval_set, options.metric, metric_options, options.by, thresholds)
+        forms = None
+        if isinstance(base, LocalModel) and base.run and options.fill_context:
+            forms = run_data.trained_form, replace(run_data, run=base.run).trained_form
+        scorecard = evaluator.score(
+            eval_set, options.metric, metric_options, by=options.by, thresholds=thresholds, forms=forms
+        )
         guard = None
         if guard_set:
             guard = evaluator.score(guard_set, (), replace(metric_options, json_schema=None))
@@ -186,17 +203,18 @@ def _evaluate(
     scorecards = [scorecard, guard] if guard else [scorecard]
     failures = missed_thresholds(scorecard, thresholds)
     if options.no_regression:
-        failures += regressions(scorecards)
+        failures += [failure for each in scorecards for failure in regressions(each, is_guard=each is guard)]
+    failures = list(dict.fromkeys(failures))
     sentences = list(map(summarize, scorecards))
     if failures:
         sentences.append(f"The gate failed: {'; '.join(failures)}.")
-    notes = list(dict.fromkeys(evaluator.notes))
+    notes = list(dict.fromkeys([*tuned.notes, *evaluator.notes]))
     if not options.data and run.config().training.saves_best_model:
         notes.append("The saved checkpoint was chosen on these rows, so its scores are a little optimistic.")
     return EvalResult(
         rows=scorecard.rows,
         summary="\n".join(sentences),
-        findings=worst_first(evaluator.findings),
+        findings=worst_first([*evaluator.findings, *changed_base_findings(run)]),
         exhibits=[*scorecards, *notes],
         passed=not failures,
         base=base.name,
@@ -222,4 +240,4 @@ def _remember(options: EvalOptions, run: Run, tuned: LocalModel) -> None:
     for name in ("data", "guard", "against", "json_schema"):
         if name in values and Path(values[name]).expanduser().exists():
             values[name] = str(Path(values[name]).expanduser().absolute())
-    remember_options(run, values | {"run": str(tuned.ref.weights)})
+    remember_options(run, values | {"run": str(tuned.saved_at)})

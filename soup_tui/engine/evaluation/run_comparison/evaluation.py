@@ -13,11 +13,11 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.evaluation.models import LocalModel, tuned_model
 from soup_tui.engine.evaluation.run_comparison.compared_run import ComparedRun
-from soup_tui.engine.evaluation.run_comparison.fair_cases import in_form, remove_leaked_rows
+from soup_tui.engine.evaluation.run_comparison.fair_cases import remove_leaked_rows
 from soup_tui.engine.evaluation.run_comparison.shared_rows import shared_held_out
 from soup_tui.engine.evaluation.run_comparison.task_metrics import ModelComparer, TaskMetrics, describe_set
 from soup_tui.engine.evaluation.run_data import RunData
-from soup_tui.engine.evaluation.trained_form import TrainedForm
+from soup_tui.engine.evaluation.trained_form import TrainedForm, in_form
 from soup_tui.engine.metrics.names import check_metric_names
 from soup_tui.engine.storage.open_options import OpenOptions
 

@@ -1,4 +1,4 @@
-"""Keeps a comparison fair: no case that a run has seen, and for each run the prompt that it trained."""
+"""Keeps a comparison fair, by leaving out the rows that any of the runs has seen."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,6 @@ from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.evaluation.leaks import leaked_rows
 from soup_tui.engine.evaluation.run_comparison.compared_run import ComparedRun
 from soup_tui.engine.evaluation.run_comparison.shared_rows import HELD_OUT_BY_ALL
-from soup_tui.engine.evaluation.trained_form import TrainedForm
-from soup_tui.engine.metrics.case import Case
 
 
 def remove_leaked_rows(eval_set: EvalSet, runs: Sequence[ComparedRun], progress: Progress) -> list[Finding]:
@@ -45,16 +43,3 @@ def remove_leaked_rows(eval_set: EvalSet, runs: Sequence[ComparedRun], progress:
         replace(case, row=new_index[case.row]) for case in eval_set.cases if case.row in new_index
     ]
     return findings
-
-
-def in_form(cases: list[Case], current: TrainedForm, wanted: TrainedForm) -> list[Case]:
-    """The cases with one run's system prompt, tools and variables, in place of another's."""
-    if current == wanted:
-        return cases
-    changed = []
-    for case in cases:
-        example = wanted.apply(current.remove(case.example))
-        added_turns = len(example.turns) - len(case.example.turns)
-        prompt = example.turns[: len(case.prompt) + added_turns] if case.prompt else ()
-        changed.append(replace(case, example=example, prompt=prompt))
-    return changed

@@ -14,7 +14,8 @@ from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.evaluation.model_runner import ModelRunner
 from soup_tui.engine.evaluation.models import LocalModel
 from soup_tui.engine.evaluation.run_data import trained_cases
-from soup_tui.engine.evaluation.scorecard import NamedPredictions, Scorecard, build_scorecard
+from soup_tui.engine.evaluation.scorecard import Scorecard
+from soup_tui.engine.evaluation.scoring import NamedPredictions, build_scorecard
 from soup_tui.engine.metrics.case import Case, Output
 from soup_tui.engine.metrics.metric import MetricContext
 from soup_tui.engine.metrics.registry import choose_metrics

@@ -11,11 +11,16 @@ from soup_tui.engine.metrics.answers.reference import unwrapped
 # Korean has spaces, but attaches its particles to the word.
 _WORD_CHARACTER = rf"[^\W{UNSPACED}\uac00-\ud7af]"
 _WORD_JOINER = re.compile(r"_|(?<=[^\W\d])-(?=[^\W\d])")
+_ZERO_DECIMALS = re.compile(r"(?<=\d)\.0+(?![\d]|\.\d)")
+# The top of a scale is no answer, and a range is two.
+_TOP_OF_SCALE = re.compile(r"(?<=\d) out of \d+")
+_RANGE_DASH = re.compile(r"(?<=\d)[-–](?=\d)")
 _SENTENCE_BREAK = re.compile(r"\n|[.!](?=\s)|。")
 _FILLER = r"a|an|the|be|very|really|quite|at all|about|related to|considered|seem|seem to be|look|like|as"
+_FILLER += r"|say|think|call|consider|that|this|it|it['’]s|is"
 _NEGATION_BEFORE = re.compile(
     r"(?:\b(?:not|cannot|no|non|never|neither|nor|without|rather than|instead of|nicht|keine?|pas|не)|n['’]t)"
-    rf"(?: (?:{_FILLER})){{0,3}} [\"'*“`]*\Z|(?:不是|不属于|并非|没有|不|非)\Z"
+    rf"(?: (?:{_FILLER})){{0,5}} [\"'*“`]*\Z|(?:不是|不属于|并非|没有|不|非)\Z"
 )
 _NEGATION_AFTER = re.compile(r"ではな|ではありま|じゃな")
 _NEGATION_REACH = 40
@@ -27,7 +32,8 @@ _NEXT_WORD = re.compile(r" \w|['’]\w")
 
 def label_key(text: str) -> str:
     """The form in which labels are compared: `Card_Arrival.` is `card arrival`."""
-    return unwrapped(_WORD_JOINER.sub(" ", unicodedata.normalize("NFKC", text).casefold())) or text
+    normalized = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    return unwrapped(_WORD_JOINER.sub(" ", _ZERO_DECIMALS.sub("", normalized))) or text
 
 
 class LabelReader:
@@ -49,8 +55,13 @@ class LabelReader:
         whole = label_key(reply)
         if whole in self._indexes:
             return self._indexes[whole]
-        named = self._stated_alone(reply) or self._mentioned(whole)
+        named = self._stated_alone(reply) or self._mentioned(self._without_scale(whole))
         return named.pop() if len(named) == 1 else None
+
+    def _without_scale(self, text: str) -> str:
+        if not all(key.lstrip("-").isdigit() for key in self._indexes):
+            return text
+        return _RANGE_DASH.sub(" to ", _TOP_OF_SCALE.sub("", text))
 
     def _stated_alone(self, reply: str) -> set[int]:
         """The labels that are a whole sentence, or all that follows ":" or "=". The rest is explanation."""

@@ -22,10 +22,10 @@ class NeverStops(Symptom):
     def score_reply(self, reply: ModelReply, case: Case) -> bool:
         if reply.stopped:
             return False
-        if len(reply.raw) >= len(_written_out(case)) or _loops(reply, case):
+        if len(reply.raw) > len(_written_out(case)) or _loops(reply, case):
             return True
         self.note(
-            "Some replies were cut off while still shorter than their reference. They do not count as "
+            "Some replies were cut off while no longer than their reference. They do not count as "
             "never stopping, but they may score too low: raise the limit on new tokens."
         )
         return False

@@ -58,6 +58,8 @@ class RunState(msgspec.Struct, kw_only=True):
     steps: int = 0
     rows: int = 0
     fingerprint: str = ""
+    # A hash of a sample of the base model's weights.
+    base_weights: str = ""
     sources: list[DataSource] = []
     notes: list[str] = []
     findings: list[dict[str, object]] = []

@@ -13,6 +13,7 @@ import torch
 
 from soup_tui.engine.core.errors import CancelledError, SoupError
 from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
+from soup_tui.engine.inference.model_version import weights_sample
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.held_out_metrics import HeldOutMetrics
 from soup_tui.engine.training.plan import Plan
@@ -67,6 +68,7 @@ class TrainingLoop:
         # Every process draws the same adapter.
         torch.manual_seed(config.training.seed)
         learner = config.training_task.build_learner(self._inputs)
+        state.base_weights = state.base_weights or weights_sample(config.base)
         self.trainer = Trainer(learner, self._note_smaller_plan)
         self._checkpoints = Checkpoints(run.checkpoints_folder, learner, self.trainer.optimization)
         self._add_notes(learner.notes)
