@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from soup_tui import engine
+from soup_tui.engine.evaluation.attribution.ranking import Evidence
 from soup_tui.engine.evaluation.attribution.replies import ReplyVectors, Sides, dot, taught_sides
 from soup_tui.engine.formats.reader import Reader
 from soup_tui.engine.metrics.case_building import cases_of
-from tests.evaluation import labelled, script_replies, things, train_classifier
+from tests.evaluation import WORDS, labelled, script_replies, things, train_classifier
 from tests.support import pair, write
 
 BY_WORDS = {"embed_model": "tfidf"}
@@ -121,3 +124,26 @@ def test_bad_input_is_named_and_no_failure_is_no_error(classifier_run, monkeypat
     ):
         outcome = cli("blame", "run", flag, value)
         assert (outcome.code, message in outcome.err) == (3, True), outcome.err
+
+
+@pytest.mark.parametrize("cause", [{"similarity": -0.1}, {"similarity": 0.03}, {"is_in_doubt": True}])
+def test_a_row_is_not_likely_for_a_far_or_doubtful_failure(cause):
+    guilty = Evidence(dataset=0, number=1, similarity=0.4, teaches=1, dissent=1, loss=None, failures=(0,))
+    assert (guilty.is_likely, replace(guilty, **cause).is_likely) == (True, False)
+
+
+@pytest.mark.slow
+def test_rows_that_share_only_their_phrasing_do_not_dissent(tiny_model, monkeypatch):
+    phrasings = ["what is a", "kindly tell me the sort of this thing here:"]
+    words = [(word, label) for label, own in WORDS.items() for word in own]
+    rows = [labelled(f"{n} {phrasings[n // 9 % 2]} {words[n % 9][0]}", words[n % 9][1]) for n in range(54)]
+    train_classifier(tiny_model, rows, max_steps=5)
+    script_replies(monkeypatch)
+    engine.evaluate(
+        "run", data=write([labelled("what is a plum", "bird")], "test.jsonl"), metric="exact_match"
+    )
+    suspects = engine.blame("run", **BY_WORDS).suspects
+    far_phrasing = [
+        each.evidence for each in suspects if "here: plum" in each.found.row.example.turns[1].text
+    ]
+    assert {(each.rarity > 0.5, each.dissents) for each in far_phrasing} == {(True, False)}

@@ -5,13 +5,14 @@ in that from its own neighbours, and was hard to learn.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.vectors import Vectors
 from soup_tui.engine.evaluation.attribution.losses import RecordedLosses, RowLoss
 from soup_tui.engine.evaluation.attribution.prompt_index import PromptIndex
 from soup_tui.engine.evaluation.attribution.replies import ReplyVectors, Sides, Terms, dot, taught_sides
@@ -26,6 +27,11 @@ _CACHED_REPLIES = 2048
 # No one missing sign clears a row, so that rows can be ranked where a sign cannot be had.
 _FLOOR = 0.05
 _UNKNOWN_PERCENTILE = 0.5
+# Unrelated prompts have cosines around 0, since the vectors are centred.
+_MIN_SIMILARITY = 0.1
+# A neighbour counts if its cosine is at least this share of the nearest one's.
+_MIN_RELATIVE_SIMILARITY = 0.5
+_MIN_NEAR_NEIGHBOURS = 2
 _MIN_TEACHES = 0.3
 _MIN_DISSENT = 0.6
 # By how much a failure's neighbours must side with the model, on average, to put its reference in doubt.
@@ -42,19 +48,28 @@ class Failure(NamedTuple):
 class Evidence:
     """What speaks against row `number` of the run's dataset `dataset`.
 
-    `teaches` runs from -1, if its reply is the right one, to 1, if it is the wrong one. `dissent` is the
-    share of its neighbours that teach the wrong reply less than half as much. `failures` index those that it
-    was shortlisted for, and the signs are those for the first.
+    `teaches` runs from -1, if its reply is the right one, to 1, if it is the wrong one. `rarity` is the share
+    of its nearest rows that teach the wrong reply less than half as much, which helps to rank it. `dissent`
+    is that share among only those that are really near, which is what can mark it.
+
+    `failures` index those that it was shortlisted for. The signs are those for the first, and `is_in_doubt`
+    is about that one's reference.
     """
 
     dataset: int
     number: int
     similarity: float
     teaches: float
+    rarity: float = 0.0
     dissent: float = 0.0
     loss: RowLoss | None
     failures: tuple[int, ...]
+    is_in_doubt: bool = False
     score: float = 0.0
+
+    @property
+    def is_near(self) -> bool:
+        return self.similarity >= _MIN_SIMILARITY
 
     @property
     def teaches_error(self) -> bool:
@@ -70,12 +85,12 @@ class Evidence:
 
     @property
     def is_likely(self) -> bool:
-        """Whether there is more against the row than that it is near."""
-        return self.teaches_error and self.dissents
+        """Whether the row is near a failure that can be trusted, with more against it than that."""
+        return self.is_near and not self.is_in_doubt and self.teaches_error and self.dissents
 
     def scored(self) -> "Evidence":
         percentile = self.loss.percentile if self.loss else _UNKNOWN_PERCENTILE
-        signs = self.similarity, self.teaches, self.dissent, percentile
+        signs = self.similarity, self.teaches, self.rarity, percentile
         return replace(self, score=math.prod(max(sign, _FLOOR) for sign in signs))
 
 
@@ -106,8 +121,8 @@ class Ranker:
         doubtful = []
         for failure, error in enumerate(errors):
             self._progress.update("comparing the replies", failure, len(errors))
-            near = zip(nearest.indexes[failure].tolist(), nearest.cosines[failure].tolist(), strict=True)
-            candidates = [(case, self._evidence(case, cosine, error, failure)) for case, cosine in near]
+            nearby = zip(nearest.indexes[failure].tolist(), nearest.cosines[failure].tolist(), strict=True)
+            candidates = [(case, self._evidence(case, cosine, error, failure)) for case, cosine in nearby]
             if fmean(evidence.teaches for _, evidence in candidates[:_NEIGHBOURS]) >= _MIN_MAJORITY:
                 doubtful.append(failure)
             shortlists.append(sorted(candidates, key=lambda entry: -entry[1].score)[:_SHORTLIST])
@@ -117,14 +132,30 @@ class Ranker:
         for failure, (error, shortlist) in enumerate(zip(errors, shortlists, strict=True)):
             self._progress.update("comparing with the neighbours", failure, len(errors))
             for case, evidence in shortlist:
-                dissent = self._dissent(evidence.teaches, neighbours[case], error)
-                found.append(replace(evidence, dissent=dissent).scored())
+                near = self._really_near(neighbours[case], queries[failure])
+                rarity = self._dissent(evidence.teaches, neighbours[case], error)
+                dissent = self._dissent(evidence.teaches, near, error)
+                is_in_doubt = failure in doubtful
+                found.append(
+                    replace(evidence, rarity=rarity, dissent=dissent, is_in_doubt=is_in_doubt).scored()
+                )
         return Ranking(_by_row(found), doubtful)
 
     def _teaches(self, case: int, error: Terms) -> float:
         return min(max(dot(self._direction(case), error), -1.0), 1.0)
 
-    def _dissent(self, teaches: float, neighbours: Sequence[int], error: Terms) -> float:
+    def _really_near(self, neighbours: dict[int, float], failure: Vectors) -> list[int]:
+        """A row's neighbours that are about as near as its nearest, and not only for their phrasing.
+
+        Those that share only a template with the row are unrelated to the failure.
+        """
+        threshold = _MIN_RELATIVE_SIMILARITY * max(neighbours.values(), default=0)
+        close = [case for case, cosine in neighbours.items() if cosine >= threshold]
+        to_failure = self._index.vectors(close) @ failure
+        near = [case for case, cosine in zip(close, to_failure, strict=True) if cosine > 0]
+        return near if len(near) >= _MIN_NEAR_NEIGHBOURS else []
+
+    def _dissent(self, teaches: float, neighbours: Collection[int], error: Terms) -> float:
         if teaches <= 0 or not neighbours:
             return 0.0
         return fmean(self._teaches(other, error) < teaches / 2 for other in neighbours)
@@ -140,20 +171,26 @@ class Ranker:
             failures=(failure,),
         ).scored()
 
-    def _neighbours(self, cases: set[int]) -> dict[int, list[int]]:
-        """The nearest cases of other rows."""
+    def _neighbours(self, cases: set[int]) -> dict[int, dict[int, float]]:
+        """For each case, the nearest cases of other rows, with their cosines."""
         ordered = sorted(cases)
         nearest = self._index.nearest(self._index.vectors(ordered), _NEIGHBOURS + 1, self._progress)
         row_of = self._index.row_of
         return {
-            case: [other for other in others if row_of(other) != row_of(case)]
-            for case, others in zip(ordered, nearest.indexes.tolist(), strict=True)
+            case: {
+                other: cosine
+                for other, cosine in zip(others, cosines, strict=True)
+                if row_of(other) != row_of(case)
+            }
+            for case, others, cosines in zip(
+                ordered, nearest.indexes.tolist(), nearest.cosines.tolist(), strict=True
+            )
         }
 
 
 def _by_row(found: Sequence[Evidence]) -> list[Evidence]:
     rows: dict[tuple[int, int], Evidence] = {}
-    for evidence in sorted(found, key=lambda each: -each.score):
+    for evidence in sorted(found, key=lambda each: (each.is_in_doubt, -each.score)):
         key = evidence.dataset, evidence.number
         strongest = rows.get(key)
         if strongest is None:

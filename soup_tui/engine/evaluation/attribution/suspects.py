@@ -52,6 +52,10 @@ class Suspect:
     @property
     def reason(self) -> str:
         evidence = self.evidence
+        if not evidence.is_near:
+            return "it is not near the failure"
+        if evidence.is_in_doubt:
+            return "it is near a failure whose reference is in doubt"
         signs = {
             "its reply is like the wrong one": evidence.teaches_error,
             "similar rows reply otherwise": evidence.dissents,
@@ -95,7 +99,7 @@ def attribute(
     options: EmbedOptions,
     progress: Progress,
 ) -> Attribution:
-    """The `top` suspects for these cases, worst first, of the run or checkpoint that `model` names."""
+    """The `top` suspects for these cases, likely ones first, of the run or checkpoint that `model` names."""
     tuned = tuned_model(model)
     run = tuned.run
     assert run and tuned.ref.weights
@@ -120,7 +124,8 @@ def attribute(
         if not len(index):
             raise no_rows
         suspects, doubtful = Ranker(index, losses, progress).rank(failures)
-        return Attribution(cases, suspects[:top], [cases[failure] for failure in doubtful], index.rows)
+        likely_first = sorted(suspects[:top], key=lambda evidence: not evidence.is_likely)
+        return Attribution(cases, likely_first, [cases[failure] for failure in doubtful], index.rows)
 
 
 def locate(
