@@ -2,6 +2,8 @@
 
 from rich.cells import cell_len
 from rich.text import Text
+from textual import events
+from textual.widget import Widget
 from textual.widgets import Input, TextArea
 
 from soup_tui.display.cells import drawable
@@ -12,6 +14,9 @@ _ZERO_WIDTH_SPACE = "\u200b"
 
 class TextInput(Input):
     """An input for one line, such as a file name or a search."""
+
+    async def _on_key(self, event: events.Key) -> None:
+        await _edit_at_once(self, event)
 
     @property
     def _value(self) -> Text:
@@ -26,8 +31,23 @@ class TextInput(Input):
 class TextEditor(TextArea):
     """An input for several lines."""
 
+    async def _on_key(self, event: events.Key) -> None:
+        await _edit_at_once(self, event)
+
     def get_line(self, line_index: int) -> Text:
         return Text(_drawn(self.document.get_line(line_index)), end="", no_wrap=True)
+
+
+async def _edit_at_once(field: Widget, event: events.Key) -> None:
+    """Run an editing key, such as backspace or ctrl+u, before the characters that were typed behind it.
+
+    Textual inserts a character as it arrives, but runs a binding only once its key has bubbled up to the app.
+    """
+    for binding in field._bindings.key_to_bindings.get(event.key, ()):
+        if await field.app.run_action(binding.action, field):
+            event.stop()
+            event.prevent_default()
+            return
 
 
 def _drawn(line: str) -> str:
