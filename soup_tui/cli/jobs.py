@@ -22,11 +22,12 @@ def main(arguments: list[str]) -> int:
     if args.action == "list":
         _list(as_json=args.json)
         return 0
-    state = _act(find_job(args.name), args.action)
+    job = find_job(args.name)
+    state = _act(job, args.action)
     if args.json:
         print_json(msgspec.to_builtins(state))
     elif args.action != "forget":
-        show(show_job(state))
+        show(show_job(state, job.exhibits()))
     return 1 if args.action == "wait" and state.phase == "failed" else 0
 
 
