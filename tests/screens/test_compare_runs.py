@@ -75,3 +75,17 @@ async def test_a_key_evaluates_what_is_missing(use, classifier_run, tiny_model, 
         await user.press("e")
         await compared(user)
         assert "short is worse than run on 30 rows" in user.text
+
+
+@pytest.mark.slow
+async def test_edited_rows_are_not_passed_off_in_a_file_that_lacks_the_edits(use, tiny_model, no_child):
+    curated_runs(tiny_model)
+    engine.open("data.jsonl").undo()
+    async with use("data.jsonl") as user:
+        await user.press("6", "C", "enter")
+        await compared(user)
+        await user.press("down", "enter", "b")
+        assert "open them in data.jsonl, as before had them" in user.text
+        await user.press("down", "enter")
+        await user.until(lambda: user.bench.selection)
+        assert user.bench.row.example.turns[-1].text == "[bold]Answer 33."

@@ -10,9 +10,10 @@ from soup_tui.display.document import Document, Styled, line
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.evaluation.run_comparison.data_difference import ChangedRows
-from soup_tui.engine.evaluation.run_comparison.locating import numbers_in
+from soup_tui.engine.evaluation.run_comparison.locating import LocatedRows, numbers_in
 from soup_tui.screens.dialogs.document import Confirmation
 from soup_tui.screens.dialogs.list_and_detail import ListAndDetailDialog
+from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.workbench import BrowseRows, Workbench
 from soup_tui.widgets.keys import yielding_key
 
@@ -39,10 +40,11 @@ class ChangedRowsDialog(ListAndDetailDialog):
             "locate", partial(numbers_in, data, self._rows), partial(self._browse, data)
         )
 
-    def _browse(self, data: Dataset, numbers: Sequence[int]) -> None:
+    def _browse(self, data: Dataset, located: LocatedRows) -> None:
         """Browse the rows in the open dataset, where they can be curated, or else offer the run's copy."""
         if not self.is_active:
             return
+        numbers = located.numbers
         if not numbers:
             question = (
                 f"{data.name} has none of these rows. "
@@ -51,9 +53,22 @@ class ChangedRowsDialog(ListAndDetailDialog):
             )
             self.app.push_screen(Confirmation("open in Browse", [line(question)], self._browse_copy))
             return
+        if located.unedited and self._rows.before:
+            first = self._rows.before.name
+            label = f"{self._heading}, {located.unedited:,} as in {first}"
+            choices = {
+                f"open them in {data.name}, as {first} had them": partial(self._open, data, label, numbers),
+                f"open the edited rows, in the read-only copy of {self._rows.side.name}": self._browse_copy,
+            }
+            title = f"{data.name} has {count(located.unedited, 'row')} without the edit"
+            self.app.push_screen(Menu(title, choices, lambda browse: browse()))
+        else:
+            self._open(data, self._heading, numbers)
+
+    def _open(self, data: Dataset, label: str, numbers: Sequence[int]) -> None:
         if missing := len(self._rows) - len(numbers):
             self.app.notify(f"{data.name} does not have {missing:,} of the {count(len(self._rows), 'row')}.")
-        self.app.post_message(BrowseRows(data, self._heading, numbers))
+        self.app.post_message(BrowseRows(data, label, numbers))
 
     def _browse_copy(self) -> None:
         """A copy has a file for each dataset and use, and this opens the current row's."""

@@ -59,7 +59,7 @@ def test_drops_and_edits_in_the_journal_have_their_reasons(tiny_model):
         {"dropped": {"wrong": 2}, "edited": {"rewritten": 1}},
     )
     assert difference("b", "a").to_json()["reasons"] == {"added": {"wrong": 2}, "edited": {"rewritten": 1}}
-    assert numbers_in(data, difference().changes["dropped"], SILENT) == [2, 8]
+    assert numbers_in(data, difference().changes["dropped"], SILENT) == ([2, 8], 0)
 
     Path("data.jsonl").unlink()
     shutil.rmtree(".soup-tui")

@@ -1,6 +1,7 @@
 """Finds changed rows in a dataset as it is now, so that they can be browsed and curated there."""
 
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,14 @@ from soup_tui.engine.evaluation.run_comparison.row_keys import RowKeys, keys_of_
 from soup_tui.engine.evaluation.run_comparison.row_matching import Matcher
 
 
-def numbers_in(data: Dataset, rows: ChangedRows, progress: Progress) -> list[int]:
+class LocatedRows(NamedTuple):
+    """Row numbers in a dataset. `unedited` of those rows are as the first run had them, before their edit."""
+
+    numbers: list[int]
+    unedited: int
+
+
+def numbers_in(data: Dataset, rows: ChangedRows, progress: Progress) -> LocatedRows:
     """The numbers in `data` of as many of the rows as it has, in either run's version, dropped or not."""
     keys = RowKeys.join(chain([keys_of_dataset(data, progress)], keys_of_dropped(data, progress)))
     matcher = Matcher(np.arange(len(rows)), np.arange(len(keys.number)))
@@ -23,4 +31,5 @@ def numbers_in(data: Dataset, rows: ChangedRows, progress: Progress) -> list[int
         *((contents + numbers, numbered) for contents in versions),
         *((contents, keys.content) for contents in versions),
     )
-    return sorted(keys.number[pairs.after].tolist())
+    unedited = np.count_nonzero(keys.content[pairs.after] != versions[0][pairs.before])
+    return LocatedRows(sorted(keys.number[pairs.after].tolist()), int(unedited))
