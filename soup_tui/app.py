@@ -152,9 +152,11 @@ class SoupApp(App[None]):
             self.uninstall_screen(screen)
             await screen.remove()
         self._tabs = {}
-        evaluated_run = self.bench.evaluated_run if self.bench else None
+        previous = self.bench
         self.bench = Workbench(self, data, self._settings, self._redraw)
-        self.bench.evaluated_run = evaluated_run
+        if previous:
+            self.bench.evaluated_run = previous.evaluated_run
+            self.bench.histories = previous.histories
         self.bench.load()
         await self.action_show(tab or self._first_tab)
         self.bench.background.start("recent", lambda _: remember_dataset(data))

@@ -41,6 +41,7 @@ class ScorecardPage:
     result: EvalResult
     chosen: CaseSelection
     win_rate: WinRate | None
+    has_gate: bool = False
 
     def lines(self, width: int) -> Lines:
         result = self.result
@@ -54,7 +55,11 @@ class ScorecardPage:
             lines = beside(_joined([overview, major + minor]), details, column)
         else:
             lines = _joined([overview, major, details, minor])
-        guard = self._overview(result.guard, left_width) if result.guard else []
+        guard: Lines = []
+        if result.guard:
+            heading = f"Guard against forgetting: {result.guard.name}, {count(result.guard.rows, 'row')}"
+            guard = linked_text([line(heading, Tone.BOLD)], width)
+            guard += self._overview(result.guard, left_width)
         return _joined([lines, guard, linked_text([line(note, Tone.DIM) for note in result.notes], width)])
 
     def _everything(self, scorecard: Scorecard) -> CaseSelection:
@@ -86,7 +91,14 @@ class ScorecardPage:
             footnotes.append(Block([(text, Tone.PLAIN)], [("◆ ", Tone.ACCENT)]))
         metrics = _comparisons("", entries, width) + linked_text(footnotes, width)
         headline: Lines = linked_text([verdict], width)
+        if self.has_gate and scorecard is self.result.scorecard:
+            headline += linked_text([self._gate()], width)
         return _joined([headline + metrics, [_counts(everything)]])
+
+    def _gate(self) -> Block:
+        if failures := self.result.failures:
+            return Block([(f"The gate failed: {'; '.join(failures)}.", Tone.BAD)], [("✗ ", Tone.BAD)])
+        return Block([("The gate passed.", Tone.GOOD)], [("✓ ", Tone.GOOD)])
 
     def _findings(self, severity: Severity, width: int) -> Lines:
         lines: Lines = []

@@ -1,7 +1,7 @@
 """Runs slow work off the UI thread, and shows every failure to the user."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -154,5 +154,6 @@ class BackgroundWork:
                 child.close()
             self._app.call_later(self._on_status)
 
-    def cancel_all(self) -> None:
-        self.cancel(*(name for name, worker in self._running.items() if not worker.must_finish))
+    def cancel_all(self, *, keep: Collection[str] = ()) -> None:
+        names = [name for name, worker in self._running.items() if not worker.must_finish]
+        self.cancel(*(name for name in names if name not in keep))

@@ -20,6 +20,7 @@ from soup_tui.engine.core.progress import Status
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.proposals import propose_edit
 from soup_tui.engine.masking.settings import MaskSettings
+from soup_tui.screens.action_history import ActionHistory
 from soup_tui.screens.dialogs.document import DocumentDialog
 from soup_tui.screens.dialogs.help import help_page
 from soup_tui.screens.dialogs.menu import Menu
@@ -192,19 +193,35 @@ class BenchScreen(Screen[None]):
         if proposal.changes:
             self.remember("decide", **values_of(DecideOptions.of(proposal)))
 
-    def decide_in(self, data: "Dataset", proposal: Proposal) -> None:
-        """Save a decision on some rows of any dataset, such as a run's source, before this returns."""
+    @property
+    def history(self) -> ActionHistory:
+        return self.bench.histories[self.TAB]
+
+    def decide_in(self, steps: Sequence[tuple["Dataset", Proposal]]) -> None:
+        """Save decisions on rows of any datasets, such as a run's sources, as one entry of `history`."""
         from soup_tui.engine.command.journal.decide import DecideOptions, decide
 
-        self.bench.change_journal(data, partial(data.apply, proposal, quickly=True))
-        self.bench.command = decide.command_line(data, DecideOptions.of(proposal))
+        saved = []
+        try:
+            for data, proposal in steps:
+                self.bench.change_journal(data, partial(data.apply, proposal, quickly=True))
+                saved.append(data)
+                self.bench.command = decide.command_line(data, DecideOptions.of(proposal))
+        finally:
+            if saved:
+                self.history.record(saved)
 
-    def undo_in(self, data: "Dataset") -> str:
-        """Undo the user's latest action on any dataset, and return its label."""
-        action = self.bench.change_journal(data, partial(data.journal.undo, quickly=True))
+    def reverse_own(self, *, redo: bool, first: int = 0) -> str:
+        """Undo or redo the latest entry of `history`, and return what was done, and where."""
+        actions = self.history.to_redo() if redo else self.history.to_undo(first)
+        if not actions:
+            return f"nothing to {'redo' if redo else 'undo'} here"
         undo = load_operation("undo")
-        self.bench.command = undo.command_line(data, build(undo.options, {}))
-        return action.label if action else "nothing"
+        for data, _, number, action in actions:
+            self.bench.change_journal(data, partial(data.journal.reverse, action, quickly=True))
+            self.bench.command = undo.command_line(data, build(undo.options, {"redo": redo, "step": number}))
+        places = "; ".join(f"in {saved.place}: {saved.action.label}" for saved in actions)
+        return f"{'redone' if redo else 'undone'} {places}"
 
     async def action_edit_row(self) -> None:
         from soup_tui.screens.dialogs.edit import EditDialog
@@ -274,6 +291,9 @@ class BenchScreen(Screen[None]):
             self.say("no drop or edit is unmatched")
 
     def action_undo(self, redo: bool) -> None:
+        if self.history:  # The open dataset's latest decision may be an older one, and unrelated.
+            self.say(self.reverse_own(redo=redo))
+            return
         if step := self.bench.undo(redo=redo):
             self.say(f"{'redone' if redo else 'undone'}: {step.label}")
         else:

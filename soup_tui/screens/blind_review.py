@@ -1,10 +1,13 @@
 """The Review screen, as Evaluate opens it on two models' replies."""
 
+from collections.abc import Callable
 from typing import Any
 
 from textual.app import App
 
+from soup_tui.engine.core.decision import Proposal
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.screens.action_history import ActionHistory
 from soup_tui.screens.review import ReviewScreen
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import yielding_key
@@ -24,9 +27,18 @@ class BlindReviewScreen(ReviewScreen):
     TAB = "evaluate"
     BINDINGS = [yielding_key("escape", "finish", "win rate", "Stop here, and see the win rate", show=True)]
 
-    def __init__(self, app: App[Any], pairs: Dataset) -> None:
+    def __init__(self, app: App[Any], pairs: Dataset, scorecard_history: ActionHistory) -> None:
         """It has a workbench of its own, so that the user's dataset stays open behind it."""
         super().__init__(Workbench(app, pairs, {}, self.redraw))
+        self._scorecard_history = scorecard_history
+
+    def decide(self, proposal: Proposal, then: Callable[[], object] = lambda: None) -> None:
+        def saved() -> None:
+            if proposal.changes:
+                self._scorecard_history.record([self.bench.data], "the blind review")
+            then()
+
+        super().decide(proposal, saved)
 
     def on_mount(self) -> None:
         self.bench.load()

@@ -1,5 +1,6 @@
 """The Evaluate screen: a run's scorecard, the rows behind it, and the way back to the training data."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,10 +17,14 @@ from soup_tui.engine.evaluation.blind_review import BlindReview, WinRate
 from soup_tui.engine.evaluation.commands.evaluate import EvalOptions
 from soup_tui.engine.evaluation.outcomes import CaseSelection, Outcome
 from soup_tui.engine.evaluation.scorecard import CaseResult
+from soup_tui.engine.training.runs.registry import find_run
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.screens.base import BenchScreen
+from soup_tui.screens.dialogs.dialog import Dialog
 from soup_tui.screens.dialogs.menu import Menu
+from soup_tui.screens.dialogs.prompt import PromptDialog
 from soup_tui.screens.evaluate_follow_ups import FollowUps
+from soup_tui.screens.evaluate_notice import error_notice, state_notice
 from soup_tui.screens.evaluate_rows import EvaluateRows
 from soup_tui.screens.evaluate_runner import EvaluateRunner, ListedRun
 from soup_tui.screens.workbench import Workbench
@@ -50,6 +55,7 @@ class EvaluateScreen(BenchScreen):
         &.-result LinkList, &.-result.-tall EvaluateRows, &.-result.-on-rows EvaluateRows { display: block; }
         &.-result.-short.-on-rows LinkList { display: none; }
         &.-tall LinkList.pane { height: auto; min-height: 3; max-height: 45%; }
+        #error { height: auto; max-height: 5; padding: 0 1; background: $background; }
         #notice.pane { padding: 1 2; }
         &.-narrow #upper { layout: vertical; height: auto; }
         &.-narrow #upper > LineList.pane { height: 7; }
@@ -70,7 +76,7 @@ class EvaluateScreen(BenchScreen):
         key("p", "chat", "chat", "Chat with both models, starting from the current row", show=True),
         key("s", "start", "run eval", "Evaluate the run, with the options of last time", show=True),
         key("S", "ask_options", "eval options", "Evaluate with other data, metrics or baseline", show=True),
-        key("r", "choose_run", "choose run", "Choose the run to evaluate", show=True),
+        key("r", "choose_run", "choose run", "Choose the run to evaluate, or name its folder", show=True),
         key("M", "choose_metric", "metric", "Choose the metric that orders and counts the rows", show=True),
         key(
             "D", "break_down", "break down", "Break the results down by topic, length or a column", show=True
@@ -78,6 +84,9 @@ class EvaluateScreen(BenchScreen):
         key("enter", "browse_case", "browse row", "Open this evaluated row in Browse", show=True),
         key("C", "compare_runs", "compare runs", "Compare this run with another", show=True),
         key("X", "export_pairs", "export pairs", "Write the A/B verdicts as preference pairs for DPO"),
+        key(
+            "u", "undo(False)", "undo", "Undo your latest edit, drop or verdict here, in any file", show=True
+        ),
         key("J,space", "read(1)", "replies down", "Scroll down the replies"),
         key("K", "read(-1)", "replies up", "Scroll up the replies"),
     ]
@@ -85,24 +94,42 @@ class EvaluateScreen(BenchScreen):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self.runner = EvaluateRunner(bench, self._show_evaluation)
+        self.error = TextView(id="error")
+        self.error.can_focus = False
+        self.error.display = False
         self.notice = TextView(id="notice", classes="pane")
         self.page = LinkList[CaseSelection](self._show_rows, classes="pane")
         self.rows = EvaluateRows()
         self._win_rate: WinRate | None = None
         self._was_busy = False
+        self._waiting_dialog: Dialog | None = None
 
     def body(self) -> ComposeResult:
-        yield from (self.notice, self.page, self.rows)
+        yield from (self.error, self.notice, self.page, self.rows)
 
     def on_screen_resume(self) -> None:
         self.runner.refresh()
         self._read_verdicts()
+        dialog = self._waiting_dialog
+        self._waiting_dialog = None
+        if dialog and self.runner.run and self.bench.evaluated_run == self.runner.run.folder:
+            self.app.push_screen(dialog)
+
+    def _present(self, dialog: Dialog) -> None:
+        if self.is_active:
+            self.app.push_screen(dialog)
+        elif self.runner.run:
+            self._waiting_dialog = dialog
+            self.bench.evaluated_run = self.bench.evaluated_run or self.runner.run.folder
+            self.app.notify("The suspects are ready, and open when you are back on Evaluate.")
 
     def sync(self) -> None:
         runner = self.runner
+        self.error.display = bool(runner.error)
+        self.error.show(error_notice(runner))
         if runner.evaluation is None:
             caption(self.notice, runner.run.state.name if runner.run else "evaluate")
-            self.notice.show(runner.notice())
+            self.notice.show(state_notice(runner, self.bench.background.status))
         if runner.is_busy != self._was_busy:
             self._was_busy = runner.is_busy
             self.refresh_bindings()
@@ -110,6 +137,7 @@ class EvaluateScreen(BenchScreen):
     def _show_evaluation(self) -> None:
         evaluation = self.runner.evaluation
         self._win_rate = None
+        self._waiting_dialog = None
         self.bench.background.cancel("verdicts", *FollowUps.TASKS)
         self.set_class(evaluation is not None, "-result")
         self.remove_class("-on-rows")
@@ -127,7 +155,9 @@ class EvaluateScreen(BenchScreen):
 
     def _show_page(self, *, keep_place: bool = True) -> None:
         if self.runner.evaluation and self.rows.selection:
-            page = ScorecardPage(self.runner.evaluation.result, self.rows.selection, self._win_rate)
+            options, result = self.runner.evaluation
+            has_gate = bool(options.fail_under or options.no_regression)
+            page = ScorecardPage(result, self.rows.selection, self._win_rate, has_gate)
             self.page.show(page.lines, keep_place=keep_place)
 
     def _read_verdicts(self) -> None:
@@ -172,7 +202,6 @@ class EvaluateScreen(BenchScreen):
             "start": runner.run is not None and not runner.is_busy,
             "chat": runner.run is not None,
             "compare_runs": len(runner.runs or ()) > 1,
-            "choose_run": bool(runner.runs),
         }.get(action, True)
 
     @property
@@ -187,18 +216,35 @@ class EvaluateScreen(BenchScreen):
         self.runner.start(build(EvalOptions, self.runner.values))
 
     def action_ask_options(self) -> None:
-        self.ask("evaluate", EvalOptions, self.runner.values, self.runner.start)
+        self.ask("evaluate", EvalOptions, self.runner.form_values, self.runner.start)
 
     def action_cancel(self) -> None:
         self.runner.cancel()
 
     def action_choose_run(self) -> None:
-        def draw(run: ListedRun, width: int) -> Styled:
+        def draw(run: ListedRun | None, width: int) -> Styled:
+            if run is None:
+                return [("name the folder of another run…", Tone.KEY)]
             note = "  evaluated" if run.latest else ""
             name = [phase_label(run.state.phase), (run.state.name, Tone.PLAIN), (note, Tone.GOOD)]
             return [*name, (f"  {run.folder.parent}", Tone.DIM)]
 
-        self.app.push_screen(Menu("run", self.runner.runs or [], self.runner.choose, draw))
+        def accept(run: ListedRun | None) -> None:
+            if run:
+                self.runner.choose(run.folder)
+            else:
+                self._ask_for_folder()
+
+        if self.runner.runs:
+            self.app.push_screen(Menu("run", [*self.runner.runs, None], accept, draw))
+        else:
+            self._ask_for_folder()
+
+    def _ask_for_folder(self) -> None:
+        def accept(name: str) -> None:
+            self.runner.choose(find_run(os.path.expanduser(name.strip())).folder)  # noqa: PTH111
+
+        self.app.push_screen(PromptDialog("the run's folder", accept, hint="the one that has its run.json"))
 
     def runs_to_compare(self) -> list[Path]:
         return [self.runner.run.folder] if self.runner.run else []
@@ -245,7 +291,12 @@ class EvaluateScreen(BenchScreen):
     @property
     def _follow_ups(self) -> FollowUps:
         assert self.runner.evaluation
-        return FollowUps(self, self.runner.evaluation)
+        return FollowUps(self, self.runner.evaluation, self._present)
+
+    def action_undo(self, redo: bool) -> None:
+        """The open dataset is not in sight here, so its other decisions are left alone."""
+        self.say(self.reverse_own(redo=redo))
+        self._read_verdicts()
 
     def action_blame_row(self) -> None:
         if self.rows.selection and self.rows.current:

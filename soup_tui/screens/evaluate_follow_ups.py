@@ -22,20 +22,26 @@ from soup_tui.engine.inference.embeddings.embedder import EmbedOptions
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.screens.background import report
 from soup_tui.screens.base import BenchScreen
+from soup_tui.screens.dialogs.dialog import Dialog
 from soup_tui.screens.evaluate_runner import Evaluation
-from soup_tui.screens.workbench import BrowseRows
+from soup_tui.screens.workbench import BLAMING, BrowseRows
 
-_BLAME = "finding suspects"
 _FIND_ROW = "finding the row"
 _REVIEW = "preparing the review"
 
 
 class FollowUps:
-    """Each starts in the background, and opens its dialog if the screen is still in front by then."""
+    """Each starts in the background, and opens its dialog if the screen is still in front by then.
 
-    TASKS = (_BLAME, _FIND_ROW, _REVIEW)
+    Blame can take minutes, so its dialog goes to `present`, which keeps it until the screen is back.
+    """
 
-    def __init__(self, screen: BenchScreen, evaluation: Evaluation) -> None:
+    TASKS = (BLAMING, _FIND_ROW, _REVIEW)
+
+    def __init__(
+        self, screen: BenchScreen, evaluation: Evaluation, present: Callable[[Dialog], object]
+    ) -> None:
+        self._present = present
         self._screen = screen
         self._bench = screen.bench
         self._options, self._result = evaluation
@@ -79,11 +85,11 @@ class FollowUps:
 
         def find(attribution: Attribution) -> None:
             def show(suspects: list[Suspect]) -> None:
-                if self._screen.is_active:
-                    dialog = SuspectsDialog(self._screen, self._result.tuned, attribution, suspects)
-                    bench.app.push_screen(dialog)
+                self._present(
+                    SuspectsDialog(self._screen, self._run, self._result.tuned, attribution, suspects)
+                )
 
-            bench.background.start(_BLAME, partial(locate, self._run, attribution, [bench.data]), show)
+            bench.background.start(BLAMING, partial(locate, self._run, attribution, [bench.data]), show)
 
         def failed(error: Exception) -> None:
             """The usual cause is an embedding model that cannot be had, so the form offers another."""
@@ -97,7 +103,7 @@ class FollowUps:
                 )
 
         arguments = options.run, cases, metric, options.top, embedding
-        bench.background.start_in_child(_BLAME, attribute, arguments, find, failed=failed)
+        bench.background.start_in_child(BLAMING, attribute, arguments, find, failed=failed)
         self._screen.say("searching the training rows")
 
     def _with_source_row(self, case: CaseResult, then: Callable[[Dataset, Row], object]) -> None:
@@ -109,7 +115,7 @@ class FollowUps:
 
         def open_editor(data: Dataset, row: Row) -> None:
             def save(record: Record) -> None:
-                self._screen.decide_in(data, propose_edit(row.number, record))
+                self._screen.decide_in([(data, propose_edit(row.number, record))])
                 is_stored = self._result.scorecard.name == HELD_OUT and case.source != self._guard_name
                 effect = "for later runs; this one keeps its copy" if is_stored else "s evaluates it again"
                 self._screen.say(f"saved in {data.name}: {effect}")
@@ -141,6 +147,6 @@ class FollowUps:
         def show(pairs: Dataset) -> None:
             if self._screen.is_active:
                 self._screen.remember("blind_review", run=self._options.run)
-                app.switch_screen(BlindReviewScreen(app, pairs))
+                app.switch_screen(BlindReviewScreen(app, pairs, self._screen.history))
 
         self._bench.background.start(_REVIEW, prepare, show)

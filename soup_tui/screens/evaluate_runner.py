@@ -4,20 +4,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from soup_tui.display.document import GAP, Block, Document, Tone, line
 from soup_tui.engine.core.errors import explain
 from soup_tui.engine.core.options import OptionValues, build, values_of
-from soup_tui.engine.core.text import count
+from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.wording import key_wording
 from soup_tui.engine.evaluation.commands.evaluate import EvalOptions, EvalResult, evaluate
 from soup_tui.engine.evaluation.latest import latest_options
-from soup_tui.engine.training.runs.registry import list_runs
+from soup_tui.engine.inference.cache_only import NotCachedError, cache_only
+from soup_tui.engine.training.runs.nearby import distance_to
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
-from soup_tui.screens.background import report
-from soup_tui.screens.workbench import Workbench
-
-_TASK = "evaluating"
-_MAX_RUNS = 50
+from soup_tui.screens.workbench import EVALUATING, Workbench
 
 
 class ListedRun(NamedTuple):
@@ -46,8 +43,21 @@ class Evaluation(NamedTuple):
     result: EvalResult
 
 
+def _evaluate(options: EvalOptions, progress: Progress) -> EvalResult:
+    with key_wording():  # Notes and errors name the form's fields.
+        return evaluate.run(None, options, progress)
+
+
+def _evaluate_from_cache(options: EvalOptions, progress: Progress) -> EvalResult:
+    with cache_only():
+        return _evaluate(options, progress)
+
+
 class EvaluateRunner:
-    """`on_change` is called whenever `evaluation` is another, or None."""
+    """`on_change` is called whenever `evaluation` is another, or None.
+
+    `submitted` has the options of an evaluation that the user asked for, until it has a result.
+    """
 
     def __init__(self, bench: Workbench, on_change: Callable[[], object]) -> None:
         self._bench = bench
@@ -55,54 +65,65 @@ class EvaluateRunner:
         self.runs: list[ListedRun] | None = None
         self.run: ListedRun | None = None
         self.evaluation: Evaluation | None = None
-        self._error = ""
+        self.submitted: EvalOptions | None = None
+        self.error = ""
+        # Whether the run's last evaluation needs answers that are not cached.
+        self.is_outdated = False
 
     @property
     def is_busy(self) -> bool:
-        return _TASK in self._bench.background
+        return EVALUATING in self._bench.background
 
     def refresh(self) -> None:
-        """List the runs, and show the one that the user chose, or else the newest that has finished."""
-        wanted = self._bench.evaluated_run
+        """List the runs, and show the one that the user chose or evaluated, or else the likeliest."""
+        bench = self._bench
+        wanted = bench.evaluated_run
 
         def read(_: object) -> list[ListedRun]:
-            runs = [run for run in list_runs()[:_MAX_RUNS] if not run.is_replacement]
-            if wanted and Run(wanted).state_file.exists() and all(run.folder != wanted for run in runs):
-                runs.append(Run(wanted))
-            return list(map(ListedRun.of, runs))
+            return [ListedRun.of(run) for run in bench.runs() if not run.is_replacement]
+
+        def preference(run: ListedRun) -> tuple[int, ...]:
+            return (
+                run.folder != wanted,
+                not run.has_weights,
+                distance_to(bench.data, run.state),
+                run.state.phase is not Phase.FINISHED,
+            )
 
         def choose(runs: list[ListedRun]) -> None:
+            if bench.evaluated_run != wanted:  # The user chose meanwhile.
+                self.refresh()
+                return
             self.runs = runs
-            chosen = min(
-                runs,
-                key=lambda run: (
-                    run.folder != wanted,
-                    run.state.phase is not Phase.FINISHED,
-                    not run.has_weights,
-                ),
-                default=None,
-            )
-            # What is shown stays while its run goes on training, but not once the run is replaced.
-            if chosen and self.run and chosen.identity == self.run.identity:
-                self.run = chosen
-                self._bench.changed()
-            else:
+            chosen = min(runs, key=preference, default=None)
+            if wanted and (self.run is None or self.run.folder != wanted):
+                self.submitted = None
                 self._show(chosen)
+            # What is shown stays while its run goes on training, but not once the run is replaced.
+            elif chosen and self.run and chosen.identity == self.run.identity:
+                self.run = chosen
+            elif not (self.submitted and self.is_busy):
+                self._show(chosen)
+            bench.changed()
 
-        self._bench.background.start("list runs", read, choose)
+        bench.background.start("list runs", read, choose)
 
-    def choose(self, run: ListedRun) -> None:
-        self._bench.evaluated_run = run.folder
+    def choose(self, folder: Path) -> None:
+        self._bench.evaluated_run = folder
         self.refresh()
 
     def _show(self, run: ListedRun | None) -> None:
-        self._bench.background.cancel(_TASK)
+        self._bench.background.cancel(EVALUATING)
         self.run = run
         self.evaluation = None
-        self._error = ""
+        self.is_outdated = False
+        if self.submitted is None:
+            self.error = ""
+        if self._bench.evaluated_run != (run and run.folder):  # The chosen run is gone.
+            self._bench.evaluated_run = None
         self._on_change()
-        if run and run.latest:
-            self.start(build(EvalOptions, run.latest))
+        if run and run.latest and self.submitted is None:
+            self._run_in_child(_evaluate_from_cache, build(EvalOptions, run.latest))
 
     @property
     def values(self) -> OptionValues:
@@ -114,71 +135,38 @@ class EvaluateRunner:
             return values if self.run.latest else values | {"run": str(self.run.folder)}
         return self.run.latest or {"run": str(self.run.folder)}
 
-    def start(self, options: EvalOptions) -> None:
-        shown_folder = self.run.folder if self.run else None
+    @property
+    def form_values(self) -> OptionValues:
+        """What the user last submitted, if it has no result, and otherwise `values`."""
+        return values_of(self.submitted) if self.submitted else self.values
 
+    def start(self, options: EvalOptions) -> None:
+        """Evaluate. From here on, a run that finishes does not take the screen."""
+        self.submitted = options
+        self._bench.evaluated_run = self.run.folder if self.run else None
+        self._run_in_child(_evaluate, options)
+
+    def _run_in_child(
+        self, work: Callable[[EvalOptions, Progress], EvalResult], options: EvalOptions
+    ) -> None:
         def done(result: EvalResult) -> None:
             self.evaluation = Evaluation(options, result)
             self.run = ListedRun.of(Run(result.run))
-            if self.run.folder != shown_folder:  # The form named another run.
+            if self.submitted:
                 self._bench.evaluated_run = self.run.folder
+            self.submitted = None
             self._on_change()
 
         def failed(error: Exception) -> None:
-            self._error = explain(error)
-            if self.evaluation:
-                report(self._bench.app, error)
+            self.is_outdated = isinstance(error, NotCachedError)
+            self.error = "" if self.is_outdated else explain(error)
             self._bench.changed()
 
-        self._error = ""
+        self.error = ""
         self._bench.command = evaluate.command_line(None, options)
-        self._bench.background.start_in_child(_TASK, evaluate.run, (None, options), done, failed=failed)
+        self._bench.background.start_in_child(EVALUATING, work, (options,), done, failed=failed)
         self._bench.changed()
 
     def cancel(self) -> None:
-        self._bench.background.cancel(_TASK)
+        self._bench.background.cancel(EVALUATING)
         self._bench.changed()
-
-    def notice(self) -> Document:
-        """What there is in place of an evaluation, and what to do next."""
-        if self.is_busy:
-            status = self._bench.background.status
-            stage = f"{status.stage} {status.fraction:.0%}" if status and status.fraction else "starting"
-            return [
-                line(f"Evaluating: {stage}", Tone.BOLD),
-                GAP,
-                line("You can use the other screens meanwhile. Replies are cached as they arrive.", Tone.DIM),
-                GAP,
-                _step("c", "cancel; the next evaluation goes on from here"),
-            ]
-        if self.runs is None:
-            return [line("Looking for your runs…", Tone.DIM)]
-        headline = [line(self._error, Tone.BAD)] if self._error else []
-        if self.run is None:
-            return [
-                *(headline or [line("There is no run to evaluate yet.", Tone.BOLD)]),
-                GAP,
-                line("This screen says whether a tuned model beats its base, and which rows are to blame."),
-                GAP,
-                _step("6", "train a model, and then come back"),
-                _step("S", "evaluate a run from elsewhere, by its folder"),
-            ]
-        state = self.run.state
-        if not self.run.has_weights:
-            waiting = line(f"{state.name} has saved no weights yet.", Tone.BOLD)
-            return [waiting, GAP, _step("6", "see how it is doing"), _step("r", "choose another run")]
-        rows = state.workload.validation_rows
-        start = _step("s", f"compare it with its base model on its {count(rows, 'held-out row')}")
-        return [
-            *(headline or [line(f"{state.name} has not been evaluated yet.", Tone.BOLD)]),
-            GAP,
-            start
-            if rows
-            else line("It held out no rows, so it needs a dataset to be evaluated on.", Tone.WARN),
-            _step("S", "choose the dataset, the metrics, a judge, or a model to compare with"),
-            _step("r", "choose another run"),
-        ]
-
-
-def _step(key: str, text: str) -> Block:
-    return Block([(text, Tone.PLAIN)], [(f"{key}  ", Tone.KEY)])

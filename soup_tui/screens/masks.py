@@ -18,7 +18,6 @@ from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.masking.commands.doctor import DoctorOptions, DoctorResult, doctor
 from soup_tui.engine.masking.length_limits import Limit
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
-from soup_tui.engine.training.runs.registry import list_runs
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.trained_model import find_model
 from soup_tui.screens.background import report
@@ -229,7 +228,7 @@ class MasksScreen(RowScreen):
             self._with_loss = False
             self._tuned = None
             self.redraw()
-        elif runs := [run for run in list_runs() if run.state().saved or run.last_checkpoint()]:
+        elif runs := [run for run in self.bench.runs() if run.state().saved or run.last_checkpoint()]:
             self.app.push_screen(Menu("show the loss under", [None, *runs], show, draw_choice))
         else:
             show(None)

@@ -7,7 +7,6 @@ from soup_tui.display.document import Styled, Tone
 from soup_tui.display.runs import phase_label
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.progress import Progress
-from soup_tui.engine.training.runs.registry import list_runs
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import RunState
 from soup_tui.screens.dialogs.menu import Menu
@@ -18,7 +17,7 @@ def choose_and_compare(bench: Workbench, chosen: Sequence[Path] = ()) -> None:
     """Compare the runs in these folders, with menus for more until there are two. The oldest is the first."""
 
     def read_states(_: Progress) -> dict[Path, RunState]:
-        folders = [*chosen, *(run.working_folder for run in list_runs())]
+        folders = [*chosen, *(run.working_folder for run in bench.runs())]
         return {folder: Run(folder).state() for folder in folders}
 
     def ask(states: dict[Path, RunState], folders: list[Path]) -> None:

@@ -116,7 +116,7 @@ class TrainScreen(BenchScreen):
                 self._poll()
 
         if self.is_active and "runs" not in self.bench.background:
-            self.bench.background.start("runs", lambda _: self._reader.read(charted), show)
+            self.bench.background.start("runs", lambda _: self._reader.read(self.bench.runs(), charted), show)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         selected = self.runs.selected if self.runs.display else None
@@ -225,7 +225,7 @@ class TrainScreen(BenchScreen):
         def show(rows: "list[TrainedRow]") -> None:
             if self.is_active:
                 title = f"rows of {steps_label(steps)}, highest loss first"
-                self.app.push_screen(TrainedRowsDialog(title, name, rows, self.bench))
+                self.app.push_screen(TrainedRowsDialog(title, name, rows, self))
 
         self.bench.background.start("trained rows", find, show)
 

@@ -19,7 +19,6 @@ from soup_tui.display.runs import (
 )
 from soup_tui.engine.core.text import count
 from soup_tui.engine.training.runs.history import History
-from soup_tui.engine.training.runs.registry import list_runs
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import Phase, RunState
 from soup_tui.screens.train_chart import ChartedRun, TrainChart
@@ -28,7 +27,6 @@ from soup_tui.widgets.line_list import LineList
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
 
-_MAX_RUNS = 30
 _LOG_LINES = 20
 _SELECTED_STYLE, *_PINNED_STYLES = CURVE_STYLES
 _NO_HISTORY = History()
@@ -59,10 +57,10 @@ class RunsReader:
         self._charted: dict[Path, Run] = {}
         self._newest: Path | None = None
 
-    def read(self, charted: Collection[Path]) -> list[RunSnapshot]:
+    def read(self, runs: Sequence[Run], charted: Collection[Path]) -> list[RunSnapshot]:
         snapshots = []
         followed = {}
-        for index, listed in enumerate(list_runs()[:_MAX_RUNS]):
+        for index, listed in enumerate(runs):
             folder = listed.working_folder
             # The cursor is about to move to a run that has just started.
             if folder in charted or (index == 0 and folder != self._newest):

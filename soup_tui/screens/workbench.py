@@ -1,6 +1,7 @@
 """The state that all screens share: the dataset, the rows in view, the current row and the settings."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -28,6 +29,7 @@ from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.storage.origins import MAX_FETCHED_UNASKED, RemoteFile
 from soup_tui.engine.storage.slices import SourceChangedError
 from soup_tui.engine.training.tasks.registry import TASKS
+from soup_tui.screens.action_history import ActionHistory
 from soup_tui.screens.background import BackgroundWork, report
 from soup_tui.widgets.row_table import ScoreColumn
 
@@ -36,11 +38,15 @@ if TYPE_CHECKING:
 
     from soup_tui.engine.curation.unmatched import Unmatched
     from soup_tui.engine.query.select import Query
+    from soup_tui.engine.training.runs.run import Run
 
 T = TypeVar("T")
 
 # The soup.yaml key behind each mask setting.
 MASK_KEYS = {"model": "base"} | {option.name: f"data.{option.name}" for option in parameters(MaskOptions)}
+# Background work on a run, which goes on if the open dataset's file changes.
+EVALUATING = "evaluating"
+BLAMING = "finding suspects"
 # A decision on more rows than this is saved in the background.
 _MAX_ROWS_SAVED_AT_ONCE = 50
 _SECONDS_BETWEEN_REDRAWS = 0.15
@@ -123,6 +129,8 @@ class Workbench:
         # The run that the user chose to evaluate, and the embedding model that finds its suspects.
         self.evaluated_run: Path | None = None
         self.embedding: OptionValues = {}
+        # By tab, the decisions that were made on a run's rows, which may be in any dataset.
+        self.histories = defaultdict[str, ActionHistory](ActionHistory)
         self.columns: list[str] = []
         self.length_histogram: Styled = []
         self._rows = lru_cache(maxsize=_CACHED_ROWS)(lambda position, _: self.data.row_at(position))
@@ -199,7 +207,7 @@ class Workbench:
 
     def replace(self, data: Dataset) -> None:
         """Switch to a reopened copy of the dataset, staying near the current row."""
-        self.background.cancel_all()
+        self.background.cancel_all(keep=(EVALUATING, BLAMING))
         row = self.row
         number = row.number if row else 1
         self.data = data
@@ -208,6 +216,12 @@ class Workbench:
         self.unmatched = []
         self.load()
         self.go_near(number)
+
+    def runs(self) -> list["Run"]:
+        """The runs that the screens list. This reads the disk."""
+        from soup_tui.engine.training.runs.nearby import runs_at_hand
+
+        return runs_at_hand(self.data, self.evaluated_run)
 
     @property
     def version(self) -> Version:

@@ -56,6 +56,11 @@ class LineList(ScrollView, can_focus=True):
     def _page_height(self) -> int:
         return max(self.size.height - self._heading_height, 1)
 
+    @property
+    def in_sight(self) -> range:
+        """The indexes of the lines that are drawn."""
+        return range(self.scroll_offset.y, self.scroll_offset.y + self._page_height)
+
     def update(self, length: int, cursor: int | None = None) -> None:
         """Set the length and optionally the cursor, and redraw, without calling `moved`."""
         self.length = length

@@ -41,14 +41,24 @@ class LinkList(LineList, Generic[T]):
         # A hidden list has no width.
         if width := self.scrollable_content_region.width:
             self.lines = self._build(width - 1)
-            cursor = None
             if self._is_new:
                 self._is_new = False
                 self._column = 0
-                cursor = next((index for index, links in enumerate(self.lines) if _targeted(links[:1])), 0)
-                # The list may not have its height yet, and would scroll its first lines away for the cursor.
-                self.call_after_refresh(self.scroll_home, animate=False)
-            self.update(len(self.lines), cursor)
+                self.update(len(self.lines), self._first_link)
+                self._scroll_to_cursor()
+            else:
+                self.update(len(self.lines))
+
+    @property
+    def _first_link(self) -> int:
+        return next((index for index, links in enumerate(self.lines) if _targeted(links[:1])), 0)
+
+    def _scroll_to_cursor(self) -> None:
+        """The lines above the first link are the page's headline, which is shown with it."""
+        if self.cursor <= self._first_link and self.cursor < self._page_height:
+            self.scroll_to(y=0, animate=False, force=True)
+        else:
+            super()._scroll_to_cursor()
 
     @property
     def _current(self) -> Link[T] | None:

@@ -1,5 +1,6 @@
 import shlex
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -32,9 +33,13 @@ async def test_an_evaluation_starts_with_one_key_and_can_be_cancelled(
     script_replies(monkeypatch)
     predict = ModelRunner.predict
     monkeypatch.setattr(ModelRunner, "predict", lambda *given: release.wait() and predict(*given))
+    Path("far").mkdir()
+    hidden = Path("run").rename("far/run")
     async with use("data.jsonl") as user:
         await user.press("7")
         assert "no run to evaluate yet" in user.text
+        assert "name the folder" in user.text
+        hidden.rename("run")
         register_run(classifier_run)
         await user.press("6", "E")
         assert "run has not been evaluated yet" in user.text

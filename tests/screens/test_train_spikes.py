@@ -15,6 +15,7 @@ async def test_one_key_opens_the_rows_behind_a_spike_where_they_can_be_dropped(u
         await user.press("d", "d")
         assert [row.found.row.dropped for row in engine.Run("output").rows(20)] == [True, True]
         await user.press("escape", "u")
+        assert "undone in math.jsonl" in user.text
     assert len(engine.open("math.jsonl")) == 10
     assert engine.open("code.jsonl").decisions(3)[0].reason == "loss 9.000 at step 20 of output"
 

@@ -10,8 +10,11 @@ from soup_tui.engine.data.dataset import Dataset
 _MAX_LIST_CHARACTERS = 200
 
 
-def reading_notes(data: Dataset) -> list[str]:
-    """Return notes on which files are read or skipped, the column mapping, and the journal's effect."""
+def reading_notes(data: Dataset, *, has_options: bool = True) -> list[str]:
+    """Return notes on which files are read or skipped, the column mapping, and the journal's effect.
+
+    Without `has_options`, the user cannot say how this dataset is opened, so the notes name no option.
+    """
     notes = []
     files = [origin.name for origin in data.origins]
     if len(files) > len(data.names) > 0:
@@ -21,8 +24,13 @@ def reading_notes(data: Dataset) -> list[str]:
         notes.append(f"Some rows of {data.name} are not UTF-8, and cannot be read. {advice}")
     if columns := data.reader.mapping:
         mapping = ", ".join(f"{meaning}={column}" for meaning, column in columns)
-        notes.append(f"Mapped columns: {mapping}; {option_name('map', 'none')} forgets this.")
-    notes += [data.origins[0].note, curated_view_note(data), followed_decisions_note(data)]
+        advice = f"; {option_name('map', 'none')} forgets this" if has_options else ""
+        notes.append(f"Mapped columns: {mapping}{advice}.")
+    notes += [
+        data.origins[0].note,
+        curated_view_note(data, has_options=has_options),
+        followed_decisions_note(data),
+    ]
     return [note for note in notes if note]
 
 
@@ -43,12 +51,13 @@ def curation_summary(data: Dataset) -> str:
     return ", ".join(changes)
 
 
-def curated_view_note(data: Dataset) -> str:
+def curated_view_note(data: Dataset, *, has_options: bool = True) -> str:
     """Return a sentence on what the journal changes, which is empty if it changes nothing."""
     summary = curation_summary(data)
     if not summary:
         return ""
-    return f"Curated view of {data.name}: {summary}; {option_name('raw', True)} ignores this."
+    advice = f"; {option_name('raw', True)} ignores this" if has_options else ""
+    return f"Curated view of {data.name}: {summary}{advice}."
 
 
 def followed_decisions_note(data: Dataset) -> str:

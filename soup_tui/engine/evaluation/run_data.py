@@ -84,7 +84,7 @@ class RunData:
         data = open_other_task(name)
         data.require_format()
         data.require_matched(self.progress)
-        eval_set = EvalSet(name=data.name, datasets={0: data}, notes=reading_notes(data))
+        eval_set = EvalSet(name=data.name, datasets={0: data}, notes=reading_notes(data, has_options=False))
         return self.read(eval_set, TrainedForm(kinds=self.trained_form.kinds - {Kind.COMPLETION}))
 
     @cached_property

@@ -1,16 +1,14 @@
 """The dialog with the rows behind a point on a run's curve."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 from soup_tui.display.document import Document, Styled
 from soup_tui.display.trained_rows import place_width, show_trained_row, trained_row_line
 from soup_tui.engine.core.decision import Verb
-from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.data.proposals import propose
+from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.list_and_detail import ListAndDetailDialog
-from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import key
 
 if TYPE_CHECKING:
@@ -24,11 +22,11 @@ class TrainedRowsDialog(ListAndDetailDialog):
         key("d", "drop", "drop", "Drop the row, or restore a dropped one", show=True),
     ]
 
-    def __init__(self, title: str, run_name: str, rows: Sequence["TrainedRow"], bench: Workbench) -> None:
+    def __init__(self, title: str, run_name: str, rows: Sequence["TrainedRow"], owner: BenchScreen) -> None:
         super().__init__(title, len(rows), "a drop applies to later runs, and not to this one")
         self._run_name = run_name
         self._rows = rows
-        self._bench = bench
+        self._owner = owner
         self._place_width = place_width(rows)
 
     def draw_line(self, index: int, width: int) -> Styled:
@@ -39,13 +37,10 @@ class TrainedRowsDialog(ListAndDetailDialog):
 
     def action_drop(self) -> None:
         trained = self._rows[self.list.cursor]
-        data = trained.found.data
-        row = trained.found.row
-        if data is None or row is None:
-            raise InputError("This row was not found. Open the file that has it now, and try again.")
+        data, row = trained.found.require()
         reason = f"loss {trained.loss:.3f} at step {trained.step:,} of {self._run_name}"
         proposal = propose(Verb.KEEP, row.number) if row.dropped else propose(Verb.DROP, row.number, reason)
-        self._bench.change_journal(data, partial(data.apply, proposal, quickly=True))
+        self._owner.decide_in([(data, proposal)])
         if not row.dropped:
             self.list.move_to(self.list.cursor + 1)
         self.list.refresh()

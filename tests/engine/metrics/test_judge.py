@@ -8,6 +8,7 @@ import pytest
 
 from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.formats.example import Kind
+from soup_tui.engine.inference.cache_only import NotCachedError, cache_only
 from tests.engine.metrics.cases import case, metric, reply
 from tests.servers import Raw
 
@@ -77,3 +78,13 @@ def test_a_dead_or_failing_server_is_an_error(serve):
     server.close()
     with pytest.raises(SoupError, match=r"judge did not finish.*Check that the server is running"):
         judge_at(server).score_both(BASE, TUNED)
+
+
+def test_no_verdict_is_asked_for_where_only_the_cache_may_answer(serve, tmp_path):
+    server = serve(prefers_good)
+    judge_at(server, CASES[:1], cache_folder=tmp_path).score_both(BASE[:1], TUNED[:1])
+    with cache_only():
+        judge_at(server, CASES[:1], cache_folder=tmp_path).score_both(BASE[:1], TUNED[:1])
+        with pytest.raises(NotCachedError):
+            judge_at(server, cache_folder=tmp_path).score_both(BASE, TUNED)
+    assert len(server.asked) == 2

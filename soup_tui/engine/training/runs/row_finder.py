@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from soup_tui.engine.core.errors import CancelledError, SoupError, explain
+from soup_tui.engine.core.errors import CancelledError, InputError, SoupError, explain
 from soup_tui.engine.core.options import build
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.curation.identity import digest
@@ -40,6 +40,15 @@ class FoundRow(NamedTuple):
         if self.data is None or self.data.index.has_changed():
             return None
         return self.data.row_at(self.position)
+
+    def require(self) -> tuple[Dataset, Row]:
+        """The row and its dataset, to decide on. Raises InputError if it cannot be had."""
+        row = self.row
+        if self.data is None:
+            raise InputError("This row was not found. Open the file that has it now, and try again.")
+        if row is None:
+            raise InputError(f"{self.data.name} has changed. Open this list again to find its rows.")
+        return self.data, row
 
 
 _NOT_RECORDED = FoundRow(RowStatus.MISSING, "The run has no record of this row's text.")
