@@ -22,12 +22,11 @@ def main(arguments: list[str]) -> int:
     if args.action == "list":
         _list(as_json=args.json)
         return 0
-    job = find_job(args.name)
-    state = _act(job, args.action)
+    state = _act(find_job(args.name), args.action)
     if args.json:
         print_json(msgspec.to_builtins(state))
     elif args.action != "forget":
-        show(show_job(state, job.exhibits()))
+        show(show_job(state))
     return 1 if args.action == "wait" and state.phase == "failed" else 0
 
 

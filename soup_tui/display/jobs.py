@@ -1,11 +1,8 @@
 """Shows a detached job: its progress, findings and latest rows."""
 
-from collections.abc import Sequence
-
 from soup_tui.display.conversation import gist
 from soup_tui.display.document import GAP, Block, Document, Styled, Tone, line
 from soup_tui.display.pipelines import SIGNS, show_graph
-from soup_tui.display.report import show_exhibit
 from soup_tui.engine.command.jobs import JobState
 from soup_tui.engine.core.text import clip
 from soup_tui.engine.data.row import Row
@@ -21,11 +18,11 @@ def job_line(name: str, state: JobState) -> Styled:
     return [(f"{sign} {name}".ljust(_NAME_WIDTH) + " ", tone), (state.message, Tone.PLAIN)]
 
 
-def show_job(state: JobState, exhibits: Sequence[object] = ()) -> Document:
+def show_job(state: JobState) -> Document:
     blocks = [_headline(state)]
     blocks += [line(text, Tone.WARN) for text in state.findings]
-    for exhibit in exhibits:
-        blocks += [GAP, *show_exhibit(exhibit)]
+    if state.details:
+        blocks += [GAP, *map(line, state.details)]
     if state.graph:
         blocks += [GAP, *show_graph(state.graph)]
     for record in state.rows:

@@ -15,7 +15,6 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.data.dataset import open_dataset
 from soup_tui.screens.base import BenchScreen
-from soup_tui.screens.dialogs.document import DocumentDialog
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import key
 from soup_tui.widgets.line_list import LineList
@@ -50,7 +49,7 @@ class ToolsScreen(BenchScreen):
     TAB = "tools"
     BINDINGS = [
         key("enter", "run", "run", "Fill in the tool's options and run it", show=True),
-        key("enter", "job('open')", "open result", "Open the job's rows in Browse, or its tables", show=True),
+        key("enter", "job('open')", "open result", "Open the job's rows in Browse", show=True),
         key("s", "job('stop')", "stop", "Stop the job, keeping its results so far", show=True),
         key("r", "job('resume')", "resume", "Resume the job", show=True),
         key("d", "job('forget')", "forget", "Take the job off this list; its files stay"),
@@ -109,7 +108,7 @@ class ToolsScreen(BenchScreen):
         if selected is None:
             return False
         if parameters[0] == "open":
-            return bool(selected.state.output) or selected.job.exhibits_file.exists()
+            return bool(selected.state.output)
         is_running = selected.state.phase == "running"
         return is_running if parameters[0] == "stop" else not is_running
 
@@ -125,7 +124,7 @@ class ToolsScreen(BenchScreen):
         caption(self.list, "jobs and tools" if self.detached else "tools")
         if selected := self._selected_job:
             title = f"{selected.job.name} · {selected.state.phase}"
-            document = show_job(selected.state, selected.job.exhibits())
+            document = show_job(selected.state)
         else:
             operation = self._operation_at(self.list.cursor)
             gutter = max((len(each.flag) for each in operation.parameters), default=0) + 2
@@ -149,9 +148,7 @@ class ToolsScreen(BenchScreen):
         if selected is None:
             return
         job, state = selected
-        if action == "open" and not state.output:
-            self.app.push_screen(DocumentDialog(job.name, show_job(state, job.exhibits())))
-        elif action == "open":
+        if action == "open":
             # The app imports the screens, so its class cannot be named here.
             open_in_browse = partial(self.app.call_later, self.app.open, tab="browse")  # type: ignore[attr-defined]
             self.bench.background.start("open", lambda _: open_dataset(state.output), open_in_browse)

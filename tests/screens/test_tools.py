@@ -4,12 +4,7 @@ from pathlib import Path
 import pytest
 from textual.events import Key
 
-from soup_tui import engine
-from soup_tui.display.report import show_exhibit
 from soup_tui.engine.command.catalog import load_operation, operation_names
-from soup_tui.engine.command.jobs import detach
-from soup_tui.engine.core.options import build
-from soup_tui.engine.core.progress import SILENT
 from tests.servers import example_about
 from tests.support import chat, read, sums, write
 
@@ -81,20 +76,6 @@ async def test_a_tool_with_no_options_is_described_and_runs(use):
         assert "soup-tui data decisions-unlink" in user.text
         await user.press("enter", "down", "enter")
         await user.until(lambda: "No decision on data.jsonl" in user.text)
-
-
-@pytest.mark.slow
-async def test_a_finished_job_shows_its_tables(use):
-    data = engine.open(write(sums(3)))
-    operation = load_operation("inspect")
-    options = build(operation.options, {})
-    job = detach(operation, data, options)
-    job.wait()
-    tables = [block for each in operation.run(data, options, SILENT).exhibits for block in show_exhibit(each)]
-    async with use("data.jsonl") as user:
-        await user.press("8", "g", "enter")
-        assert tables
-        assert all(block in user.screen.view.document for block in tables)
 
 
 async def test_editing_keys_keep_their_order_among_keys_that_are_typed_ahead(use):

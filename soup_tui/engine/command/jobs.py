@@ -5,7 +5,6 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,7 +18,6 @@ from soup_tui.engine.core.files import data_folder
 from soup_tui.engine.core.options import build, stored_values
 from soup_tui.engine.core.progress import Progress, Status
 from soup_tui.engine.core.result import Result
-from soup_tui.engine.core.staging import staged
 from soup_tui.engine.data.dataset import Dataset, open_dataset
 from soup_tui.engine.runtime.child_process import hide_torch
 from soup_tui.engine.runtime.detached_process import DetachedProcess
@@ -53,6 +51,7 @@ class JobState(msgspec.Struct, kw_only=True):
     fraction: float = 0
     output: str | None = None
     findings: list[str] = []
+    details: list[str] = []
     rows: list[dict[str, Any]] = []
     graph: Graph | None = None
 
@@ -75,17 +74,6 @@ class DetachedJob(DetachedProcess[JobState]):
     @property
     def log_file(self) -> Path:
         return self.folder / "job.log"
-
-    @property
-    def exhibits_file(self) -> Path:
-        return self.folder / "exhibits.pickle"
-
-    def exhibits(self) -> Sequence[object]:
-        """What its result showed besides the summary, such as tables."""
-        try:
-            return list(pickle.loads(self.exhibits_file.read_bytes()))
-        except Exception:  # noqa: BLE001 - there are none, or another release wrote them
-            return ()
 
     def stored_state(self) -> JobState:
         try:
@@ -123,8 +111,9 @@ class DetachedJob(DetachedProcess[JobState]):
         if lock is None:
             raise InputError(f"{self.name} is still running. Wait for it, or stop it first.")
         self.clear_stop_request()
-        self.exhibits_file.unlink(missing_ok=True)
-        self.save(msgspec.structs.replace(state, phase="running", message="starting", findings=[]))
+        self.save(
+            msgspec.structs.replace(state, phase="running", message="starting", findings=[], details=[])
+        )
         with tempfile.TemporaryFile() as stdin:  # A file with no name, as the options may hold an API key.
             pickle.dump(arguments, stdin)
             stdin.seek(0)
@@ -202,6 +191,7 @@ def _run_operation(job: DetachedJob, state: JobState) -> Result:
 
 
 def _record_result(state: JobState, result: Result) -> None:
+    state.details = result.details()
     if result.exit_code:
         state.phase = "failed"
     elif result.was_stopped:
@@ -224,12 +214,7 @@ def _main() -> None:
 def _run_to_end(job: DetachedJob) -> None:
     state = job.stored_state()
     try:
-        result = _run_operation(job, state)
-        _record_result(state, result)
-        # A job that makes rows, or runs steps, has those in its state.
-        if result.exhibits and not state.rows and not state.graph:
-            with staged(job.exhibits_file) as file:
-                pickle.dump(result.exhibits, file)
+        _record_result(state, _run_operation(job, state))
     except Exception as error:  # noqa: BLE001 - nobody is attached, so the cause goes into the state
         was_stopped = isinstance(error, SoupError) and job.stop_requested()
         state.phase = "stopped" if was_stopped else "failed"

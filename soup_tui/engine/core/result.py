@@ -21,6 +21,10 @@ class _Outcome:
         """Whether the work ended early and can be resumed."""
         return False
 
+    def details(self) -> list[str]:
+        """What its exhibits say, in plain lines, for a detached job that keeps no exhibits."""
+        return []
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result(_Outcome):

@@ -39,6 +39,8 @@ class EvalSet:
     datasets: dict[int, Dataset]
     sources: Sequence[DataSource] = ()
     only: Mapping[int, Collection[int]] | None = None
+    # The version of the user's dataset that was read, if the rows are not the run's own.
+    stamp: str = ""
     total: int = 0
     rows: list[EvalRow] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)

@@ -68,7 +68,9 @@ class RunData:
         strategy = self._config.data.prompt_strategy
         rewritten, _ = apply_prompt_strategy(data, strategy, self.scratch, self.progress)
         rewritten.require_format()
-        eval_set = EvalSet(name=data.name, datasets={0: rewritten}, notes=reading_notes(data))
+        eval_set = EvalSet(
+            name=data.name, stamp=data.index.stamp, datasets={0: rewritten}, notes=reading_notes(data)
+        )
         form = self.trained_form.missing_from(_some_examples(rewritten))
         if not fills_context:
             form = TrainedForm(kinds=form.kinds)
@@ -84,7 +86,12 @@ class RunData:
         data = open_other_task(name)
         data.require_format()
         data.require_matched(self.progress)
-        eval_set = EvalSet(name=data.name, datasets={0: data}, notes=reading_notes(data, has_options=False))
+        eval_set = EvalSet(
+            name=data.name,
+            stamp=data.index.stamp,
+            datasets={0: data},
+            notes=reading_notes(data, has_options=False),
+        )
         return self.read(eval_set, TrainedForm(kinds=self.trained_form.kinds - {Kind.COMPLETION}))
 
     @cached_property

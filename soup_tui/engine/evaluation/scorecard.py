@@ -76,7 +76,7 @@ class Scorecard:
 
     `left_out` rows gave no case. `lost` counts, by metric, the cases that the tuned model answered and the
     baseline or the judge did not. `tuned_alone` has its values with those cases, and without leaked ones.
-    `audience` may read all that the scorecard was made from.
+    `audience` may read all that the scorecard was made from, and `stamp` is the version of a named dataset.
     """
 
     name: str
@@ -92,6 +92,7 @@ class Scorecard:
     lost: dict[str, int] = field(repr=False)
     tuned_alone: dict[str, float] = field(repr=False)
     audience: Audience = field(repr=False)
+    stamp: str = field(repr=False)
 
     @property
     def main(self) -> MetricComparison:

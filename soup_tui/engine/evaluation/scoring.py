@@ -73,6 +73,7 @@ def build_scorecard(
         left_out=len({(row.dataset, row.row.number) for row, _ in eval_set.left_out} - evaluated),
         lost={metric.name: _count_lost(metric, cases) for metric in metrics},
         tuned_alone={name: own.tuned for name, own in alone.items() if own},
+        stamp=eval_set.stamp,
         audience=current_guard().audience,
         name=eval_set.name,
         base_name=base.name,

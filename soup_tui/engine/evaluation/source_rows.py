@@ -22,10 +22,14 @@ def source_row(
     run = Run(evaluation.run)
     if options.guard and evaluation.guard and any(case is each for each in evaluation.guard.cases):
         data = open_other_task(options.guard)
+        stamp = evaluation.guard.stamp
     elif options.data:
         data = open_same_task(options.data, narrowed(options, OpenOptions), run.config())
+        stamp = evaluation.scorecard.stamp
     else:
         return _held_out_row(run, case, [place], progress)
+    if data.index.stamp != stamp:
+        raise InputError(f"{data.name} has changed since it was evaluated. Evaluate it again first.")
     if (data.index.stamp, data.options.workspace) == (place.index.stamp, place.options.workspace):
         data = place
     return data, data.row(case.number)

@@ -116,3 +116,13 @@ def test_what_cannot_be_tested_is_refused_before_any_training(data, options, mes
     data.undo()
     with pytest.raises(engine.InputError, match=message):
         engine.ablate(data, **options)
+
+
+@pytest.mark.slow
+def test_a_detached_ablation_keeps_all_its_figures(data, cli):
+    data.drop(WRONG)
+    command = ("data", "ablate", "data.jsonl", "--max-steps", 1, "--seeds", 2, "--metric", "loss")
+    job = cli(*command, "--detach").out.strip()
+    shown = " ".join(cli("jobs", "wait", job).out.split())
+    assert "removes 60 rows; 2 seeds of 1 step" in shown
+    assert "With it, against removing as many random rows: loss " in shown

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from soup_tui import engine
+from soup_tui.engine.core.progress import SILENT
+from soup_tui.engine.evaluation.commands.evaluate import EvalOptions
+from soup_tui.engine.evaluation.source_rows import source_row
 from tests.evaluation import labelled, things, train_classifier
 from tests.servers import Raw
 from tests.support import write
@@ -88,3 +91,15 @@ def test_replies_to_private_rows_stay_private(classifier_run):
     engine.blind_review("run")
     written = [*classifier_run.evaluations_folder.glob("*"), *Path("run/reviews").glob("*.jsonl")]
     assert [stat.S_IMODE(path.stat().st_mode) for path in written] == [0o600] * 3
+
+
+def test_an_evaluated_row_is_not_looked_up_by_its_number_in_a_changed_file(classifier_run):
+    rows = things(4, first=500)
+    place = engine.open("data.jsonl")
+    options = EvalOptions(run="run", data=str(write(rows, "test.jsonl")), metric=("loss",))
+    result = engine.evaluate.run(None, options, SILENT)
+    case = result.scorecard.cases[1]
+    assert source_row(result, options, case, place, SILENT)[1].record == rows[1]
+    write([labelled("new", "bird"), *rows], "test.jsonl")
+    with pytest.raises(engine.InputError, match="has changed since it was evaluated"):
+        source_row(result, options, case, place, SILENT)

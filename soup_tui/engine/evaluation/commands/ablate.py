@@ -24,6 +24,7 @@ from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.metrics.case_building import some_cases
+from soup_tui.engine.metrics.formatting import describe
 from soup_tui.engine.metrics.metric import MetricContext
 from soup_tui.engine.metrics.names import check_metric_names
 from soup_tui.engine.metrics.options import MetricOptions
@@ -108,6 +109,13 @@ class AblateResult(Result):
     partial: bool
     scorecard: AblationScorecard = field(repr=False)
     notes: list[str] = field(repr=False)
+
+    def details(self) -> list[str]:
+        lines = [f"{self.change}; {count(self.seeds, 'seed')} of {count(self.steps, 'step')}"]
+        for arm, metrics in self.scorecard.against.items():
+            lines.append(f"With it, against {arm.description}:")
+            lines += [f"  {describe(each)}: {each.change}" for each in metrics if not each.is_absent_symptom]
+        return [*lines, *self.notes]
 
     def to_json(self) -> Record:
         against = {
