@@ -17,6 +17,7 @@ from soup_tui.engine.command.catalog import load_operation, operation_names
 from soup_tui.engine.core.json_spelling import respelled
 from soup_tui.engine.core.records import decode
 from soup_tui.engine.data.reading_notes import reading_notes
+from soup_tui.engine.storage.open_options import OpenOptions
 from tests.support import CASES, alpaca, chat, read, sums, write
 
 FILES = CASES / "files"
@@ -28,7 +29,8 @@ def test_every_option_that_is_a_path_says_what_is_done_with_it():
         (name, parameter.name): parameter.role
         for name in operation_names()
         for parameter in load_operation(name).parameters
-        if Path in parameter.types
+        # These say how to open a dataset, whose own files are guarded.
+        if Path in parameter.types and not hasattr(OpenOptions, parameter.name)
     }
     assert len(paths) > 60
     assert [option for option, role in paths.items() if not role] == []

@@ -43,6 +43,7 @@ def test_a_run_is_compared_with_its_base_on_the_rows_that_it_held_out(classifier
     assert "Expected labels (down)" in shown
 
 
+@pytest.mark.slow
 def test_the_replies_are_those_of_transformers_on_the_templates_own_prompt(classifier_run):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -71,6 +72,7 @@ def test_scoring_again_generates_nothing_wherever_the_run_is_moved(classifier_ru
     assert engine.evaluate("moved", max_tokens=14).generated == cut_off
 
 
+@pytest.mark.slow
 def test_an_interrupted_evaluation_goes_on_where_it_stopped(classifier_run):
     statuses = []
 
@@ -87,6 +89,7 @@ def test_an_interrupted_evaluation_goes_on_where_it_stopped(classifier_run):
     assert engine.evaluate(**latest_options(classifier_run)).generated == 0
 
 
+@pytest.mark.slow
 def test_a_model_that_was_trained_again_is_not_given_the_old_replies(classifier_run, tiny_model):
     before = by_name(engine.evaluate("run", **SHORT))
     shutil.rmtree("run")
@@ -131,6 +134,7 @@ def test_rows_that_cannot_be_evaluated_are_named(classifier_run):
     assert (sorted(left_out.values()), left_out["too_long"], result.metrics[0].rows) == ([[7], [8]], [8], 6)
 
 
+@pytest.mark.slow
 def test_results_break_down_by_a_field_a_length_and_a_tag_of_the_source(classifier_run):
     engine.open("data.jsonl").tag(range(1, 76), "early")
     result = engine.evaluate("run", by=["shelf", "length", "tags"], metric="loss")
@@ -144,6 +148,7 @@ def test_results_break_down_by_a_field_a_length_and_a_tag_of_the_source(classifi
         engine.evaluate("run", by="shelv")
 
 
+@pytest.mark.slow
 def test_gates_exit_with_2_and_a_guard_set_shows_forgetting(classifier_run, cli):
     write([labelled(f"Say {n}", f"QZ#{n}~XJ@VW" * 2, system="") for n in range(12)], "general.jsonl")
     common = ("eval", "run", "--max-tokens", 12)
@@ -161,6 +166,7 @@ def test_a_run_shows_no_clear_difference_from_itself(classifier_run):
     assert (result.passed, result.scorecard.changes()) == (True, (0, 0, 30))
 
 
+@pytest.mark.slow
 def test_rows_that_the_other_run_trained_on_are_a_leak(classifier_run, tiny_model):
     train_classifier(tiny_model, output="other", max_steps=1, data={"val_split": 0})
     result = engine.evaluate("run", against="other", metric="loss")
@@ -170,6 +176,7 @@ def test_rows_that_the_other_run_trained_on_are_a_leak(classifier_run, tiny_mode
         engine.evaluate("other")
 
 
+@pytest.mark.slow
 def test_an_endpoint_is_asked_once_and_has_no_loss(classifier_run, serve):
     server = serve(lambda _: "It is a bird.")
     result = engine.evaluate("run", against=f"{server.url}/v1/big", **SHORT)

@@ -14,7 +14,7 @@ from tests.evaluation import labelled, things, train_classifier
 from tests.servers import Raw
 from tests.support import write
 
-pytestmark = pytest.mark.usefixtures("inline_models")
+pytestmark = [pytest.mark.usefixtures("inline_models"), pytest.mark.slow]
 SHORT = {"max_tokens": 12}
 
 
@@ -53,7 +53,6 @@ def test_an_endpoints_cached_replies_are_dated_and_can_be_refreshed(classifier_r
     assert {case.base.reply.text for case in fresh.scorecard.cases} == {"bird"}
 
 
-@pytest.mark.slow
 def test_another_run_is_asked_with_its_own_system_prompt(classifier_run, tiny_model):
     train_classifier(tiny_model, things(150, system="Which?"), output="other", max_steps=10)
     write(things(12, first=500, system=""), "test.jsonl")
@@ -61,7 +60,6 @@ def test_another_run_is_asked_with_its_own_system_prompt(classifier_run, tiny_mo
     assert engine.evaluate("run", data="test.jsonl", metric="loss", against="other").metrics[0].base == alone
 
 
-@pytest.mark.slow
 def test_a_base_that_has_changed_since_the_run_is_reported(classifier_run, tiny_model):
     shutil.copytree(tiny_model, "base")
     run = train_classifier("base", output="adapted", max_steps=1, lora={"r": 2})
