@@ -78,7 +78,8 @@ def main():
 
         engine.open("questions.jsonl").drop(wrong, "wrong label")
         subprocess.run(
-            [*SOUP, "data", "ablate", "questions.jsonl", "--step", "1", "--budget", "2h"], check=True
+            [*SOUP, "data", "ablate", "questions.jsonl", "--step", "1", "--seeds", "5", "--budget", "2h"],
+            check=True,
         )
 
 
