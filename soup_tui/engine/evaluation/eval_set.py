@@ -75,11 +75,14 @@ class EvalSet:
         if not issues:
             return
         self.left_out += [(self.rows[self.cases[index].row], issue) for index, issue in issues.items()]
-        kept = [case for index, case in enumerate(self.cases) if index not in issues]
+        self.keep_only([case for index, case in enumerate(self.cases) if index not in issues])
+        self._require_cases()
+
+    def keep_only(self, kept: Sequence[Case]) -> None:
+        """Narrow the set to these of its cases, and to their rows."""
         new_indexes = {row: index for index, row in enumerate(dict.fromkeys(case.row for case in kept))}
         self.rows = [self.rows[row] for row in new_indexes]
         self.cases = [replace(case, row=new_indexes[case.row]) for case in kept]
-        self._require_cases()
 
     def _require_cases(self) -> None:
         if not self.cases:

@@ -20,7 +20,7 @@ from soup_tui.engine.evaluation.run_data import trained_cases
 from soup_tui.engine.evaluation.scorecard import Scorecard
 from soup_tui.engine.evaluation.scoring import Groupings, NamedPredictions, build_scorecard
 from soup_tui.engine.evaluation.trained_form import TrainedForm, in_form
-from soup_tui.engine.metrics.case import Output
+from soup_tui.engine.metrics.case import Output, outputs_for
 from soup_tui.engine.metrics.metric import MetricContext
 from soup_tui.engine.metrics.options import MetricOptions
 from soup_tui.engine.metrics.registry import choose_metrics
@@ -124,9 +124,7 @@ class Evaluator:
         return self.tuned.run
 
     def _available_outputs(self, eval_set: EvalSet) -> set[Output]:
-        outputs = set(self.base.outputs & self.tuned.outputs)
-        if not any(case.prompt for case in eval_set.cases):
-            outputs.discard(Output.REPLY)
+        outputs = outputs_for(eval_set.cases, self.base.outputs & self.tuned.outputs)
         base = self.base
         if (
             Output.LIKELIHOODS in outputs

@@ -18,6 +18,7 @@ from soup_tui.engine.evaluation.models import Baseline, Chance, Endpoint, LocalM
 from soup_tui.engine.inference.cache_only import NotCachedError, is_cache_only
 from soup_tui.engine.inference.model_options import RequestLimits
 from soup_tui.engine.inference.model_process import ModelProcess
+from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.inference.request_types import Answer, ModelRequest, ReplyRequest
 from soup_tui.engine.inference.saved_answering import answer_with_saved_model
 from soup_tui.engine.masking.settings import MaskSettings
@@ -37,12 +38,12 @@ class Predictions(NamedTuple):
 class ModelRunner:
     """Local models share one process, so that a run and its base share one copy of the base weights.
 
-    Answers are kept in `folder`, if there is one, for the `audience` to read, and in the user's cache.
+    Answers are kept in `folder`, for the `audience` to read, and in the user's cache.
     """
 
     def __init__(
         self,
-        folder: Path | None,
+        folder: Path,
         audience: Audience,
         progress: Progress,
         *,
@@ -51,13 +52,14 @@ class ModelRunner:
         refresh: bool = False,
     ) -> None:
         self.shared_folder = cache_folder() / "evaluations"
-        self._folders = [folder, self.shared_folder] if folder else [self.shared_folder]
+        self._folders = [folder, self.shared_folder]
         self._audience = audience
         self._progress = progress
         self._device = device
         self._refresh = refresh
         self._limits = limits or RequestLimits()
         self._process: ModelProcess | None = None
+        self._fingerprints: dict[ModelRef, str] = {}
         self._predictors: dict[tuple[MaskSettings, int], Predictor] = {}
         # The replies that had to be generated, and those that were found in the cache.
         self.generated = 0
@@ -122,7 +124,9 @@ class ModelRunner:
         return min(limit or max_tokens, max_tokens)
 
     def _answer_files(self, model: LocalModel) -> list[Path]:
-        name = f"answers-{model.fingerprint()}.jsonl"
+        if model.ref not in self._fingerprints:  # It reads the weights.
+            self._fingerprints[model.ref] = model.fingerprint()
+        name = f"answers-{self._fingerprints[model.ref]}.jsonl"
         return [folder / name for folder in self._folders]
 
     def _predictor(self, model: LocalModel, cases: Sequence[Case]) -> Predictor:
@@ -165,7 +169,7 @@ class ModelRunner:
 
         asked = [index for index, case in enumerate(cases) if case.prompt]
         conversations = [(model.as_sent(cases[index].example), cases[index].prompt) for index in asked]
-        replies, requested, findings, cached_by = endpoint_replies(
+        replies, requested, findings, last_asked = endpoint_replies(
             model.spec,
             conversations,
             max_tokens,
@@ -181,10 +185,10 @@ class ModelRunner:
         for index, reply in zip(asked, replies, strict=True):
             predictions[index] = Prediction(reply=reply)
         notes = []
-        if cached_by:
+        if last_asked:
             notes.append(
                 f"Replies of {model.name} were reused from "
-                f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(cached_by))} "
+                f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(last_asked))} "
                 f"or earlier. If it serves another model now, {option_name('refresh', True)} asks it again."
             )
         return Predictions(predictions, {}, findings, notes)

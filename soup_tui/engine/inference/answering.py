@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from soup_tui.engine.inference.generation import Completion, GenerationRequest, generate
+from soup_tui.engine.inference.generation import Completion, GenerationRequest, context_length_of, generate
 from soup_tui.engine.inference.prefix_tree import TokenSequence, prefix_order, trained_positions
 from soup_tui.engine.inference.request_types import (
     Answer,
@@ -53,11 +53,12 @@ def _generate(scorer: SequenceScorer, requests: Sequence[ModelRequest], on_answe
     """Generate the replies, and score the sequences that share their prompts, which are computed once."""
     continuations_by_prompt = _continuations_by_prompt(requests)
     greedy = []
-    indexes = []
+    # For each greedy request: the index of its reply, and the continuations that it scores.
+    served = []
     for index, request in enumerate(requests):
         if isinstance(request, ReplyRequest):
             continuations = continuations_by_prompt.pop(tuple(request.prompt_ids), {})
-            indexes.append((index, continuations))
+            served.append((index, continuations))
             greedy.append(
                 GenerationRequest(
                     request.prompt_ids,
@@ -68,7 +69,7 @@ def _generate(scorer: SequenceScorer, requests: Sequence[ModelRequest], on_answe
             )
 
     def finish(position: int, completion: Completion) -> None:
-        index, continuations = indexes[position]
+        index, continuations = served[position]
         stopped = completion.stop_id is not None
         had_room = stopped or bool(completion.token_ids)
         on_answer(index, GeneratedTokens(completion.token_ids, stopped) if had_room else None)
@@ -98,7 +99,7 @@ def _score(
     sequences: dict[int, TokenSequence],
     on_answer: AnswerCallback,
 ) -> None:
-    context_length = getattr(scorer.model.config.get_text_config(), "max_position_embeddings", np.inf)
+    context_length = context_length_of(scorer.model)
     fitting = []
     for index, sequence in sequences.items():
         if len(sequence.input_ids) <= context_length:

@@ -40,13 +40,13 @@ _UNTEMPLATED = (Kind.TEXT, Kind.COMPLETION, Kind.SEGMENTS)
 class EndpointReplies(NamedTuple):
     """A reply for each conversation, or None where the request failed. `requested` were not in the cache.
 
-    If any reply was, `cached_by` is when the endpoint was last asked before this call.
+    If any reply was, `last_asked` is when the endpoint was last asked before this call.
     """
 
     replies: list[ModelReply | None]
     requested: int
     findings: list[Finding]
-    cached_by: float | None
+    last_asked: float | None
 
 
 def endpoint_replies(

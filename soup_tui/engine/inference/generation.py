@@ -50,7 +50,7 @@ def generate(
                 on_completion(index, sequence.completion())
 
     model_stop_ids = frozenset(stop_ids(model))
-    context_length = _context_length(model)
+    context_length = context_length_of(model)
     sequences = []
     sequence_of: dict[int, DecodingSequence] = {}
     with _for_inference(model):
@@ -67,7 +67,7 @@ def generate(
     return [sequence_of[index].completion() for index in range(len(requests))]
 
 
-def _context_length(model: PreTrainedModel) -> int:
+def context_length_of(model: PreTrainedModel) -> int:
     return getattr(model.config.get_text_config(), "max_position_embeddings", _UNLIMITED_CONTEXT)
 
 
@@ -109,7 +109,7 @@ def _decode_within_memory(model: PreTrainedModel, sequences: list[DecodingSequen
 
 
 def _decode(model: PreTrainedModel, sequences: list[DecodingSequence], limits: Limits, pad_id: int) -> None:
-    max_length = min(_context_length(model), max_batched_length(model))
+    max_length = min(context_length_of(model), max_batched_length(model))
     bytes_per_token = cache_bytes_per_token(model)
     batchable = [sequence for sequence in sequences if sequence.max_length <= max_length]
     if bytes_per_token and batchable:

@@ -1,5 +1,6 @@
 """What a metric is given: one test case, and one model's prediction for it."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -61,3 +62,9 @@ class Prediction(Struct, frozen=True, kw_only=True):
     likelihoods: tuple[Likelihood, ...] = ()
     rewards: tuple[float, ...] = ()
     ranks: tuple[int, ...] = ()
+
+
+def outputs_for(cases: Iterable[Case], outputs: Iterable[Output]) -> set[Output]:
+    """Those of a model's outputs that these cases can ask for. Without a prompt there is no reply."""
+    has_prompts = any(case.prompt for case in cases)
+    return {output for output in outputs if has_prompts or output is not Output.REPLY}

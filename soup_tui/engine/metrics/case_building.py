@@ -49,13 +49,19 @@ def cases_of(row: int, record: Record, example: Example, *, last_reply_only: boo
     return cases[-1:] if last_reply_only else cases
 
 
+def cases_if_any(index: int, row: Row, *, last_reply_only: bool = False) -> list[Case]:
+    """The same as `cases_of`, but a row that cannot be read or asks for nothing has none."""
+    if row.record is not None and row.example is not None:
+        with suppress(RowError):
+            return cases_of(index, row.record, row.example, last_reply_only=last_reply_only)
+    return []
+
+
 def some_cases(datasets: Iterable[Dataset]) -> Iterator[Case]:
     """The cases of rows from all over these datasets."""
     for data in datasets:
         for row in data.evenly(_ROWS_TO_LOOK_OVER):
-            if row.record and row.example:
-                with suppress(RowError):
-                    yield from cases_of(row.position, row.record, row.example)
+            yield from cases_if_any(row.position, row)
 
 
 def _prompts_and_references(example: Example) -> Iterator[tuple[Turns, Turn | None]]:

@@ -1,13 +1,11 @@
 """`training.eval_metrics`: scores the model on a run's held-out rows while it is being trained."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from soup_tui.engine.core.errors import InputError
-from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.wording import key_wording
-from soup_tui.engine.metrics.case import Case, Output
-from soup_tui.engine.metrics.case_building import cases_of, sample_rows, some_cases
+from soup_tui.engine.metrics.case import Case, Output, outputs_for
+from soup_tui.engine.metrics.case_building import cases_if_any, sample_rows, some_cases
 from soup_tui.engine.metrics.metric import Metric, MetricContext
 from soup_tui.engine.metrics.names import canonical_name
 from soup_tui.engine.metrics.predicting import Answerer, Predictor
@@ -45,17 +43,13 @@ def _held_out_cases(config: Config, tokens_folder: Path) -> list[Case]:
     rows = ((index, row) for index, data in datasets.items() for row in data.rows())
     cases = []
     for index, (_, row) in enumerate(sample_rows(rows, config.training.eval_rows)):
-        if row.record and row.example:
-            with suppress(RowError):
-                cases += cases_of(index, row.record, row.example, last_reply_only=config.data.mask_history)
+        cases += cases_if_any(index, row, last_reply_only=config.data.mask_history)
     return cases
 
 
 def _choose(config: Config, context: MetricContext) -> list[Metric]:
     training = config.training
-    available = set(config.training_task.outputs)
-    if not any(case.prompt for case in context.cases):
-        available.discard(Output.REPLY)
+    available = outputs_for(context.cases, config.training_task.outputs)
     names = [canonical_name(name) for name in training.eval_metrics if name != AUTO_METRICS]
     if training.best_model_metric:
         names.append(training.best_model_metric)

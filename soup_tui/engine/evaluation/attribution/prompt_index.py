@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import islice
 from typing import NamedTuple, Self
 
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soup_tui.engine.core.files import scratch_file
-from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.vectors import Vectors, normalised
 from soup_tui.engine.data.dataset import Dataset
@@ -19,7 +18,7 @@ from soup_tui.engine.duplicates.row_vectors import RowVectors
 from soup_tui.engine.formats.example import Role
 from soup_tui.engine.inference.embeddings.embedder import EmbedOptions
 from soup_tui.engine.metrics.case import Case
-from soup_tui.engine.metrics.case_building import cases_of
+from soup_tui.engine.metrics.case_building import cases_if_any
 
 _CASES_PER_CHUNK = 256
 _VECTORS_PER_BLOCK = 4096
@@ -98,10 +97,7 @@ class PromptIndex:
                 yield prompt_text(case)
 
     def _cases_of(self, row: Row) -> list[Case]:
-        if row.record is not None and row.example is not None:
-            with suppress(RowError):
-                return cases_of(row.number, row.record, row.example, last_reply_only=self._last_reply_only)
-        return []
+        return cases_if_any(row.number, row, last_reply_only=self._last_reply_only)
 
     def _place(self, index: int) -> Sequence[int]:
         return self._places[_PLACE_FIELDS * index : _PLACE_FIELDS * (index + 1)]

@@ -16,6 +16,7 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.output import WriteOptions, check_target, write
 from soup_tui.engine.evaluation.evaluator import Evaluator
 from soup_tui.engine.evaluation.gates import missed_thresholds, parse_threshold, regressions
+from soup_tui.engine.evaluation.inference_options import InferenceOptions
 from soup_tui.engine.evaluation.latest import latest_options, remember_options
 from soup_tui.engine.evaluation.model_runner import ModelRunner
 from soup_tui.engine.evaluation.models import LocalModel, baseline_for, changed_base_findings, tuned_model
@@ -61,20 +62,11 @@ class _OwnOptions:
         "Exit with 2 if the main metric is worse than this, such as 0.8, or another is, as in loss=1.2.", ()
     )
     no_regression: bool = option("Exit with 2 if any metric is clearly worse than the baseline's.", False)
-    limit: int = option("The most rows to evaluate, as a random sample.", 1000, short="-n", minimum=1)
-    seed: int = option("The seed of that sample.", 0, minimum=0)
-    max_tokens: int | None = option(
-        "The most tokens in a reply; by default, about twice the longest reference, and at least 256.",
-        None,
-        minimum=1,
-        aliases=("--max-new-tokens",),
-    )
     fill_context: bool = option(
         "Give a dataset that has none the system prompt, tools and variables that all training rows share.",
         True,
     )
     refresh: bool = option("Ask an endpoint again, as the model behind its name may have changed.", False)
-    device: str = option("The device for the models, such as cpu or cuda.", "auto")
     output: Path | None = option(
         "Also write each case, with both replies and their scores, to this file.",
         None,
@@ -85,7 +77,7 @@ class _OwnOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvalOptions(OpenOptions, MetricOptions, _OwnOptions):
+class EvalOptions(OpenOptions, MetricOptions, InferenceOptions, _OwnOptions):
     def __post_init__(self) -> None:
         check_metric_names(self.metric)
         for text in self.fail_under:

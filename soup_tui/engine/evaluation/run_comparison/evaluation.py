@@ -11,6 +11,7 @@ from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.evaluation.eval_set import EvalSet
+from soup_tui.engine.evaluation.inference_options import InferenceOptions
 from soup_tui.engine.evaluation.models import LocalModel, tuned_model
 from soup_tui.engine.evaluation.run_comparison.compared_run import ComparedRun
 from soup_tui.engine.evaluation.run_comparison.fair_cases import remove_leaked_rows
@@ -23,7 +24,9 @@ from soup_tui.engine.storage.open_options import OpenOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class TaskMetricOptions:
+class _OwnOptions:
+    """As a separate base class, these are listed before the shared options."""
+
     evaluate: bool = option(
         "Run the models for the answers that are not cached. This can take minutes.", False
     )
@@ -37,16 +40,10 @@ class TaskMetricOptions:
         (),
         aliases=("--metrics",),
     )
-    limit: int = option("The most rows to evaluate, as a random sample.", 1000, short="-n", minimum=1)
-    seed: int = option("The seed of that sample.", 0, minimum=0)
-    max_tokens: int | None = option(
-        "The most tokens in a reply; by default, about twice the longest reference, and at least 256.",
-        None,
-        minimum=1,
-        aliases=("--max-new-tokens",),
-    )
-    device: str = option("The device for the models, such as cpu or cuda.", "auto")
 
+
+@dataclass(frozen=True, kw_only=True)
+class TaskMetricOptions(InferenceOptions, _OwnOptions):
     def __post_init__(self) -> None:
         check_metric_names(self.metric)
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.progress import Progress
@@ -34,12 +32,8 @@ def remove_leaked_rows(eval_set: EvalSet, runs: Sequence[ComparedRun], progress:
             numbers = sorted(eval_set.rows[index].number for index in own)
             findings.append(Finding("leak", Severity.MINOR, message, numbers))
             leaked |= own
-    kept = [index for index in range(len(eval_set.rows)) if index not in leaked]
+    kept = [case for case in eval_set.cases if case.row not in leaked]
     if not kept:
         raise InputError(f"Every row to evaluate ({eval_set.name}) leaked into the training of a run.")
-    new_index = {old: new for new, old in enumerate(kept)}
-    eval_set.rows = [eval_set.rows[index] for index in kept]
-    eval_set.cases = [
-        replace(case, row=new_index[case.row]) for case in eval_set.cases if case.row in new_index
-    ]
+    eval_set.keep_only(kept)
     return findings

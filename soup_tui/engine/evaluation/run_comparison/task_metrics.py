@@ -16,7 +16,7 @@ from soup_tui.engine.evaluation.models import LocalModel
 from soup_tui.engine.evaluation.run_data import trained_cases
 from soup_tui.engine.evaluation.scorecard import Scorecard
 from soup_tui.engine.evaluation.scoring import NamedPredictions, build_scorecard
-from soup_tui.engine.metrics.case import Case, Output
+from soup_tui.engine.metrics.case import Case, Output, outputs_for
 from soup_tui.engine.metrics.metric import MetricContext
 from soup_tui.engine.metrics.registry import choose_metrics
 
@@ -100,9 +100,9 @@ class ModelComparer:
 
     def _available_outputs(self, eval_set: EvalSet) -> Collection[Output]:
         first, *others = self.models.values()
-        outputs = set(first.outputs.intersection(*(model.outputs for model in others)))
-        if not any(case.prompt for case in eval_set.cases):
-            outputs.discard(Output.REPLY)
+        outputs = outputs_for(
+            eval_set.cases, first.outputs.intersection(*(model.outputs for model in others))
+        )
         if Output.LIKELIHOODS in outputs and not all(map(first.has_tokenizer_of, others)):
             outputs.discard(Output.LIKELIHOODS)
             message = "the models have different tokenizers, so their losses are left out of the task metrics"
