@@ -1,0 +1,1 @@
+"""Exports a run's model, and checks that a server runs it as it was trained."""

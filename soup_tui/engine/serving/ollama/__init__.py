@@ -1,0 +1,1 @@
+"""Writes a Modelfile with which Ollama prompts a model as it was trained."""

@@ -1,0 +1,1 @@
+"""Writes a run's whole weights, with any adapter merged in."""
