@@ -21,6 +21,7 @@ COMMANDS = {
     "eval": "compare a run's model with its base on held-out rows",
     "blame": "find the training rows behind a run's wrong replies",
     "blind-review": "judge a run's replies against its baseline's, for a win rate",
+    "export": "write a run's model for transformers, llama.cpp, Ollama or vLLM",
     "jobs": "list, show, stop or resume background data jobs",
     "ingest": "import production LLM traces as conversations",
     "prune-prompt": "remove a shared prompt prefix, such as a system prompt",

@@ -181,6 +181,14 @@ _COMMANDS = (
         traits=Traits(output_tag="curated"),
     ),
     Command(
+        "serving.commands",
+        "export_model",
+        "Export a run's model for transformers, llama.cpp, Ollama or vLLM, as it was trained.",
+        is_top_level=True,
+        alias="export",
+        traits=Traits(is_pipeline_step=False),
+    ),
+    Command(
         "quality.commands",
         "filter",
         "Filter out rows by perplexity, or by how well the reply matches its prompt.",

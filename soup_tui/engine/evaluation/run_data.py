@@ -8,7 +8,7 @@ from pathlib import Path
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import RowError
-from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
@@ -96,14 +96,7 @@ class RunData:
 
     @cached_property
     def trained_form(self) -> TrainedForm:
-        try:
-            datasets = run_rows(self.run, RowUse.TRAINED, self.progress)
-        except RowsNotStoredError:
-            return TrainedForm()
-        replayed = {source.dataset for source in self.run.stored_state().sources if source.role == "replay"}
-        own = [data for index, data in datasets.items() if index not in replayed]
-        form = TrainedForm.of([example for data in own for example in _some_examples(data)])
-        return replace(form, kinds=frozenset({Kind.CHAT})) if self._config.data.completions_as_chat else form
+        return trained_form_of(self.run, self.progress)
 
     def read(self, eval_set: EvalSet, form: TrainedForm) -> EvalSet:
         """Sample a set's rows and build their cases, in this form."""
@@ -130,6 +123,18 @@ class RunData:
                 "wrong_kind", f"the model of task: {task.name} cannot be tested on {example.kind} rows"
             )
         return form.apply(example)
+
+
+def trained_form_of(run: Run, progress: Progress = SILENT) -> TrainedForm:
+    """What a run's training rows have in common, apart from any that it replayed."""
+    try:
+        datasets = run_rows(run, RowUse.TRAINED, progress)
+    except RowsNotStoredError:
+        return TrainedForm()
+    replayed = {source.dataset for source in run.stored_state().sources if source.role == "replay"}
+    own = [data for index, data in datasets.items() if index not in replayed]
+    form = TrainedForm.of([example for data in own for example in _some_examples(data)])
+    return replace(form, kinds=frozenset({Kind.CHAT})) if run.config().data.completions_as_chat else form
 
 
 def open_same_task(name: str, options: OpenOptions, config: Config) -> Dataset:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from transformers import PreTrainedModel
 
 from soup_tui.engine.core.files import version_of
-from soup_tui.engine.inference.architecture import ADAPTER_WEIGHTS, adapter_fits
+from soup_tui.engine.inference.adapter_files import ADAPTER_WEIGHTS
+from soup_tui.engine.inference.architecture import adapter_fits
 from soup_tui.engine.inference.sequence_scorer import SequenceScorer
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from soup_tui.engine.core.errors import InputError, first_line
 from soup_tui.engine.core.files import version_of
+from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
 from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.masking.settings import masker_for
 from soup_tui.engine.masking.tokenizer import load_tokenizer, model_location
@@ -120,8 +121,6 @@ def cached_language_model(model_ref: ModelRef, device: str = AUTO_DEVICE) -> Lan
 
     An adapter is never merged, as half precision would round much of it away.
     """
-    from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
-
     masker = masker_for(model_ref.settings)
     name = model_ref.settings.model
     adapter = None
@@ -140,8 +139,6 @@ def cached_language_model(model_ref: ModelRef, device: str = AUTO_DEVICE) -> Lan
 
 def load_reward_model(model_ref: ModelRef, device: str = AUTO_DEVICE) -> "PreTrainedModel":
     """A reward model for inference. A run's may be an adapter, which has the head."""
-    from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
-
     weights = model_ref.weights
     if not weights or not (weights / ADAPTER_CONFIG).exists():
         return cached_model(ModelKind.REWARD, str(weights or model_ref.settings.model), device)

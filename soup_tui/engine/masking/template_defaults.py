@@ -31,7 +31,8 @@ def _defaults(source: str, variables: Record, system_prompt: str | None) -> str:
         system_message = _literal([{"role": "system", "content": system_prompt}])
         lacks_system = "messages and messages[0]['role'] not in ['system', 'developer']"
         statements.append(_set_if(lacks_system, "messages", f"{system_message} + messages"))
-    return "".join(statements)
+    # The template that a run saved has its variables already.
+    return "".join(statement for statement in statements if statement not in source)
 
 
 def _set_if(condition: str, name: str, value: str) -> str:

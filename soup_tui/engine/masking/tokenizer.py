@@ -11,6 +11,7 @@ from soup_tui.engine.core.errors import InputError, first_line
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
+CHAT_TEMPLATE_FILE = "chat_template.jinja"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 # The package that transformers asks for, and those that can convert the vocabulary. It asks for tiktoken

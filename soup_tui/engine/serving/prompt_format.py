@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.evaluation.models import LocalModel
-from soup_tui.engine.evaluation.run_data import trained_cases
+from soup_tui.engine.evaluation.run_data import trained_cases, trained_form_of
 from soup_tui.engine.evaluation.trained_form import TrainedForm
-from soup_tui.engine.formats.example import Kind
+from soup_tui.engine.inference.model_files import find_model_file
 from soup_tui.engine.masking.settings import MaskSettings, masker_for
 from soup_tui.engine.masking.template import Attachments, Message, split_variables
 from soup_tui.engine.masking.template_defaults import ChatTemplates, with_defaults
-from soup_tui.engine.masking.tokenizer import load_tokenizer, model_location
+from soup_tui.engine.masking.tokenizer import load_tokenizer
 from soup_tui.engine.metrics.case import Case
 from soup_tui.engine.metrics.case_encoding import encode_case
 
@@ -52,6 +52,11 @@ class PromptFormat:
         return masker_for(self.settings)
 
     @property
+    def has_tools(self) -> bool:
+        """Whether the run trained on conversations with tools."""
+        return any(case.example.tools or case.expected_calls for case in self.cases)
+
+    @property
     def stop_tokens(self) -> list[str]:
         return list(self.masker.tokenizer.convert_ids_to_tokens(list(self.stop_ids)))
 
@@ -80,7 +85,7 @@ def prompt_format_of(model: LocalModel) -> PromptFormat:
     assert model.ref.weights
     settings = model.ref.settings
     cases = list(trained_cases(model.run))
-    form = TrainedForm.of([case.example for case in cases])
+    form = trained_form_of(model.run)
     is_chat = model.ref.is_chat and _are_templated(form, settings)
     generation_config = _generation_config(model.ref.weights, settings.model)
     stop_ids = _stop_ids(model.ref.weights, generation_config, settings, cases)
@@ -99,20 +104,13 @@ def prompt_format_of(model: LocalModel) -> PromptFormat:
 def _are_templated(form: TrainedForm, settings: MaskSettings) -> bool:
     if not masker_for(settings).has_template:
         return False
-    if not form.kinds or (settings.completions_as_chat and Kind.COMPLETION in form.kinds):
-        return True
-    return any(kind.is_templated for kind in form.kinds)
+    return not form.kinds or any(kind.is_templated for kind in form.kinds)
 
 
 def _generation_config(weights: Path, base: str) -> Record:
     """The run's own or, for a checkpoint that has none, its base's."""
-    from transformers.utils import cached_file
-
-    for location in (str(weights), model_location(base)):
-        with suppress(OSError):
-            if path := cached_file(location, GENERATION_CONFIG):
-                return dict(json.loads(Path(path).read_bytes()))
-    return {}
+    path = find_model_file(str(weights), GENERATION_CONFIG) or find_model_file(base, GENERATION_CONFIG)
+    return dict(json.loads(path.read_bytes())) if path else {}
 
 
 def _stop_ids(

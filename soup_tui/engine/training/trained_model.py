@@ -4,8 +4,10 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from soup_tui.engine.core.errors import InputError, require_extra
+from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
 from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
+from soup_tui.engine.masking.tokenizer import CHAT_TEMPLATE_FILE
 from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.training.runs.registry import find_run
 from soup_tui.engine.training.runs.run import CHECKPOINT_STATE_FILE, Run
@@ -34,7 +36,16 @@ def saved_model(run: Run, checkpoint: Path | None = None) -> ModelRef:
         raise InputError(
             f"The checkpoints of {state.name} are only for resuming. Use the run once it has finished."
         )
-    return ModelRef(state.name, config.inference_settings, weights, config.training_task.uses_chat_template)
+    settings = _with_saved_template(config.inference_settings, weights)
+    return ModelRef(state.name, settings, weights, config.training_task.uses_chat_template)
+
+
+def _with_saved_template(settings: MaskSettings, weights: Path) -> MaskSettings:
+    """A template that the run took from a file or from another model may have changed or gone since."""
+    saved = weights / CHAT_TEMPLATE_FILE
+    if not settings.chat_template or not saved.exists():
+        return settings
+    return replace(settings, chat_template=saved.read_text("utf-8"))
 
 
 def checkpoint_named(name: str) -> Path | None:
@@ -65,7 +76,7 @@ def find_model(model: str | None, tuned: str | None, options: MaskOptions) -> Mo
     folder = Path(tuned or "").expanduser()
     checkpoint = checkpoint_named(tuned or "")
     is_in_run = checkpoint or Run(folder).state_file.exists()
-    if tuned and (is_in_run or not (folder / "adapter_config.json").exists()):
+    if tuned and (is_in_run or not (folder / ADAPTER_CONFIG).exists()):
         trained = model_of_run(find_run(tuned), checkpoint)
         return replace(trained, settings=replace(trained.settings, **overrides))
     if not model:

@@ -40,6 +40,9 @@ CHECKS = (
     Check("stopped", "not every reply was requested from an endpoint", Stage.NOTICE),
     Check("doubtful_reference", "similar training rows contradict an evaluated row", Stage.NOTICE),
     Check("spent_rows", "pairs from a blind review hold evaluated prompts", Stage.NOTICE),
+    # Exporting a model.
+    Check("private_system_prompt", "an export left out a system prompt with personal data", Stage.NOTICE),
+    Check("tool_parser", "no parser of vLLM's is known for a template's tool calls", Stage.NOTICE),
     # Comparing runs.
     Check("no_task_metrics", "compared runs have no task metrics", Stage.NOTICE),
     Check("tokenizers", "compared runs have different tokenizers", Stage.NOTICE),

@@ -9,8 +9,8 @@ import peft
 import torch
 from safetensors.torch import load_file
 
+from soup_tui.engine.inference.adapter_files import ADAPTER_WEIGHTS
 from soup_tui.engine.inference.answering import AnswerCallback, answer_requests
-from soup_tui.engine.inference.architecture import ADAPTER_WEIGHTS
 from soup_tui.engine.inference.loading import load_model
 from soup_tui.engine.inference.request_types import ModelRequest
 from soup_tui.engine.inference.sequence_scorer import SequenceScorer

@@ -11,11 +11,13 @@ import torch
 from transformers import BitsAndBytesConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from soup_tui.engine.core.errors import InputError, first_line
-from soup_tui.engine.inference.architecture import ADAPTER_CONFIG, is_multimodal, language_model
+from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
+from soup_tui.engine.inference.architecture import is_multimodal, language_model
 from soup_tui.engine.inference.loading import load_model, stop_ids
 from soup_tui.engine.inference.prefix_tree import TokenSequence
 from soup_tui.engine.inference.stop_tokens import trained_stop_tokens
 from soup_tui.engine.masking.settings import masker_for
+from soup_tui.engine.masking.template_defaults import with_defaults
 from soup_tui.engine.training.trainer.lora import peft_config
 
 if TYPE_CHECKING:
@@ -51,7 +53,8 @@ def set_up_model(
     # A copy, since every masker for this model shares the tokenizer.
     tokenizer = copy.deepcopy(masker.tokenizer)
     # Saved with the model, so that inference uses the template that was trained with.
-    tokenizer.chat_template = masker.template or tokenizer.chat_template
+    if templates := masker.template or tokenizer.chat_template:
+        tokenizer.chat_template = with_defaults(templates, masker.options.template_variables)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token or tokenizer.convert_ids_to_tokens(0)
     options = _loading_options(config, plan, device)
     model = load_model(config.base, len(tokenizer), scores=has_score_head, tuned=checkpoint, **options)

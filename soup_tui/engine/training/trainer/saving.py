@@ -9,7 +9,8 @@ from peft import LoraConfig, PeftModel
 from transformers import PreTrainedModel
 from transformers.utils import cached_file
 
-from soup_tui.engine.inference.architecture import ADAPTER_CONFIG, ADAPTER_WEIGHTS, is_multimodal
+from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from soup_tui.engine.inference.architecture import is_multimodal
 from soup_tui.engine.inference.loading import load_model, load_model_config
 from soup_tui.engine.inference.sequence_scorer import SequenceScorer
 from soup_tui.engine.masking.tokenizer import model_location

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from soup_tui.engine.core.errors import CancelledError, SoupError
-from soup_tui.engine.inference.architecture import ADAPTER_CONFIG
+from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
 from soup_tui.engine.inference.model_version import weights_sample
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.held_out_metrics import HeldOutMetrics

@@ -1,0 +1,138 @@
+"""The model that is being exported: a run's weights, its base and its prompt format."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from soup_tui.engine.core.errors import InputError, require_extra
+from soup_tui.engine.core.findings import Finding, Severity
+from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.wording import command_name, option_name
+from soup_tui.engine.evaluation.models import LocalModel, changed_base_findings, tuned_model
+from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
+from soup_tui.engine.inference.model_process import ModelProcess
+from soup_tui.engine.masking.tokenizer import model_location
+from soup_tui.engine.metrics.case import Output
+from soup_tui.engine.privacy.detection import KINDS, find_pii
+from soup_tui.engine.serving.options import ExportModelOptions
+from soup_tui.engine.serving.prompt_format import PromptFormat, prompt_format_of
+from soup_tui.engine.serving.transformers_folder import write_tokenizer_and_configs
+from soup_tui.engine.training.merging.report import MergeReport
+from soup_tui.engine.training.merging.whole_model import write_whole_model
+from soup_tui.engine.training.runs.run import Run
+
+# What Ollama, the Hub and a file's name all accept.
+_VALID_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}")
+
+
+class ExportSource:
+    """`weights` is the folder to read, and `name` is the one that the model is served under."""
+
+    def __init__(self, options: ExportModelOptions, progress: Progress) -> None:
+        require_extra("train", "Exporting a model", "torch", "peft")
+        self.model = _model_to_export(options.run)
+        assert self.model.run
+        assert self.model.ref.weights
+        self.run: Run = self.model.run
+        self.weights: Path = self.model.ref.weights
+        self.base = self.model.ref.settings.model
+        self.name = _checked_name(options.name) if options.name else _name_from(self.model.name)
+        self.progress = progress
+        self.findings: list[Finding] = []
+        self._weight_type = options.dtype
+
+        task = self.run.config().training_task
+        self.generates_text = task.generates_text
+        if not self.generates_text and options.format != "merged":
+            raise InputError(
+                f"{self.model.name} is a {task.name} run, whose model generates no text. Export it with "
+                f"{option_name('format', 'merged')}."
+            )
+        self._require_same_base()
+        self._prompt_format = None
+        if Output.RANKS not in self.model.outputs:
+            progress.update("reading the run's prompts", 0, 1)
+            self._prompt_format = self._with_shareable_system_prompt(
+                prompt_format_of(self.model), is_wanted=options.system_prompt
+            )
+
+    @property
+    def prompt_format(self) -> PromptFormat:
+        """An embedding model has none."""
+        assert self._prompt_format
+        return self._prompt_format
+
+    @property
+    def is_base_on_hub(self) -> bool:
+        return not self.base.startswith(("/", ".", "~")) and not Path(self.base).exists()
+
+    @property
+    def public_base(self) -> str:
+        """The base's name on the Hub, or else that of its folder alone."""
+        return self.base if self.is_base_on_hub else Path(self.base).name
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.run.folder, self.weights, Path(model_location(self.base))]
+
+    def write_merged(self, folder: Path) -> MergeReport:
+        """Write a complete transformers folder."""
+        with ModelProcess() as process:
+            arguments = (self.run.folder, self.weights, folder, self._weight_type)
+            report = process.run_with_progress(write_whole_model, *arguments, progress=self.progress)
+        self._require_same_base()  # It may have been downloaded only now.
+        if self._prompt_format:
+            write_tokenizer_and_configs(
+                self._prompt_format, self.weights, folder, generates_text=self.generates_text
+            )
+        return report
+
+    def _require_same_base(self) -> None:
+        if (self.weights / ADAPTER_CONFIG).exists() and changed_base_findings(self.run):
+            raise InputError(
+                f"The weights of {self.base} are not those that {self.model.name} was trained on, so its "
+                "adapter would give another model. Restore that version of the base model."
+            )
+
+    def _with_shareable_system_prompt(
+        self, prompt_format: PromptFormat, *, is_wanted: bool | None
+    ) -> PromptFormat:
+        if prompt_format.system_prompt is None:
+            if is_wanted:
+                raise InputError(
+                    f"The rows of {self.model.name} share no system prompt. "
+                    f"Remove {option_name('system_prompt', True)}."
+                )
+            return prompt_format
+        hits = find_pii(prompt_format.system_prompt)
+        if is_wanted or (is_wanted is None and not hits):
+            return prompt_format
+        if is_wanted is None:
+            message = (
+                f"the trained system prompt has {KINDS[hits[0].kind]}, so it was left out, and every request "
+                "must send it"
+            )
+            advice = f"{option_name('system_prompt', True)} includes it"
+            self.findings.append(Finding("private_system_prompt", Severity.MINOR, message, advice=advice))
+        return replace(prompt_format, system_prompt=None)
+
+
+def _model_to_export(name: str) -> LocalModel:
+    if Path(name).is_file():
+        raise InputError(
+            f"{name} is a file, not a run. {command_name('data export')} writes or uploads a dataset."
+        )
+    return tuned_model(name)
+
+
+def _name_from(run_name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", run_name).strip("-._")[:80] or "model"
+
+
+def _checked_name(name: str) -> str:
+    if not _VALID_NAME.fullmatch(name):
+        raise InputError(
+            f"{option_name('name')} takes up to 80 letters, digits, dots, dashes and underscores, such as "
+            f"{_name_from(name)}."
+        )
+    return name

@@ -1,0 +1,63 @@
+"""The options of `export`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.options import option
+from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.training.merging.report import WeightType
+
+# The options that only some formats have.
+_FORMATS_OF_OPTION = {"quant": ("gguf", "ollama"), "llama_cpp": ("gguf", "ollama"), "merge": ("vllm",)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportModelOptions:
+    run: str = option("The run: its name, its folder or one of its checkpoints.", positional=True)
+    format: Literal["merged", "gguf", "ollama", "vllm"] = option(
+        "A transformers folder, a GGUF file for llama.cpp, a Modelfile with weights, or a folder for vLLM.",
+        "merged",
+    )
+    output: Path | None = option(
+        "The folder to write; by default, NAME-FORMAT.", None, short="-o", role="folder"
+    )
+    name: str | None = option("The model's name in files and servers; by default, the run's.", None)
+    quant: str | None = option(
+        "Quantize a GGUF file to this type, such as q8_0 or q4_k_m.", None, aliases=("--quantization",)
+    )
+    dtype: WeightType | None = option(
+        "The type of the merged weights; by default, the smallest that keeps the gain in held-out loss.", None
+    )
+    merge: bool | None = option(
+        "For vLLM, merge the adapter; by default, "
+        "only if vLLM cannot apply it or the base is a local folder.",
+        None,
+    )
+    system_prompt: bool | None = option(
+        "Make the system prompt that all training rows share the model's default; by default, unless it has "
+        "personal data or a secret.",
+        None,
+    )
+    llama_cpp: Path | None = option(
+        "A checkout of llama.cpp, whose converter is used instead of Ollama's.", None, role="input"
+    )
+    force: bool = option("Replace an earlier export in the folder.", False, short="-f", purpose="overwrite")
+
+    def __post_init__(self) -> None:
+        for name, formats in _FORMATS_OF_OPTION.items():
+            if getattr(self, name) is not None and self.format not in formats:
+                raise InputError(
+                    f"{option_name(name)} is for {option_name('format')} {' or '.join(formats)}. Choose "
+                    "that, or remove it."
+                )
+        if self.dtype and self.merge is False:
+            raise InputError(
+                f"{option_name('dtype')} is for merged weights. Remove it, or {option_name('merge', False)}."
+            )
+        if self.output and self.output.suffix.lower() == ".gguf":
+            raise InputError(
+                f"{option_name('output')} names a folder, which gets the file and its model card. "
+                "Leave out .gguf."
+            )
