@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from soup_tui import engine
 from soup_tui.cli.main import main
+from tests.hub_mock import HubMock
 from tests.servers import Server
 from tests.support import SMOLLM2
 
@@ -142,6 +143,15 @@ def serve():
     """`serve(answer)` starts a server on loopback."""
     with ExitStack() as stack:
         yield lambda *given: stack.enter_context(closing(Server(*given)))
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """A mock of the Hub on loopback, which every push of the test goes to."""
+    with closing(HubMock()) as mock:
+        for name, value in mock.environment.items():
+            monkeypatch.setenv(name, value)
+        yield mock
 
 
 @pytest.fixture

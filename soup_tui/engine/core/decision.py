@@ -43,6 +43,9 @@ class Verdict(StrEnum):
     BAD = "bad"
 
 
+# Begins the default reason of a decision on every row that a filter matches. The filter follows.
+MATCHED_PREFIX = "matched "
+
 # Ends the name of a file of pairs whose sides are in random order, and which is therefore reviewed blind.
 BLIND_SUFFIX = ".blind.jsonl"
 

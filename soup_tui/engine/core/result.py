@@ -73,5 +73,10 @@ def show_fact(value: object) -> str:
 
 def show_rows(numbers: Sequence[int], limit: int = 8) -> str:
     """Format row numbers for display: "3, 7, 9 and 12 more"."""
-    listed = ", ".join(map(str, numbers[:limit]))
-    return f"{listed} and {len(numbers) - limit:,} more" if len(numbers) > limit else listed
+    return show_names(numbers, limit)
+
+
+def show_names(names: Sequence[object], limit: int = 4) -> str:
+    """Format a list for display: "a, b, c, d and 12 more"."""
+    listed = ", ".join(map(str, names[:limit]))
+    return f"{listed} and {len(names) - limit:,} more" if len(names) > limit else listed

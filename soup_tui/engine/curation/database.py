@@ -195,6 +195,15 @@ class JournalDatabase:
         )
         return Decision(Verb(verb), *rest)
 
+    def count_reasons(self, ids: list[int]) -> list[tuple[int, Verb, str, int]]:
+        """Count these decisions by step, verb and reason. An id counts as often as it is given."""
+        rows = self._query(
+            "SELECT step, verb, reason, count(*) FROM json_each(?) AS given "
+            "JOIN decisions ON decisions.id = given.value GROUP BY step, verb, reason",
+            json.dumps(ids),
+        )
+        return [(step, Verb(verb), reason, total) for step, verb, reason, total in rows]
+
     def snapshot_ids(self) -> list[int]:
         """Return the ids of the file versions that have a snapshot, the latest first."""
         return [row[0] for row in self._query("SELECT version FROM snapshots ORDER BY id DESC")]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from soup_tui.engine.core.errors import InputError, SoupError, first_line
 from soup_tui.engine.core.files import cache_folder
@@ -76,11 +76,19 @@ class Origin:
         return ""
 
 
+class HubCard(NamedTuple):
+    """The commit of a Hub dataset that is read, and the licence that its card states there."""
+
+    revision: str | None
+    license: str | None
+
+
 @dataclass(frozen=True)
 class File(Origin):
     """An origin that is a file of one of the known file types. `settings` are those of its dataset card."""
 
     settings: ReadSettings = field(default_factory=ReadSettings)
+    hub_card: HubCard | None = None
 
     def open(self) -> BinaryIO:
         raise NotImplementedError

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from soup_tui.engine.command.operation import Operation
-from soup_tui.engine.core.decision import Proposal, Verb
+from soup_tui.engine.core.decision import MATCHED_PREFIX, Proposal, Verb
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.options import build, option
@@ -91,7 +91,7 @@ def decide(data: Dataset, options: DecideOptions, progress: Progress) -> Result:
         reason = options.reason
     else:
         rows = _matching_rows(data, options, progress)
-        reason = options.reason or f"matched {redacted(options.where or options.search)}"
+        reason = options.reason or MATCHED_PREFIX + redacted(options.where or options.search)
     proposal = _proposal(data, options, rows, reason)
     data.apply(proposal, progress)
     if not rows:

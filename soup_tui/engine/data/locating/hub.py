@@ -7,15 +7,17 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from soup_tui.engine.core.card_file import README
 from soup_tui.engine.core.errors import InputError, first_line
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.data.history.licenses import license_in_card
 from soup_tui.engine.data.locating.card_settings import card_settings
 from soup_tui.engine.data.locating.locate import remote_file
 from soup_tui.engine.runtime.child_process import Child, show_torch
 from soup_tui.engine.storage import file_types
 from soup_tui.engine.storage.archives import is_archive_name
 from soup_tui.engine.storage.open_options import OpenOptions
-from soup_tui.engine.storage.origins import File, LocalFile, fingerprint
+from soup_tui.engine.storage.origins import File, HubCard, LocalFile, fingerprint
 
 
 def locate_on_hub(name: str, options: OpenOptions) -> list[File]:
@@ -76,9 +78,22 @@ def _origins(name: str, options: OpenOptions) -> list[File]:
                     remote.name, remote.key, remote.stamp, local.size, path=local.path, version=local.version
                 )
             )
+    card = _hub_card(name, splits[split][0]) if origins else None
     return [
-        replace(origin, settings=settings, stamp=fingerprint(origin.stamp, settings)) for origin in origins
+        replace(origin, settings=settings, hub_card=card, stamp=fingerprint(origin.stamp, settings))
+        for origin in origins
     ]
+
+
+def _hub_card(name: str, file_url: str) -> HubCard:
+    """Read the card that `datasets` has just downloaded, at the commit that a data file's URL names."""
+    from huggingface_hub import try_to_load_from_cache
+
+    commit = re.search(r"@([^/]+)", file_url)
+    revision = commit[1] if commit else None
+    path = try_to_load_from_cache(name, README, revision=revision, repo_type="dataset")
+    card = Path(path).read_text("utf-8", errors="replace") if isinstance(path, str) else ""
+    return HubCard(revision, license_in_card(card))
 
 
 def _describe_error(error: Exception) -> str:

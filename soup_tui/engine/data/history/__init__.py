@@ -1,0 +1,1 @@
+"""Where a dataset came from: its sources, and every step since."""

@@ -1,0 +1,100 @@
+"""Describes the decisions in force on a dataset as steps of its provenance."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from soup_tui.engine.core.decision import Step, Verb
+from soup_tui.engine.core.progress import SILENT
+from soup_tui.engine.core.provenance import DataStep
+from soup_tui.engine.curation.dataset_journal import DatasetJournal
+from soup_tui.engine.curation.file_journal import FileJournal
+from soup_tui.engine.curation.row_states import VERB_CODES, DecisionArray, IntArray
+from soup_tui.engine.data.history.changes import as_settings, summarized
+from soup_tui.engine.storage.origins import fingerprint
+
+_Counts = Counter[tuple[Verb, str]]
+_VERDICTS = (Verb.JUDGE, Verb.RULE)
+_BY_HAND = "decide"
+# These repeat what the step's changes say.
+_IMPLIED_OPTIONS = ("apply", "verb", "reason")
+# Logins that are ordinary words, and name nobody.
+_GENERIC_AUTHORS = ("root", "user", "admin", "test", "data", "model", "system", "assistant", "soup-tui")
+
+
+@dataclass
+class _Group:
+    """One journal step, or several in a row that were each made by hand."""
+
+    steps: list[Step]
+    counts: _Counts = field(default_factory=Counter)
+
+
+def decision_steps(journal: DatasetJournal, dataset_name: str) -> list[DataStep]:
+    """Return the journal's steps that have an effect, oldest first, without their rows in and out."""
+    actions = journal.actions()
+    counts: defaultdict[str, _Counts] = defaultdict(Counter)
+    for file_journal in journal.file_journals:
+        for uid, verb, reason, rows in _effects(file_journal, journal.dropped):
+            counts[uid][verb, reason] += rows
+    groups: list[_Group] = []
+    for step in (action.step for action in actions if action.step.uid in counts):
+        if step.repeat or not groups or groups[-1].steps[-1].repeat:
+            groups.append(_Group([]))
+        groups[-1].steps.append(step)
+        groups[-1].counts.update(counts[step.uid])
+    authors = [author for author in journal.authors() if author.lower() not in _GENERIC_AUTHORS]
+    return [_as_data_step(group, dataset_name, authors) for group in groups]
+
+
+def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str, Verb, str, int]]:
+    """Yield how many rows each step has decided on, by verb and reason.
+
+    A dropped row counts once, for the decision that dropped it, so that the drops add up to the missing rows.
+    """
+    if not len(file_journal.decisions):
+        return
+    decisions = file_journal.in_force()
+    decisions = decisions[(decisions["position"] >= 0) & ~_has_verb(decisions, Verb.DISMISS)]
+    decisions = decisions[np.lexsort((decisions["tie"], decisions["time"]))]
+    is_dropped = np.isin(decisions["position"] + file_journal.rows.start(SILENT), dropped)
+    is_drop = _has_verb(decisions, Verb.DROP)
+    # The first drop of a row, or else the last verdict on it.
+    verdicts = decisions[is_dropped & _has_verb(decisions, *_VERDICTS)]
+    causes = np.concatenate([decisions[is_dropped & is_drop], verdicts[::-1]])
+    causes = causes[np.unique(causes["position"], return_index=True)[1]]
+
+    parts = file_journal.history.parts
+    for part, verb, reason, rows in file_journal.database.count_reasons(causes["id"].tolist()):
+        yield parts[part].uid, Verb.DROP, f"judged {reason}" if verb in _VERDICTS else reason, rows
+    others = decisions[~is_dropped & ~is_drop]
+    for part, verb, reason, rows in file_journal.database.count_reasons(others["id"].tolist()):
+        yield parts[part].uid, verb, "" if verb is Verb.NOTE else reason, rows
+
+
+def _has_verb(decisions: DecisionArray, *verbs: Verb) -> "np.typing.NDArray[np.bool_]":
+    return np.isin(decisions["verb"], [VERB_CODES[verb] for verb in verbs])
+
+
+def _as_data_step(group: _Group, dataset_name: str, authors: list[str]) -> DataStep:
+    last = group.steps[-1]
+    operation, values = json.loads(last.repeat) if last.repeat else (_BY_HAND, {})
+    counts = group.counts
+    if authors:
+        any_author = re.compile(rf"(?<![\w@.])(?:{'|'.join(map(re.escape, authors))})(?![\w@]|\.\w)", re.I)
+        counts = Counter()
+        for (verb, reason), rows in group.counts.items():
+            counts[verb, any_author.sub("[NAME]", reason)] += rows
+    changes = summarized(counts)
+    return DataStep(
+        id=fingerprint([step.uid for step in group.steps], changes),
+        operation=operation.replace("_", "-"),
+        time=last.time,
+        inputs=(dataset_name,),
+        settings=as_settings({name: value for name, value in values.items() if name not in _IMPLIED_OPTIONS}),
+        changes=changes,
+    )

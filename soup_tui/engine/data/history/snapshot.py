@@ -1,0 +1,47 @@
+"""The provenance of a dataset's curated view: that of its files, and then the decisions in force."""
+
+from msgspec.structs import replace
+
+from soup_tui.engine.core.decision import Verb
+from soup_tui.engine.core.provenance import Provenance
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.decisions import decision_steps
+from soup_tui.engine.data.history.sharing import shareable
+from soup_tui.engine.data.history.sources import InputFile, listed, provenance_of_files
+
+
+class Snapshot:
+    """A dataset's files and decisions as they are now. Rows are counted later, once they have been read."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
+        self._files = [InputFile.of(origin) for origin in data.origins]
+        self.names = listed(file.name for file in self._files)
+        self._decisions = decision_steps(data.journal, ", ".join(self.names))
+
+    def count_rows(self) -> tuple[Provenance, int]:
+        """Return the provenance, and the number of rows in the curated view."""
+        source = self.data.journal.source
+        source.scan()
+        rows = len(source)
+        steps = []
+        for step in self._decisions:
+            dropped = sum(change.rows for change in step.changes if change.verb is Verb.DROP)
+            steps.append(replace(step, rows_in=rows, rows_out=rows - dropped))
+            rows -= dropped
+        of_files = provenance_of_files(self._files, [len(part) for part in source.parts])
+        return Provenance.joined([of_files], steps), rows
+
+
+def shareable_provenance(*datasets: Dataset) -> Provenance:
+    """Describe where these datasets' curated rows came from, without anything that should not be published.
+
+    `msgspec.json` stores the result, and `publishing.history_section` prints it.
+    """
+    return shareable(Provenance.joined(Snapshot(data).count_rows()[0] for data in datasets))
+
+
+def file_provenance(data: Dataset) -> Provenance:
+    """Describe how soup-tui made the dataset's files. It has no steps if soup-tui wrote none of them."""
+    files = [InputFile.of(origin) for origin in data.origins]
+    return provenance_of_files(files) if any(file.stored for file in files) else Provenance()

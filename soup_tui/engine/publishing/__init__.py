@@ -1,0 +1,1 @@
+"""Cards, and uploads to the Hugging Face Hub."""

@@ -1,0 +1,1 @@
+"""The commands that describe and publish a dataset."""

@@ -1,0 +1,58 @@
+"""Uploads a model or a dataset to the Hugging Face Hub, privately unless asked otherwise.
+
+huggingface_hub runs in a child process, since it draws progress bars and cannot be cancelled.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.options import option
+from soup_tui.engine.core.progress import SILENT, Progress
+from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.publishing import hub_client
+from soup_tui.engine.publishing.hub_client import Pushed, RepoType
+from soup_tui.engine.runtime.child_process import Child
+
+
+@dataclass(frozen=True, kw_only=True)
+class PushOptions:
+    """The options of a command that can upload what it makes."""
+
+    push: str | None = option("Upload to this Hub repository, as OWNER/NAME. A new one is private.", None)
+    public: bool = option("Create the repository as public, or push to one that is public.", False)
+    replace_card: bool = option("Replace a README.md on the Hub that you wrote or edited.", False)
+
+    def require_push_for_its_options(self) -> None:
+        for name in ("public", "replace_card"):
+            if getattr(self, name) and not self.push:
+                raise InputError(
+                    f"{option_name(name)} needs a repository. Name one with {option_name('push')}."
+                )
+
+
+def check_can_push(repo: str, repo_type: RepoType, private: bool) -> str:
+    """Raise now if an upload would be refused later. Return the repository's name, with its owner."""
+    with Child() as child:
+        return child.call(hub_client.check, repo, repo_type, private)
+
+
+def upload(
+    repo: str,
+    repo_type: RepoType,
+    files: Mapping[str, Path],
+    *,
+    private: bool,
+    replace_card: bool = False,
+    progress: Progress = SILENT,
+) -> Pushed:
+    """Upload files, given by their paths in the repository, in one commit.
+
+    That commit also removes what an earlier push left that would be mistaken for part of this one. A README
+    is replaced only if it is an unedited card from `core.card_file.card_text`, or with `replace_card`.
+    """
+    with Child() as child:
+        return child.call(
+            hub_client.push, repo, repo_type, dict(files), private, replace_card, progress=progress
+        )
