@@ -1,32 +1,27 @@
 """Writes a GGUF file that tokenizes, prompts and stops as the run's model does."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from soup_tui.engine.core.findings import Finding
+from soup_tui.engine.core.errors import require_extra
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.serving.gguf.errors import NoConverterError, how_to_get_llama_cpp
+from soup_tui.engine.serving.gguf.file_types import checked_file_type
+from soup_tui.engine.serving.gguf.programs import Programs, find_programs
+from soup_tui.engine.serving.gguf.report import GgufReport
 from soup_tui.engine.serving.prompt_format import PromptFormat
 
-
-class NoConverterError(Exception):
-    """Neither llama.cpp's converter nor Ollama was found."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class GgufReport:
-    """`file_type` is that of the weights, such as F16 or Q4_K_M."""
-
-    converter: str
-    file_type: str
-    notes: tuple[str, ...] = ()
-    findings: tuple[Finding, ...] = ()
+__all__ = ["GgufConverter", "GgufReport", "NoConverterError"]
 
 
 @dataclass(frozen=True)
 class GgufConverter:
-    """The programs that will convert and quantize."""
+    """The programs that will convert and quantize. `quant` is a file type in capitals, such as Q4_K_M."""
 
     quant: str | None
+    programs: Programs
 
     @classmethod
     def find(cls, llama_cpp: Path | None, quant: str | None) -> "GgufConverter":
@@ -34,10 +29,30 @@ class GgufConverter:
 
         Raises NoConverterError, or InputError for a type that it cannot write.
         """
-        raise NoConverterError
+        programs = find_programs(llama_cpp)
+        if not programs.script and not programs.ollama:
+            raise NoConverterError(
+                "Writing GGUF needs llama.cpp's converter or Ollama, and neither was found. "
+                f"Either {how_to_get_llama_cpp()}, or install Ollama from https://ollama.com/download."
+            )
+        require_extra("train", "Writing GGUF", "gguf")
+        return cls(None if quant is None else checked_file_type(quant, programs), programs)
 
     def convert(
         self, model_folder: Path, target: Path, prompt_format: PromptFormat, name: str, progress: Progress
     ) -> GgufReport:
         """`model_folder` is a complete merged export, and is scratch. Work files go beside it."""
-        raise NotImplementedError
+        from soup_tui.engine.serving.gguf.run_tokenizer import RunTokenizer
+        from soup_tui.engine.serving.gguf.steps import Conversion
+
+        model_folder = model_folder.absolute()
+        with TemporaryDirectory(prefix="gguf-", dir=model_folder.parent) as work, ExitStack() as cleanup:
+            conversion = Conversion(
+                programs=self.programs,
+                quant=self.quant,
+                tokenizer=RunTokenizer(prompt_format),
+                work=Path(work),
+                cleanup=cleanup,
+                progress=progress,
+            )
+            return conversion.run(model_folder, target, name)
