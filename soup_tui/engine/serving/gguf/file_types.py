@@ -11,7 +11,17 @@ FLOAT_TYPES = ("F32", "F16", "BF16")
 SCRIPT_TYPES = (*FLOAT_TYPES, "Q8_0")
 
 _ALIASES = {"FP32": "F32", "FP16": "F16", "Q3_K": "Q3_K_M", "Q4_K": "Q4_K_M", "Q5_K": "Q5_K_M"}
-_NEED_IMPORTANCE_MATRIX = ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ2_M", "IQ3_XXS", "IQ3_XS", "Q2_K_S")
+_NEED_IMPORTANCE_MATRIX = (
+    "IQ1_S",
+    "IQ1_M",
+    "IQ2_XXS",
+    "IQ2_XS",
+    "IQ2_S",
+    "IQ2_M",
+    "IQ3_XXS",
+    "IQ3_XS",
+    "Q2_K_S",
+)
 _K_QUANT_BLOCK = 256
 
 
@@ -29,7 +39,9 @@ def checked_file_type(quant: str, programs: Programs) -> str:
         return file_type
     choices = f"The types are {', '.join(available)}."
     if programs.llama_quantize:
-        raise InputError(f"{given} is not a type of llama-quantize{suggestion(quant.lower(), available)} {choices}")
+        raise InputError(
+            f"{given} is not a type of llama-quantize{suggestion(quant.lower(), available)} {choices}"
+        )
     raise InputError(
         f"{given} is not a type that can be written here. {choices} "
         "For llama.cpp's others, put its llama-quantize on the PATH."

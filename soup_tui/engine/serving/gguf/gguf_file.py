@@ -50,7 +50,9 @@ class GgufFile:
         try:
             reader = GGUFReader(path)
         except (ValueError, IndexError, KeyError) as error:
-            raise SoupError(f"The converter wrote a file that cannot be read: {first_line(error)}.") from error
+            raise SoupError(
+                f"The converter wrote a file that cannot be read: {first_line(error)}."
+            ) from error
         metadata = {
             key: GGUFValue(field.contents(), *field.types[:2])
             for key, field in reader.fields.items()
@@ -58,7 +60,9 @@ class GgufFile:
             if not key.startswith("GGUF.") and field.data
         }
         tensors = [
-            Tensor(each.name, tuple(each.shape[::-1].tolist()), each.tensor_type, each.data_offset, each.n_bytes)
+            Tensor(
+                each.name, tuple(each.shape[::-1].tolist()), each.tensor_type, each.data_offset, each.n_bytes
+            )
             for each in reader.tensors
         ]
         return cls(path, metadata, tensors)

@@ -60,7 +60,9 @@ def quantization_types(llama_quantize: Path) -> list[str]:
         raise SoupError(f"llama-quantize cannot be run: {explain(error)}") from None
     file_types = re.findall(r"^\s*\d+\s+or\s+(\w+)\s*:", done.stdout, re.MULTILINE)
     if not file_types:
-        raise SoupError(f"{llama_quantize} does not run: {last_line(done.stderr)}. Build or install it again.")
+        raise SoupError(
+            f"{llama_quantize} does not run: {last_line(done.stderr)}. Build or install it again."
+        )
     return file_types
 
 

@@ -52,8 +52,12 @@ def stop_token_findings(prompt_format: PromptFormat) -> list[Finding]:
     if not left_out:
         return []
     tokens = ", ".join(prompt_format.masker.tokenizer.convert_ids_to_tokens(left_out))
-    message = f"llama.cpp reads {len(_STOP_KEYS)} stop tokens from a GGUF file, so it may not stop at {tokens}."
-    return [Finding("gguf_stop_tokens", Severity.MINOR, message, advice="Send them as `stop` in each request.")]
+    message = (
+        f"llama.cpp reads {len(_STOP_KEYS)} stop tokens from a GGUF file, so it may not stop at {tokens}."
+    )
+    return [
+        Finding("gguf_stop_tokens", Severity.MINOR, message, advice="Send them as `stop` in each request.")
+    ]
 
 
 def _stop_ids(prompt_format: PromptFormat) -> list[int]:

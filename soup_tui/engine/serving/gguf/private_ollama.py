@@ -99,7 +99,9 @@ class PrivateOllama:
     def _crash_error(self) -> SoupError:
         if panic := re.search(r"^panic: (.*)", self._process.output, re.MULTILINE):
             return _refusal(panic[1])
-        return SoupError("Ollama stopped unexpectedly, most likely for lack of memory. Free some and try again.")
+        return SoupError(
+            "Ollama stopped unexpectedly, most likely for lack of memory. Free some and try again."
+        )
 
 
 @contextmanager

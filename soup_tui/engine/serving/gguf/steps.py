@@ -72,7 +72,9 @@ class Conversion:
     @cached_property
     def _ollama(self) -> PrivateOllama:
         assert self.programs.ollama
-        return self.cleanup.enter_context(private_ollama(self.programs.ollama, self.work / "ollama", self.progress))
+        return self.cleanup.enter_context(
+            private_ollama(self.programs.ollama, self.work / "ollama", self.progress)
+        )
 
     def _convert(self, folder: Path, merged_type: str) -> Converted:
         target = self.work / "converted.gguf"
@@ -80,7 +82,9 @@ class Conversion:
             return convert_with_ollama(self._ollama, folder, target)
         try:
             file_type = self._script_type(merged_type)
-            return convert_with_llama_cpp(self.programs.script, folder, target, file_type, self.tokenizer, self.progress)
+            return convert_with_llama_cpp(
+                self.programs.script, folder, target, file_type, self.tokenizer, self.progress
+            )
         except CannotConvertError as failure:
             if not self.programs.ollama:
                 raise
@@ -88,7 +92,9 @@ class Conversion:
                 converted = convert_with_ollama(self._ollama, folder, target)
             except CannotConvertError:
                 raise failure from None
-            return replace(converted, notes=(f"Ollama converted the model, because {failure}", *converted.notes))
+            return replace(
+                converted, notes=(f"Ollama converted the model, because {failure}", *converted.notes)
+            )
 
     def _script_type(self, merged_type: str) -> str:
         """The type that was asked for or, if a quantizer will follow, that of the weights."""
@@ -101,7 +107,9 @@ class Conversion:
         model = self.work / "tokenizer.gguf"
         write_tokenizer_model(metadata, model)
         if self.programs.llama_tokenize:
-            tokenize = partial(llama_cpp.tokenize, self.programs.llama_tokenize, model, progress=self.progress)
+            tokenize = partial(
+                llama_cpp.tokenize, self.programs.llama_tokenize, model, progress=self.progress
+            )
             return token_findings(self.tokenizer, tokenize, "llama.cpp")
         if self.programs.ollama:
             return token_findings(self.tokenizer, partial(self._ollama.tokenize, model), "Ollama")

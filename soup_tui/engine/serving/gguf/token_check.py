@@ -17,7 +17,9 @@ _WIDTH = 32
 _CONTEXT_LENGTH = 256
 
 
-def token_findings(tokenizer: RunTokenizer, tokenize: Callable[[str], list[int]], subject: str) -> list[Finding]:
+def token_findings(
+    tokenizer: RunTokenizer, tokenize: Callable[[str], list[int]], subject: str
+) -> list[Finding]:
     """Compare the two on some trained rows and on a probe text. `subject` names what `tokenize` does it as.
 
     `tokenize` may return more ids after those of its text.
@@ -29,10 +31,14 @@ def token_findings(tokenizer: RunTokenizer, tokenize: Callable[[str], list[int]]
     actual = tokenize(text)[: len(expected)]
     if actual == expected:
         return []
-    start = next(index for index, (ours, theirs) in enumerate(zip_longest(expected, actual)) if ours != theirs)
+    start = next(
+        index for index, (ours, theirs) in enumerate(zip_longest(expected, actual)) if ours != theirs
+    )
 
     def shown(ids: list[int]) -> str:
-        return " ".join(repr(tokenizer.backend.id_to_token(each)) for each in ids[start : start + _SHOWN_TOKENS])
+        return " ".join(
+            repr(tokenizer.backend.id_to_token(each)) for each in ids[start : start + _SHOWN_TOKENS]
+        )
 
     message = (
         f"{subject} splits some text into other tokens than training did: "
