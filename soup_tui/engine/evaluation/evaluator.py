@@ -19,13 +19,13 @@ from soup_tui.engine.evaluation.models import Baseline, LocalModel
 from soup_tui.engine.evaluation.run_data import trained_cases
 from soup_tui.engine.evaluation.scorecard import Scorecard
 from soup_tui.engine.evaluation.scoring import Groupings, NamedPredictions, build_scorecard
-from soup_tui.engine.evaluation.trained_form import TrainedForm, in_form
 from soup_tui.engine.metrics.case import Output, outputs_for
 from soup_tui.engine.metrics.metric import MetricContext
 from soup_tui.engine.metrics.options import MetricOptions
 from soup_tui.engine.metrics.registry import choose_metrics
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.run_rows import RowsNotStoredError
+from soup_tui.engine.training.runs.trained_form import TrainedForm, in_form
 
 # With more of a model's replies cut off than this, the limit may have decided its scores.
 _CUT_OFF_SHARE_WORTH_A_FINDING = 0.1

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import RowError
-from soup_tui.engine.core.progress import SILENT, Progress
+from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.locating.locate import is_hub_name
 from soup_tui.engine.data.reading_notes import reading_notes
 from soup_tui.engine.evaluation.eval_set import EvalSet
-from soup_tui.engine.evaluation.trained_form import TrainedForm
 from soup_tui.engine.formats.example import Example, Kind
 from soup_tui.engine.metrics.case import Case, Output
 from soup_tui.engine.metrics.case_building import some_cases
@@ -26,9 +25,9 @@ from soup_tui.engine.training.rows.sources import open_like_training
 from soup_tui.engine.training.rows.stored_rows import RowUse
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.run_rows import RowsNotStoredError, run_rows
+from soup_tui.engine.training.runs.trained_form import TrainedForm, some_examples, trained_form_of
 
 HELD_OUT = "held-out"
-_ROWS_TO_LEARN_FORM = 200
 # The one kind of row that such a model can be evaluated on. A language model takes the others, and pairs.
 _ONLY_KIND = {Output.RANKS: Kind.EMBEDDING, Output.REWARDS: Kind.PREFERENCE}
 
@@ -71,7 +70,7 @@ class RunData:
         eval_set = EvalSet(
             name=data.name, stamp=data.index.stamp, datasets={0: rewritten}, notes=reading_notes(data)
         )
-        form = self.trained_form.missing_from(_some_examples(rewritten))
+        form = self.trained_form.missing_from(some_examples(rewritten))
         if not fills_context:
             form = TrainedForm(kinds=form.kinds)
         if added := form.describe_context():
@@ -125,18 +124,6 @@ class RunData:
         return form.apply(example)
 
 
-def trained_form_of(run: Run, progress: Progress = SILENT) -> TrainedForm:
-    """What a run's training rows have in common, apart from any that it replayed."""
-    try:
-        datasets = run_rows(run, RowUse.TRAINED, progress)
-    except RowsNotStoredError:
-        return TrainedForm()
-    replayed = {source.dataset for source in run.stored_state().sources if source.role == "replay"}
-    own = [data for index, data in datasets.items() if index not in replayed]
-    form = TrainedForm.of([example for data in own for example in _some_examples(data)])
-    return replace(form, kinds=frozenset({Kind.CHAT})) if run.config().data.completions_as_chat else form
-
-
 def open_same_task(name: str, options: OpenOptions, config: Config) -> Dataset:
     if (data := _test_split(name, options)) is not None:
         return data
@@ -154,10 +141,6 @@ def _test_split(name: str, options: OpenOptions) -> Dataset | None:
         with suppress(InputError):
             return Dataset([name], replace(options, split="test"))
     return None
-
-
-def _some_examples(data: Dataset) -> list[Example]:
-    return [row.example for row in data.evenly(_ROWS_TO_LEARN_FORM) if row.example]
 
 
 def trained_cases(run: Run) -> Iterator[Case]:

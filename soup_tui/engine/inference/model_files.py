@@ -1,5 +1,6 @@
 """Copies the small files of a model, from its folder or from the Hub."""
 
+import json
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,14 +12,26 @@ from soup_tui.engine.masking.tokenizer import model_location
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 
 
-def find_model_file(model: str, name: str) -> Path | None:
+def is_hub_model(model: str) -> bool:
+    """Whether a name is one on the Hub. A run stores the path of a local base in full."""
+    return not model.startswith(("/", ".", "~")) and not Path(model).exists()
+
+
+def find_model_file(model: str, name: str, *, download: bool = True) -> Path | None:
     """The file, downloaded if need be, or None if the model has none or it cannot be had."""
     from transformers.utils import cached_file
 
     with suppress(OSError):
-        if path := cached_file(model_location(model), name):
+        if path := cached_file(model_location(model), name, local_files_only=not download):
             return Path(path)
     return None
+
+
+def multimodal_class(model: str) -> str | None:
+    """The class of a multimodal model that has been downloaded, or None for a model of text alone."""
+    path = find_model_file(model, "config.json", download=False)
+    config = json.loads(path.read_bytes()) if path else {}
+    return next(iter(config.get("architectures") or ()), None) if "text_config" in config else None
 
 
 def copy_model_files(model: str, names: Iterable[str], folder: Path) -> None:

@@ -50,6 +50,7 @@ class ExportSource:
             )
         self._require_same_base()
         self._prompt_format = None
+        self.withholds_system_prompt = False
         if Output.RANKS not in self.model.outputs:
             progress.update("reading the run's prompts", 0, 1)
             self._prompt_format = self._with_shareable_system_prompt(
@@ -63,13 +64,17 @@ class ExportSource:
         return self._prompt_format
 
     @property
-    def is_base_on_hub(self) -> bool:
-        return not self.base.startswith(("/", ".", "~")) and not Path(self.base).exists()
+    def is_chat(self) -> bool:
+        return bool(self._prompt_format and self._prompt_format.is_chat)
 
     @property
-    def public_base(self) -> str:
-        """The base's name on the Hub, or else that of its folder alone."""
-        return self.base if self.is_base_on_hub else Path(self.base).name
+    def has_system_prompt(self) -> bool:
+        return bool(self._prompt_format and self._prompt_format.system_prompt is not None)
+
+    @property
+    def checkpoint(self) -> Path | None:
+        """The checkpoint that is exported, or None for the finished model."""
+        return None if self.model.saved_at == self.run.folder else self.model.saved_at
 
     @property
     def folders(self) -> list[Path]:
@@ -114,6 +119,7 @@ class ExportSource:
             )
             advice = f"{option_name('system_prompt', True)} includes it"
             self.findings.append(Finding("private_system_prompt", Severity.MINOR, message, advice=advice))
+        self.withholds_system_prompt = True
         return replace(prompt_format, system_prompt=None)
 
 

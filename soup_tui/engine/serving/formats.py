@@ -13,6 +13,8 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from soup_tui.engine.inference.model_files import is_hub_model
+from soup_tui.engine.privacy.scrubbing import public_name
 from soup_tui.engine.serving import vllm
 from soup_tui.engine.serving.export_folder import Drafts
 from soup_tui.engine.serving.export_source import ExportSource
@@ -166,7 +168,7 @@ class VllmFormat(ExportFormat):
                 f"{source.name} cannot be served as an adapter, as {reason}. "
                 f"Remove {option_name('merge', False)}."
             )
-        if not reason and options.merge is None and not source.is_base_on_hub:
+        if not reason and options.merge is None and not is_hub_model(source.base):
             reason = "its base is a local folder, which another machine would lack"
         if not reason:
             self._rank = json.loads((source.weights / ADAPTER_CONFIG).read_bytes())["r"]
@@ -188,7 +190,7 @@ class VllmFormat(ExportFormat):
             for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
                 shutil.copyfile(source.weights / name, drafts.files / name)
             with edited_json(drafts.files / ADAPTER_CONFIG) as config:
-                config["base_model_name_or_path"] = source.public_base
+                config["base_model_name_or_path"] = public_name(source.base)
             write_tokenizer_and_configs(source.prompt_format, source.weights, drafts.files)
         else:
             self._merge_into(drafts.files)
@@ -205,7 +207,7 @@ class VllmFormat(ExportFormat):
             arguments = vllm.merged_arguments(folder, source.name, self.written.merge.weight_type)
         else:
             # The model card's commands are for the folder itself, and name no local path.
-            base = source.public_base if folder == Path() else source.base
+            base = public_name(source.base) if folder == Path() else source.base
             arguments = vllm.adapter_arguments(base, folder, source.name, self._rank)
         return [shell_command([*arguments, *vllm.chat_arguments(source.prompt_format)])]
 

@@ -7,6 +7,7 @@ from typing import Literal
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.publishing.hub import PushOptions
 from soup_tui.engine.training.merging.report import WeightType
 
 # The options that only some formats have.
@@ -14,7 +15,9 @@ _FORMATS_OF_OPTION = {"quant": ("gguf", "ollama"), "llama_cpp": ("gguf", "ollama
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportModelOptions:
+class _OwnOptions:
+    """As a separate base class, these are listed before the options for the Hub."""
+
     run: str = option("The run: its name, its folder or one of its checkpoints.", positional=True)
     format: Literal["merged", "gguf", "ollama", "vllm"] = option(
         "A transformers folder, a GGUF file for llama.cpp, a Modelfile with weights, or a folder for vLLM.",
@@ -45,7 +48,11 @@ class ExportModelOptions:
     )
     force: bool = option("Replace an earlier export in the folder.", False, short="-f", purpose="overwrite")
 
+
+@dataclass(frozen=True, kw_only=True)
+class ExportModelOptions(PushOptions, _OwnOptions):
     def __post_init__(self) -> None:
+        self.require_push_for_its_options()
         for name, formats in _FORMATS_OF_OPTION.items():
             if getattr(self, name) is not None and self.format not in formats:
                 raise InputError(

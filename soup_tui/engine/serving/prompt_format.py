@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.evaluation.models import LocalModel
-from soup_tui.engine.evaluation.run_data import trained_cases, trained_form_of
-from soup_tui.engine.evaluation.trained_form import TrainedForm
+from soup_tui.engine.evaluation.run_data import trained_cases
 from soup_tui.engine.inference.model_files import find_model_file
 from soup_tui.engine.masking.settings import MaskSettings, masker_for
 from soup_tui.engine.masking.template import Attachments, Message, split_variables
@@ -19,6 +18,7 @@ from soup_tui.engine.masking.template_defaults import ChatTemplates, with_defaul
 from soup_tui.engine.masking.tokenizer import load_tokenizer
 from soup_tui.engine.metrics.case import Case
 from soup_tui.engine.metrics.case_encoding import encode_case
+from soup_tui.engine.training.runs.trained_form import trained_form_of
 
 if TYPE_CHECKING:
     from soup_tui.engine.masking.masker import Masker
@@ -86,25 +86,19 @@ def prompt_format_of(model: LocalModel) -> PromptFormat:
     settings = model.ref.settings
     cases = list(trained_cases(model.run))
     form = trained_form_of(model.run)
-    is_chat = model.ref.is_chat and _are_templated(form, settings)
+    is_chat = model.ref.is_chat and form.is_templated and masker_for(settings).has_template
     generation_config = _generation_config(model.ref.weights, settings.model)
     stop_ids = _stop_ids(model.ref.weights, generation_config, settings, cases)
     return PromptFormat(
         settings=settings,
         is_chat=is_chat,
-        system_prompt=form.system[0].text if form.system and is_chat else None,
+        system_prompt=form.system_prompt if is_chat else None,
         variables=settings.template_variables | form.template_kwargs,
         tools=form.tools,
         stop_ids=stop_ids,
         generation_config=generation_config | {"eos_token_id": list(stop_ids)},
         cases=cases,
     )
-
-
-def _are_templated(form: TrainedForm, settings: MaskSettings) -> bool:
-    if not masker_for(settings).has_template:
-        return False
-    return not form.kinds or any(kind.is_templated for kind in form.kinds)
 
 
 def _generation_config(weights: Path, base: str) -> Record:

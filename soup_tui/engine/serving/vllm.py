@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.inference.model_files import find_model_file
+from soup_tui.engine.inference.model_files import find_model_file, multimodal_class
 from soup_tui.engine.inference.reply_reading.probes import KEYS, REASONING, Prober
 from soup_tui.engine.serving.prompt_format import PromptFormat
 from soup_tui.engine.serving.transformers_folder import MODEL_CONFIG
@@ -45,8 +45,7 @@ def why_adapter_must_merge(adapter_config: Record, adapter_keys: list[str], base
         "lm_head" in key or not key.endswith((".lora_A.weight", ".lora_B.weight")) for key in adapter_keys
     ):
         return "it adapts the embeddings"
-    base_config = find_model_file(base, MODEL_CONFIG)
-    if base_config and "text_config" in json.loads(base_config.read_bytes()):
+    if find_model_file(base, MODEL_CONFIG) and multimodal_class(base):
         return "its base is multimodal, and vLLM skips an adapter whose layer names are not its own"
     return None
 

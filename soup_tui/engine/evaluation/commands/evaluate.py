@@ -14,6 +14,7 @@ from soup_tui.engine.core.records import Record, encode
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.output import WriteOptions, check_target, write
+from soup_tui.engine.evaluation.card_results import record_for_card
 from soup_tui.engine.evaluation.evaluator import Evaluator
 from soup_tui.engine.evaluation.gates import missed_thresholds, parse_threshold, regressions
 from soup_tui.engine.evaluation.inference_options import InferenceOptions
@@ -155,6 +156,8 @@ def evaluate(options: EvalOptions, progress: Progress) -> EvalResult:
             result = _evaluate(options, tuned, run, runner, progress)
         if options.output:
             _write_cases(result, options.output, force=options.force)
+        if options.against is None:
+            record_for_card(tuned, filter(None, (result.scorecard, result.guard)))
     _remember(options, run, tuned)
     return result
 

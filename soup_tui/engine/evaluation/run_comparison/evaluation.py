@@ -18,9 +18,9 @@ from soup_tui.engine.evaluation.run_comparison.fair_cases import remove_leaked_r
 from soup_tui.engine.evaluation.run_comparison.shared_rows import shared_held_out
 from soup_tui.engine.evaluation.run_comparison.task_metrics import ModelComparer, TaskMetrics, describe_set
 from soup_tui.engine.evaluation.run_data import RunData
-from soup_tui.engine.evaluation.trained_form import TrainedForm, in_form
 from soup_tui.engine.metrics.names import check_metric_names
 from soup_tui.engine.storage.open_options import OpenOptions
+from soup_tui.engine.training.runs.trained_form import TrainedForm, in_form
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,36 +4,122 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from soup_tui.engine.command.operation import Operation
+from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.core.findings import worst_first
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
+from soup_tui.engine.publishing.hub import check_can_push, upload
+from soup_tui.engine.publishing.hub_client import Pushed
+from soup_tui.engine.serving.export_card import describe_weights, write_card
 from soup_tui.engine.serving.export_folder import ExportFolder
 from soup_tui.engine.serving.export_source import ExportSource
-from soup_tui.engine.serving.formats import FORMATS
+from soup_tui.engine.serving.formats import FORMATS, ExportFormat, shell_command
 from soup_tui.engine.serving.options import ExportModelOptions
+from soup_tui.engine.training.merging.report import MergeReport
+
+_BYTES_PER_MEGABYTE = 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportModelResult(Result):
+    """`rows` were measured after merging, with the losses in `merge`.
+
+    `commands` serve the export, and `verify_command` then checks that server.
+    """
+
+    format: str
     output: str
+    weights: str
+    size: str
+    url: str | None
+    files: list[str] = field(repr=False)
+    merge: MergeReport | None = field(repr=False)
     commands: list[str] = field(repr=False)
+    verify_command: str | None = field(repr=False)
+    notes: list[str] = field(repr=False)
+
+    def facts(self) -> Record:
+        return {name: value for name, value in super().facts().items() if name != "rows"}
+
+    def to_json(self) -> Record:
+        losses = ("base_loss", "tuned_loss", "merged_loss", "kept_gain")
+        details = ("rows", "files", "commands", "verify_command", "notes", "summary")
+        return (
+            super().to_json()
+            | {name: getattr(self.merge, name, None) for name in losses}
+            | {name: getattr(self, name) for name in details}
+        )
 
 
 @Operation
 def export_model(options: ExportModelOptions, progress: Progress) -> ExportModelResult:
-    """It holds no training rows, logs or local paths."""
+    """The export has the chat template, template variables, system prompt and stop tokens that were trained,
+    and a model card. It has no training rows, logs or local paths. An adapter is merged one tensor at a time,
+    and the result is measured on held-out rows.
+    """
     source = ExportSource(options, progress)
     path = options.output or Path(f"{source.name}-{options.format}")
     folder = ExportFolder(path, source.folders, force=options.force)
-    writer = FORMATS[options.format](source, options)
+    export = FORMATS[options.format](source, options)
+    repo = check_can_push(options.push, "model", not options.public) if options.push else None
     with folder.writing() as drafts:
-        writer.write(drafts)
-    commands = writer.commands(path)
+        export.write(drafts)
+        write_card(export, drafts.files, repo)
+
+    files = folder.files()
+    summary = f"Exported {source.model.name} to {path}."
+    pushed = _push(repo, files, options, progress, summary) if repo else None
+    notes = [*source.model.notes, describe_weights(export), *export.written.notes]
+    if source.has_system_prompt:
+        notes.append("The system prompt that all training rows share is in the export, as its default.")
+    notes = list(filter(None, notes))
+    commands = export.commands(path)
+    verify_command = _verify_command(export, options.run, path) if commands else None
+    exhibits = ["\n".join(notes)] if notes else []
+    if commands:
+        exhibits += ["\n".join(["To serve it:", *commands]), f"Then, to check the server:\n{verify_command}"]
+    megabytes = sum(file.stat().st_size for file in files.values()) / _BYTES_PER_MEGABYTE
     return ExportModelResult(
-        rows=0,
-        summary=f"Exported {source.model.name} to {path}.",
-        findings=worst_first([*source.findings, *writer.written.findings]),
-        exhibits=[*writer.written.notes, *commands],
+        rows=export.written.merge.rows if export.written.merge else 0,
+        summary=f"{summary} {pushed.summary}" if pushed else summary,
+        findings=worst_first([*source.findings, *export.written.findings]),
+        exhibits=exhibits,
+        format=options.format,
         output=str(path),
+        weights=export.written.weight_type or "adapter",
+        size=f"{megabytes:,.1f} MB",
+        url=pushed.url if pushed else None,
+        files=list(files),
+        merge=export.written.merge,
         commands=commands,
+        verify_command=verify_command,
+        notes=notes,
+    )
+
+
+def _push(
+    repo: str, files: dict[str, Path], options: ExportModelOptions, progress: Progress, done: str
+) -> Pushed:
+    try:
+        return upload(
+            repo,
+            "model",
+            files,
+            private=not options.public,
+            replace_card=options.replace_card,
+            progress=progress,
+        )
+    except SoupError as error:
+        raise type(error)(f"{done} The upload failed. {error}") from error
+
+
+def _verify_command(export: ExportFormat, run: str, folder: Path) -> str:
+    return shell_command(
+        [
+            ["soup-tui", "verify", run],
+            ["--provider", export.provider],
+            ["--base-url", export.base_url],
+            ["-m", export.served_name(folder)],
+        ]
     )

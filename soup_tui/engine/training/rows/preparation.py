@@ -12,7 +12,9 @@ import pyarrow as pa
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.text import count
+from soup_tui.engine.data.history.snapshot import shareable_provenance
 from soup_tui.engine.training.config import Config
+from soup_tui.engine.training.model_card.records import store_provenance
 from soup_tui.engine.training.plan import TrainingWorkload
 from soup_tui.engine.training.rows.blocking_checks import collect_findings, refusal_message
 from soup_tui.engine.training.rows.loading import fingerprint, load_dataset
@@ -65,6 +67,8 @@ def prepare(config: Config, folder: Path, progress: Progress, processes: int = 1
         if not prepared.refusal:
             _write_files(config, datasets, prepared, folder, progress)
             prepared.sources = record_sources(config, datasets, folder, progress)
+            trained_on = [dataset.source for dataset in (*datasets.training, *datasets.replay)]
+            store_provenance(folder, shareable_provenance(*trained_on))
     return prepared
 
 

@@ -7,15 +7,10 @@ from soup_tui.engine.core.staging import swap
 from soup_tui.engine.training.runs.run import Run
 from soup_tui.engine.training.runs.state import RunState
 
-_MODEL_CARD = "README.md"
-
 
 def move_model_into_place(run: Run, state: RunState, staging: Path) -> None:
     """Move the files in `staging` into the run's folder, and list them in `state.saved`."""
     earlier = Run(run.folder)
-    # PEFT saves a blank model card, which must not replace the user's own notes.
-    if (run.folder / _MODEL_CARD).exists() and _MODEL_CARD not in earlier.stored_state().saved:
-        (staging / _MODEL_CARD).unlink(missing_ok=True)
     state.saved = sorted(path.name for path in staging.iterdir())
     run.save(state)
     model_moves: dict[Path, Path | None] = {run.folder / name: staging / name for name in state.saved}

@@ -16,6 +16,7 @@ from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
 from soup_tui.engine.inference.model_version import weights_sample
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.held_out_metrics import HeldOutMetrics
+from soup_tui.engine.training.model_card.card import update_run_card
 from soup_tui.engine.training.plan import Plan
 from soup_tui.engine.training.rows.preparation import TRAIN_FILE, VALIDATION_FILE
 from soup_tui.engine.training.rows.samples import Samples
@@ -227,6 +228,7 @@ class TrainingLoop:
             learner.save_model(checkpoint, Path(staging))
             self._add_notes(learner.notes)
             move_model_into_place(self._run, self._state, Path(staging))
+        update_run_card(Run(self._run.folder))
         saved = "adapter" if ADAPTER_CONFIG in self._state.saved else "model"
         self._state.end(Phase.FINISHED, f"The {saved} is in {self._run.folder}.")
 

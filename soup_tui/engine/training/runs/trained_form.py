@@ -1,16 +1,23 @@
 """Puts another dataset's examples in the form of a run's own, so that they get the prompt that it trained."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.formats.example import Example, Kind, Role, Turns
 from soup_tui.engine.metrics.case import Case
+from soup_tui.engine.training.rows.stored_rows import RowUse
+from soup_tui.engine.training.runs.run import Run
+from soup_tui.engine.training.runs.run_rows import RowsNotStoredError, run_rows
 
 T = TypeVar("T")
+_ROWS_TO_LEARN_FORM = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +37,15 @@ class TrainedForm:
             tools=_shared(example.tools for example in examples) or (),
             template_kwargs=_shared(example.template_kwargs for example in examples) or {},
         )
+
+    @property
+    def is_templated(self) -> bool:
+        """Whether any of the examples goes through a chat template. If none is known, they are taken to."""
+        return not self.kinds or any(kind.is_templated for kind in self.kinds)
+
+    @property
+    def system_prompt(self) -> str | None:
+        return self.system[0].text if self.system and self.is_templated else None
 
     def missing_from(self, examples: Sequence[Example]) -> "TrainedForm":
         """Only the context that none of these examples has. A dataset that sets its own means to."""
@@ -74,6 +90,27 @@ class TrainedForm:
             tools=example.tools or self.tools,
             template_kwargs=example.template_kwargs or self.template_kwargs,
         )
+
+
+def trained_form_of(run: Run, progress: Progress = SILENT) -> TrainedForm:
+    """What a run's training rows have in common, apart from any that it replayed."""
+    try:
+        datasets = run_rows(run, RowUse.TRAINED, progress)
+    except RowsNotStoredError:
+        return TrainedForm()
+    replayed = {source.dataset for source in run.stored_state().sources if source.role == "replay"}
+    own = [data for index, data in datasets.items() if index not in replayed]
+    form = TrainedForm.of([example for data in own for example in some_examples(data)])
+    return (
+        dataclasses.replace(form, kinds=frozenset({Kind.CHAT}))
+        if run.config().data.completions_as_chat
+        else form
+    )
+
+
+def some_examples(data: Dataset) -> list[Example]:
+    """Enough examples from all over a dataset to tell what they have in common."""
+    return [row.example for row in data.evenly(_ROWS_TO_LEARN_FORM) if row.example]
 
 
 def in_form(cases: list[Case], current: TrainedForm, wanted: TrainedForm) -> list[Case]:

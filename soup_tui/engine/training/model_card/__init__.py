@@ -1,0 +1,1 @@
+"""The model card of a run, and of its exports."""
