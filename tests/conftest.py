@@ -122,11 +122,11 @@ def classifier_run(_classifier_folder):
 
 @pytest.fixture
 def inline_models(monkeypatch):
-    """Evaluations run their models in the test's own process."""
+    """Evaluations and exports run their models in the test's own process."""
     from tests.evaluation import InlineProcess
 
-    for module in ("model_runner", "commands.ablate"):
-        monkeypatch.setattr(f"soup_tui.engine.evaluation.{module}.ModelProcess", InlineProcess)
+    for module in ("evaluation.model_runner", "evaluation.commands.ablate", "serving.export_source"):
+        monkeypatch.setattr(f"soup_tui.engine.{module}.ModelProcess", InlineProcess)
 
 
 @pytest.fixture

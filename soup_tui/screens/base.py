@@ -339,6 +339,22 @@ class BenchScreen(Screen[None]):
 
         choose_and_compare(self.bench, self.runs_to_compare())
 
+    def run_to_serve(self) -> str | None:
+        """The folder of the run or checkpoint that the user has chosen on this screen."""
+        return None
+
+    def action_export_model(self) -> None:
+        from soup_tui.screens.model_export import export_run
+
+        if run := self.run_to_serve():
+            export_run(self, run)
+
+    def action_verify(self) -> None:
+        from soup_tui.screens.model_export import verify_run
+
+        if run := self.run_to_serve():
+            verify_run(self, run)
+
     def operate(self, name: str, values: Mapping[str, object]) -> None:
         """Open an operation's form, filled in with these values."""
         from soup_tui.screens.operation_form import OperationForm

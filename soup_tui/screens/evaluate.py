@@ -83,7 +83,9 @@ class EvaluateScreen(BenchScreen):
         ),
         key("enter", "browse_case", "browse row", "Open this evaluated row in Browse", show=True),
         key("C", "compare_runs", "compare runs", "Compare this run with another", show=True),
-        key("X", "export_pairs", "export pairs", "Write the A/B verdicts as preference pairs for DPO"),
+        key("X", "export_model", "export model", "Export the run's model, to serve it", show=True),
+        key("V", "verify", "verify server", "Check that a server runs this model as trained"),
+        key("P", "export_pairs", "export pairs", "Write the A/B verdicts as preference pairs for DPO"),
         key(
             "u", "undo(False)", "undo", "Undo your latest edit, drop or verdict here, in any file", show=True
         ),
@@ -200,7 +202,7 @@ class EvaluateScreen(BenchScreen):
             "leave_rows": is_on_rows,
             "cancel": runner.is_busy,
             "start": runner.run is not None and not runner.is_busy,
-            "chat": runner.run is not None,
+            **dict.fromkeys(("chat", "export_model", "verify"), runner.run is not None),
             "compare_runs": len(runner.runs or ()) > 1,
         }.get(action, True)
 
@@ -319,6 +321,9 @@ class EvaluateScreen(BenchScreen):
     def action_review(self) -> None:
         self.action_leave_rows()  # The win rate will be on the scorecard.
         self._follow_ups.review()
+
+    def run_to_serve(self) -> str | None:
+        return str(self.runner.values["run"]) if self.runner.run else None
 
     def action_export_pairs(self) -> None:
         values = self.runner.values

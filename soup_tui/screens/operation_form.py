@@ -1,6 +1,6 @@
 """Runs any operation from a form: in a child process or, after a short trial, as a detached job."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,9 +23,12 @@ _TRIAL_ROWS = 3
 
 
 class OperationForm:
-    """Asks for an operation's options, runs it, and shows the result."""
+    """Asks for an operation's options, runs it, and shows the result, or else passes it to `show`."""
 
-    def __init__(self, screen: "BenchScreen", operation: Operation[Any]) -> None:
+    def __init__(
+        self, screen: "BenchScreen", operation: Operation[Any], show: Callable[[Any], object] | None = None
+    ) -> None:
+        self._show = show or self._show_result
         self._screen = screen
         self._bench = screen.bench
         self._app = screen.app
@@ -61,7 +64,7 @@ class OperationForm:
     def _submit(self, options: object) -> None:
         self._check(options)
         if not isinstance(options, DetachableOptions) or options.is_quick:
-            self._screen.run_operation(self._operation, options, self._show_result)
+            self._screen.run_operation(self._operation, options, self._show)
         elif self._operation.parameters_for("trial") and not is_set(options, "resume"):
             self._screen.run_operation(
                 self._operation,

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from soup_tui.engine.training.runs.row_losses import TrainedRow
 
 _SETTINGS_ACTIONS = ("start", "dry_run", "write")
-_RUN_ACTIONS = ("evaluate", "prompt", "pin", "score", "log")
+_RUN_ACTIONS = ("evaluate", "export_model", "verify", "prompt", "pin", "score", "log")
 _CHART_ACTIONS = ("rows", "spike", "figure", "move_cursor")
 # One logged point of a large run can cover many thousands of rows.
 _MAX_ROWS_LISTED = 1000
@@ -52,6 +52,8 @@ class TrainScreen(BenchScreen):
         key("c", "stop", "stop", "Stop the run after its current step, with a checkpoint", show=True),
         key("r", "resume", "resume", "Resume a stopped or failed run from its last checkpoint", show=True),
         yielding_key("E", "evaluate", "evaluate run", "See whether this run beats its base model", show=True),
+        yielding_key("X", "export_model", "export model", "Export the run's model, to serve it", show=True),
+        yielding_key("V", "verify", "verify server", "Check that a server runs this model as trained"),
         key("enter", "rows", "rows", "Open the rows at the cursor, or else of the largest spike", show=True),
         yielding_key("n", "spike(1)", "spike", "Move the cursor to the next spike in the loss", show=True),
         yielding_key("N", "spike(-1)", "spike before", "Move the cursor to the previous spike"),
@@ -240,6 +242,9 @@ class TrainScreen(BenchScreen):
         if selected := self.runs.selected:
             self.bench.evaluated_run = selected.run.folder
             await self.app.run_action("show('evaluate')")
+
+    def run_to_serve(self) -> str | None:
+        return str(self.runs.selected.run.folder) if self.runs.selected else None
 
     def action_score(self) -> None:
         if selected := self.runs.selected:

@@ -129,6 +129,8 @@ class Workbench:
         # The run that the user chose to evaluate, and the embedding model that finds its suspects.
         self.evaluated_run: Path | None = None
         self.embedding: OptionValues = {}
+        # By run, the options of `verify` that suit its latest export.
+        self.verify_options: dict[str, dict[str, str]] = {}
         # By tab, the decisions that were made on a run's rows, which may be in any dataset.
         self.histories = defaultdict[str, ActionHistory](ActionHistory)
         self.columns: list[str] = []

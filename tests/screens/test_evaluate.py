@@ -131,7 +131,7 @@ async def test_blind_verdicts_are_saved_at_once_and_become_a_win_rate(use, evalu
         await user.until(lambda: "3 of" in user.text)
         await user.press("escape")
         await user.until(lambda: "win rate in 3 reviewed pairs" in user.text)
-        await user.press("X", "enter")
+        await user.press("P", "enter")
         assert len(engine.open("reviewed-pairs.jsonl")) == 3
         assert (user.bench.data.name, "spent_rows" in user.text) == ("data.jsonl", True)
 

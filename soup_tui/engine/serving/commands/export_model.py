@@ -14,7 +14,7 @@ from soup_tui.engine.publishing.hub_client import Pushed
 from soup_tui.engine.serving.export_card import describe_weights, write_card
 from soup_tui.engine.serving.export_folder import ExportFolder
 from soup_tui.engine.serving.export_source import ExportSource
-from soup_tui.engine.serving.formats import FORMATS, ExportFormat, shell_command
+from soup_tui.engine.serving.formats import FORMATS, shell_command
 from soup_tui.engine.serving.options import ExportModelOptions
 from soup_tui.engine.training.merging.report import MergeReport
 
@@ -25,7 +25,7 @@ _BYTES_PER_MEGABYTE = 1e6
 class ExportModelResult(Result):
     """`rows` were measured after merging, with the losses in `merge`.
 
-    `commands` serve the export, and `verify_command` then checks that server.
+    `commands` serve the export, and `verify_options` are those with which `verify` then checks that server.
     """
 
     format: str
@@ -36,7 +36,7 @@ class ExportModelResult(Result):
     files: list[str] = field(repr=False)
     merge: MergeReport | None = field(repr=False)
     commands: list[str] = field(repr=False)
-    verify_command: str | None = field(repr=False)
+    verify_options: dict[str, str] = field(repr=False)
     notes: list[str] = field(repr=False)
 
     def facts(self) -> Record:
@@ -44,7 +44,7 @@ class ExportModelResult(Result):
 
     def to_json(self) -> Record:
         losses = ("base_loss", "tuned_loss", "merged_loss", "kept_gain")
-        details = ("rows", "files", "commands", "verify_command", "notes", "summary")
+        details = ("rows", "files", "commands", "verify_options", "notes", "summary")
         return (
             super().to_json()
             | {name: getattr(self.merge, name, None) for name in losses}
@@ -75,10 +75,18 @@ def export_model(options: ExportModelOptions, progress: Progress) -> ExportModel
         notes.append("The system prompt that all training rows share is in the export, as its default.")
     notes = list(filter(None, notes))
     commands = export.commands(path)
-    verify_command = _verify_command(export, options.run, path) if commands else None
+    verify_options = {
+        "run": options.run,
+        "provider": export.provider,
+        "base_url": export.base_url,
+        "model": export.served_name(path),
+    }
     exhibits = ["\n".join(notes)] if notes else []
     if commands:
-        exhibits += ["\n".join(["To serve it:", *commands]), f"Then, to check the server:\n{verify_command}"]
+        exhibits += [
+            "\n".join(["To serve it:", *commands]),
+            f"Then, to check the server:\n{_verify_command(**verify_options)}",
+        ]
     megabytes = sum(file.stat().st_size for file in files.values()) / _BYTES_PER_MEGABYTE
     return ExportModelResult(
         rows=export.written.merge.rows if export.written.merge else 0,
@@ -93,7 +101,7 @@ def export_model(options: ExportModelOptions, progress: Progress) -> ExportModel
         files=list(files),
         merge=export.written.merge,
         commands=commands,
-        verify_command=verify_command,
+        verify_options=verify_options if commands else {},
         notes=notes,
     )
 
@@ -114,12 +122,7 @@ def _push(
         raise type(error)(f"{done} The upload failed. {error}") from error
 
 
-def _verify_command(export: ExportFormat, run: str, folder: Path) -> str:
+def _verify_command(run: str, provider: str, base_url: str, model: str) -> str:
     return shell_command(
-        [
-            ["soup-tui", "verify", run],
-            ["--provider", export.provider],
-            ["--base-url", export.base_url],
-            ["-m", export.served_name(folder)],
-        ]
+        [["soup-tui", "verify", run], ["--provider", provider], ["--base-url", base_url], ["-m", model]]
     )
