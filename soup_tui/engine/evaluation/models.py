@@ -14,7 +14,7 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.formats.example import Example, Kind
 from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
 from soup_tui.engine.inference.model_ref import ModelRef
-from soup_tui.engine.inference.model_version import model_version, weights_sample
+from soup_tui.engine.inference.model_version import differs_from_sample, model_version
 from soup_tui.engine.masking.settings import MaskSettings, masker_for
 from soup_tui.engine.masking.tokenizer import model_location
 from soup_tui.engine.metrics.case import Output
@@ -166,9 +166,7 @@ def _model_named(name: str, tuned: LocalModel) -> Baseline:
 def changed_base_findings(run: Run) -> list[Finding]:
     """Call this once the base has been loaded, and so downloaded."""
     base = run.config().base
-    then = run.stored_state().base_weights
-    now = weights_sample(base)
-    if not then or not now or then == now:
+    if not differs_from_sample(base, run.stored_state().base_weights):
         return []
     message = f"the weights of {base} are not those that the run was trained on"
     return [Finding("changed_base", Severity.MAJOR, message, advice="restore that version of the base model")]

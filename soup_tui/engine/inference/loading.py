@@ -87,7 +87,7 @@ def load_model(
     return model
 
 
-def load_on_meta(name: str, *, scores: bool = False) -> "PreTrainedModel":
+def load_on_meta(name: str, *, scores: bool = False, tuned: Path | None = None) -> "PreTrainedModel":
     """The model that `load_model` would give, from its config alone: no weights are read or downloaded."""
     from soup_tui.engine.inference.architecture import build_on_meta
 
@@ -96,7 +96,7 @@ def load_on_meta(name: str, *, scores: bool = False) -> "PreTrainedModel":
     if scores:
         config.num_labels = 1
     with _explain_failure(kind, name, errors=(ValueError, ImportError)):
-        return build_on_meta(_model_class(kind, config), config)
+        return build_on_meta(_model_class(kind, config, tuned), config)
 
 
 def load_sentence_transformer(name: str, device: str) -> "SentenceTransformer":

@@ -45,6 +45,12 @@ def weights_sample(model: str) -> str:
     return digest.hexdigest() if files else ""
 
 
+def differs_from_sample(model: str, earlier_sample: str) -> bool:
+    """Whether a model's weights are known to have changed since `weights_sample` was taken."""
+    sample = weights_sample(model)
+    return bool(earlier_sample and sample and sample != earlier_sample)
+
+
 def _hub_snapshot(model: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 

@@ -147,7 +147,7 @@ class LanguageLearner(Learner):
             self.model.load_state_dict(saved.state_dict())
 
     def save_model(self, checkpoint: Path, folder: Path) -> None:
-        saver = ModelSaver(self._task, self.inputs, self._setup, is_padding_free=self.scorer.is_padding_free)
+        saver = ModelSaver(self._task, self.inputs, self._setup)
         # Merging and measuring need the memory.
         del self.model, self.scorer, self._setup
         free_device_memory()

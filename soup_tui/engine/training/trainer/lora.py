@@ -72,15 +72,9 @@ def _embedding_layers(model: PreTrainedModel) -> list[str]:
     return [name for name, module in model.named_modules() if module in layers]
 
 
-def untie_if_adapted(model: PreTrainedModel, adapter: peft.LoraConfig) -> None:
-    """Give the head its own weight, or merging an adapter into it or the embedding would change both."""
-    head = model.get_output_embeddings()
-    if head is None or head.weight is not model.get_input_embeddings().weight:
-        return
-    if any(_with_suffix(target, _embedding_layers(model)) for target in adapter.target_modules):
-        head.weight = torch.nn.Parameter(head.weight.detach().clone())
-        model.config.tie_word_embeddings = False
-        model.config.get_text_config().tie_word_embeddings = False
+def adapts_embeddings(model: PreTrainedModel, adapter: peft.LoraConfig) -> bool:
+    """Whether the adapter has a LoRA layer on the input embeddings or on the head."""
+    return any(_with_suffix(target, _embedding_layers(model)) for target in adapter.target_modules or ())
 
 
 def _shortest_suffixes(names: list[str], model: PreTrainedModel) -> list[str]:
