@@ -9,6 +9,7 @@ from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled
 from soup_tui.display.evidence import show_edit
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
 from soup_tui.display.pipelines import show_graph
+from soup_tui.display.provenance import show_provenance
 from soup_tui.display.review import show_agreement, show_length_bias
 from soup_tui.display.topics import topic_line, topic_plot
 from soup_tui.engine.annotation.verdicts import Agreement
@@ -16,6 +17,7 @@ from soup_tui.engine.command.journal.history import NumberedActions
 from soup_tui.engine.command.journal.relink import Candidate
 from soup_tui.engine.command.step_states import Graph
 from soup_tui.engine.core.findings import Finding, Severity
+from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.core.result import Result, show_fact, show_rows
 from soup_tui.engine.core.text import clip
 from soup_tui.engine.data.row import Edited, Row
@@ -113,6 +115,11 @@ def _(comparison: Comparison) -> Document:
 def _(distribution: Distribution) -> Document:
     bars = [Block(bar_line(distribution.bins, bucket, _CHART_WIDTH)) for bucket in distribution.bins]
     return [Block([(distribution.column, Tone.BOLD), (f"  {distribution.note}".rstrip(), Tone.DIM)]), *bars]
+
+
+@show_exhibit.register
+def _(provenance: Provenance) -> Document:
+    return show_provenance(provenance)
 
 
 @show_exhibit.register

@@ -12,12 +12,14 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from soup_tui.display.conversation import show_action
-from soup_tui.display.document import Span, Tone, single_line, width_of
+from soup_tui.display.document import Span, Styled, Tone, single_line, width_of
 from soup_tui.engine.command.catalog import load_operation
 from soup_tui.engine.core.decision import Proposal
 from soup_tui.engine.core.options import OptionValues, build, parameters, values_of
 from soup_tui.engine.core.progress import Status
+from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.core.text import count
+from soup_tui.engine.data.history.snapshot import file_provenance
 from soup_tui.engine.data.proposals import propose_edit
 from soup_tui.engine.masking.settings import MaskSettings
 from soup_tui.screens.action_history import ActionHistory
@@ -254,21 +256,39 @@ class BenchScreen(Screen[None]):
         await self.app.push_screen(PromptDialog(title, accept, value=value, hint=hint, words=words))
 
     def action_history(self) -> None:
+        data = self.bench.data
+        self.bench.background.start("history", lambda _: file_provenance(data), self._show_history)
+
+    def _show_history(self, provenance: Provenance) -> None:
+        """List the journal's steps, and after them an entry for the steps that made the file."""
+        from soup_tui.display.provenance import show_provenance
+
         actions = self.bench.data.journal.actions()
 
-        def undo_or_redo(index: int) -> None:
+        def show_earlier() -> None:
+            self.app.push_screen(DocumentDialog("history", show_provenance(provenance)))
+
+        def draw(index: int | None, _width: int) -> Styled:
+            if index is None:
+                return [(f"before these: {count(len(provenance.steps), 'step')} made this file…", Tone.PLAIN)]
+            return show_action(actions[index])
+
+        def pick(index: int | None) -> None:
+            if index is None:
+                show_earlier()
+                return
             action = actions[index]
             self.bench.reverse(action)
             self.say(f"{'redone' if action.undone else 'undone'}: {action.label}")
             self.remember("undo", redo=action.undone, step=index + 1)
 
-        newest_first = range(len(actions))[::-1]
-        footnote = "enter undoes a step, or brings it back"
-        self.app.push_screen(
-            Menu(
-                "history", newest_first, undo_or_redo, lambda index, _: show_action(actions[index]), footnote
-            )
-        )
+        if provenance.steps and not actions:
+            show_earlier()
+            return
+        entries: list[int | None] = [*reversed(range(len(actions)))]
+        if provenance.steps:
+            entries.append(None)
+        self.app.push_screen(Menu("history", entries, pick, draw, "enter undoes a step, or brings it back"))
 
     def action_unmatched(self) -> None:
         from soup_tui.screens.dialogs.unmatched import UnmatchedDialog

@@ -46,7 +46,9 @@ class OperationForm:
         stem = self._bench.data.name.partition(".")[0]
         output = f"{stem}.{traits.output_tag or self._operation.name}.jsonl"
         values = {
-            each.name: output for each in self._operation.parameters_for("main_output") if each.required
+            each.name: output
+            for each in self._operation.parameters_for("main_output")
+            if each.required or traits.output_tag
         }
         if traits.uses_training_model:
             values |= self._screen.mask_values()

@@ -21,6 +21,15 @@ async def test_a_wide_terminal_shows_the_row_beside_the_table(use, chats):
         await user.matches_snapshot("browse-wide")
 
 
+async def test_the_history_shows_how_an_output_was_made(use):
+    engine.sample(write(sums(9)), n=4, output="few.jsonl")
+    async with use("few.jsonl") as user:
+        await user.press("H")
+        assert "sample  data.jsonl → few.jsonl  9 → 4 rows" in user.text
+        await user.press("q", "d", "H", "j", "enter")
+        assert "sample  data.jsonl → few.jsonl" in user.text
+
+
 async def test_drop_undo_redo_and_restore(use):
     async with use(path := write(sums(5))) as user:
         await user.press("j", "d")

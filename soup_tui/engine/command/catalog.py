@@ -98,6 +98,12 @@ _COMMANDS = (
         "Insert made-up canary secrets into a copy of a chat dataset, to test for memorization later.",
     ),
     Command(
+        "publishing.commands",
+        "card",
+        "Write a Hub dataset card: sources, licences, each curation step, and statistics.",
+        traits=Traits(is_pipeline_step=False),
+    ),
+    Command(
         "quality.commands",
         "clean",
         "Remove invisible characters and empty replies, and optionally echoes, boilerplate and bad syntax.",
@@ -175,9 +181,9 @@ _COMMANDS = (
         is_top_level=True,
     ),
     Command(
-        "command.files",
+        "publishing.commands",
         "export",
-        "Write the curated dataset to a file, with edits applied and dropped rows left out.",
+        "Write the curated dataset to a file or the Hub, with edits applied and dropped rows left out.",
         traits=Traits(output_tag="curated"),
     ),
     Command(
@@ -214,7 +220,11 @@ _COMMANDS = (
         "generate",
         "Generate synthetic rows with an LLM, from a prompt, a template or a recipe.",
     ),
-    Command("command.journal", "history", "List the curation steps that are saved for a dataset."),
+    Command(
+        "command.journal",
+        "history",
+        "List a dataset's sources, the steps that made it, and those in its journal.",
+    ),
     Command(
         "traces.commands",
         "ingest",

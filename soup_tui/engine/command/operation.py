@@ -4,7 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -31,6 +31,7 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.as_file import as_file_name
 from soup_tui.engine.data.dataset import Dataset, open_dataset
+from soup_tui.engine.data.history.recording import recording
 from soup_tui.engine.data.locating.listing import files_behind
 
 R_co = TypeVar("R_co", bound=Result, covariant=True)
@@ -122,7 +123,7 @@ class Operation(Generic[R_co]):
         arguments = (data, options, progress) if self.takes_data else (options, progress)
         token = REPEAT.set(self.as_rule(options))
         try:
-            with self.guarded(data, options):
+            with self.guarded(data, options), self._recorded(data, options):
                 result = self._function(*arguments)
         finally:
             REPEAT.reset(token)
@@ -149,6 +150,25 @@ class Operation(Generic[R_co]):
             for name in named_files(options, "state"):
                 guard.refuse_input(Path(name))
             yield
+
+    def _recorded(self, data: Dataset | None, options: object) -> AbstractContextManager[None]:
+        """Record this run in the provenance of the rows that it writes."""
+        values = stored_values(options)
+        settings: OptionValues = {}
+        sources: list[str] = []
+        for each in self.parameters:
+            if each.name not in values:
+                continue
+            if each.role == "input" and (each.positional or each.purpose == "source"):
+                sources += values[each.name] if each.many else [values[each.name]]
+            elif each.role in (None, "input") and each.purpose not in (
+                "overwrite",
+                "apply",
+                "resume",
+                "upload",
+            ):
+                settings[each.name] = values[each.name]
+        return recording(self.command, settings, data, source_files=files_behind(sources))
 
     def parameters_for(self, *purposes: Purpose) -> list[Parameter]:
         """Its options that have one of these purposes."""

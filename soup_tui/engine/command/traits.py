@@ -25,7 +25,8 @@ class Traits(NamedTuple):
     app_action: str | None = None
     # Whether its model is the one being fine-tuned, so that a form starts from the app's model settings.
     uses_training_model: bool = False
-    # A form suggests DATASET.TAG.jsonl as the output. By default the tag is the operation's name.
+    # A form suggests DATASET.TAG.jsonl as a required output, or as any if this is set. By default the tag is
+    # the operation's name.
     output_tag: str | None = None
     # Whether a pipeline can run it as a step.
     is_pipeline_step: bool = True

@@ -32,6 +32,7 @@ Role = Literal[
 # What an option does, where front ends, jobs, pipelines or the journal have to know.
 Purpose = Literal[
     "main_output",  # Names where the resulting rows go, as opposed to a report or a manifest.
+    "source",  # Names files that new rows are based on, as a positional input does.
     "overwrite",  # Allows existing outputs to be replaced.
     "dry_run",  # Shows what would happen, and writes nothing.
     "apply",  # Saves the operation's decisions in the journal.
@@ -41,6 +42,7 @@ Purpose = Literal[
     "provider",  # Chooses where model requests go.
     "offline",  # Supplies stored results, so that no model request is made.
     "trial",  # Generates only this many rows, and writes nothing.
+    "upload",  # Says where and how the result is published.
     "resume",  # Continues from a checkpoint.
 ]
 

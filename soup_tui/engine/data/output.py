@@ -22,6 +22,7 @@ from soup_tui.engine.core.staging import Staging
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.data_loss import refusal, unreadable_rows
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.recording import note_input, note_outputs
 from soup_tui.engine.data.output_chunks import Piece
 from soup_tui.engine.storage import file_types
 from soup_tui.engine.storage.file_types import Line, Target
@@ -95,6 +96,7 @@ def check_target(data: Dataset | None, path: Path, options: WriteOptions) -> Non
         raise InputError(f"The output {path} must end in one of {suffixes}.")
     if data is not None:
         data.require_matched()
+        note_input(data)
 
 
 class _RefusedError(Exception):
@@ -153,6 +155,7 @@ def write(
         return Written(
             rows=total.rows, summary=summary, findings=findings(), passed=False, written=0, output=None
         )
+    note_outputs([] if data is None else [data], written)
     left_out = len(total.left_out | losses.left_out)
     summary = "Wrote " + ", ".join(f"{count(rows, 'row')} to {path}" for path, rows in written.items())
     return Written(

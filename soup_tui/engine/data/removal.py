@@ -8,6 +8,7 @@ from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.recording import note_changes
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
 from soup_tui.engine.data.output_chunks import in_order
 
@@ -45,6 +46,7 @@ def remove(data: Dataset, proposal: Proposal, options: RemovalOptions, progress:
     if options.output:
         removed = {change.row for change in proposal.changes}
         result = write(data, {options.output: in_order(data, progress, removed)}, options)
+        note_changes(proposal.changes)
     sentences = [result.summary] if result.summary else []
     if options.apply and proposal.changes and result.passed:
         data.apply(proposal, progress)

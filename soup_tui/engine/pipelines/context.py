@@ -8,12 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from soup_tui.engine.core.decision import Change, Verb
 from soup_tui.engine.core.errors import InputError, SoupError, suggestion
 from soup_tui.engine.core.json_spelling import SpelledRecord, respelled, without_nan
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record, encode
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.recording import note_changes, note_outputs, recording
 from soup_tui.engine.formats.column_mapping import lookup
 from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
 from soup_tui.engine.pipelines.definition import PipelineStep
@@ -105,20 +107,26 @@ class StepContext:
         """Count a dropped row, and save it with its reason in dropped.jsonl."""
         reason = reason[:_MAX_REASON_LENGTH]
         self.drop_reasons[reason] += 1
+        note_changes([Change(self.rows_in, Verb.DROP, reason)])
         with (self.folder / "dropped.jsonl").open("ab") as file:
             file.write(encode({"reason": reason, "record": record}) + b"\n")
 
     def write(self, records: Iterable[Record]) -> StepOutput:
         """Save the step's resulting rows."""
-        with staged(self.folder / "rows.jsonl") as file:
+        path = self.folder / "rows.jsonl"
+        rows = 0
+        with staged(path) as file:
             try:
-                file.writelines(_as_json(record) + b"\n" for record in records)
+                for record in records:
+                    file.write(_as_json(record) + b"\n")
+                    rows += 1
             except (TypeError, ValueError) as error:
                 raise SoupError(
                     f"It made a row that is not JSON: {error}. Use only JSON types in rows."
                 ) from None
             if not file.tell():
                 raise SoupError(self._why_empty())
+        note_outputs(self.datasets, {path: rows})
         return self.own_output()
 
     def _why_empty(self) -> str:
@@ -137,7 +145,8 @@ class StepContext:
     def branch(self) -> StepOutput:
         """The input with a copy of its journal, so that a later step can restore what this one drops."""
         if len(self.inputs) != 1:
-            return self.write(self.records())
+            with recording("merge", {}):
+                return self.write(self.records())
         [parent] = self.inputs
         journal = self.root / parent.name / "journal"
         if journal.exists():

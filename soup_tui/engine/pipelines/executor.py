@@ -16,6 +16,7 @@ from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.data.data_loss import require_readable
 from soup_tui.engine.data.dataset import Dataset, open_dataset
+from soup_tui.engine.data.history.recording import recording
 from soup_tui.engine.data.output import WriteOptions, write
 from soup_tui.engine.data.output_chunks import in_order
 from soup_tui.engine.inference.client import Client
@@ -201,7 +202,8 @@ class Executor:
         folder = self._step_folder(step)
         folder.reset(clear_row_cache=self._options.force)
         context = self._context(step)
-        output = self._prepared[step.name].run(context)
+        with recording(step.kind, step.config, step_folder=context.folder):
+            output = self._prepared[step.name].run(context)
         data = output.open(self._root)
         self._check_result(data)
         self._tokens_used += context.tokens_used

@@ -5,7 +5,7 @@ from urllib.parse import quote
 from soup_tui.engine.core.provenance import DataSource, DataStep, Provenance
 from soup_tui.engine.data.history import wording
 from soup_tui.engine.data.history.sharing import shareable
-from soup_tui.engine.publishing.markdown import table, text
+from soup_tui.engine.publishing.markdown import escaped, table, text
 
 _SHORT_REVISION_LENGTH = 7
 
@@ -56,7 +56,7 @@ def _step_row(step: DataStep) -> list[str]:
     return [
         text(step.operation),
         text(wording.describe_files(step)),
-        text(wording.describe_settings(step)),
+        escaped(wording.describe_settings(step)),
         _number(step.rows_in),
         _number(step.rows_out),
         "; ".join(map(text, wording.describe_changes(step))),

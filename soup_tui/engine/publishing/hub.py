@@ -20,12 +20,18 @@ from soup_tui.engine.runtime.child_process import Child
 class PushOptions:
     """The options of a command that can upload what it makes."""
 
-    push: str | None = option("Upload to this Hub repository, as OWNER/NAME. A new one is private.", None)
-    public: bool = option("Create the repository as public, or push to one that is public.", False)
-    replace_card: bool = option("Replace a README.md on the Hub that you wrote or edited.", False)
+    push: str | None = option(
+        "Upload to this Hub repository, as OWNER/NAME. A new one is private.", None, purpose="upload"
+    )
+    public: bool = option(
+        "Create the repository as public, or push to one that is public.", False, purpose="upload"
+    )
+    replace_card: bool = option(
+        "Replace a README.md on the Hub that you wrote or edited.", False, purpose="upload"
+    )
 
-    def require_push_for_its_options(self) -> None:
-        for name in ("public", "replace_card"):
+    def require_push_for_its_options(self, *others: str) -> None:
+        for name in ("public", "replace_card", *others):
             if getattr(self, name) and not self.push:
                 raise InputError(
                     f"{option_name(name)} needs a repository. Name one with {option_name('push')}."

@@ -15,13 +15,15 @@ _MARKUP = re.compile(
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def _one_line(value: object) -> str:
-    return safe(" ".join(scrubbed(str(value)).split()))
-
-
 def text(value: object) -> str:
     """Return a value as one line of plain text, for a heading, a paragraph or a table's cell."""
-    return _MARKUP.sub(r"\\\g<0>", _one_line(value)).translate(_ENTITIES)
+    return escaped(str(value) if isinstance(value, int | float) else scrubbed(str(value)))
+
+
+def escaped(public_text: str) -> str:
+    """Do what `text` does, for a text that is known to hold nothing private."""
+    one_line = safe(" ".join(public_text.split()))
+    return _MARKUP.sub(r"\\\g<0>", one_line).translate(_ENTITIES)
 
 
 def code_block(content: str, language: str = "") -> str:

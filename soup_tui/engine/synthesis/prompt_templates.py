@@ -46,12 +46,16 @@ class PromptOptions:
         "For the code template: the task, such as function, debug, explain, refactor or test.", "function"
     )
     turns: int = option("For the conversation template: the number of messages.", 4, minimum=2, maximum=40)
-    context: Path | None = option("For the qa template: the document to ask about.", None, role="input")
+    context: Path | None = option(
+        "For the qa template: the document to ask about.", None, role="input", purpose="source"
+    )
     pref_task: Literal["dpo", "kto", "orpo"] = option(
         "For the preference template: the training task that the rows are for.", "dpo"
     )
     domain: str = option("For the reasoning template: the field, such as math, logic or code.", "math")
-    seed: Path | None = option("A dataset of examples whose style to follow.", None, role="input")
+    seed: Path | None = option(
+        "A dataset of examples whose style to follow.", None, role="input", purpose="source"
+    )
     batch_size: int = option("The number of rows to ask for in one request.", 5, minimum=1, maximum=50)
     stepwise: bool | None = option(
         "Send a request for each message instead of asking for JSON; the default for a local model.", None

@@ -16,6 +16,7 @@ from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.data_loss import require_readable
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.recording import note_writer
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
 from soup_tui.engine.data.output_chunks import of_lines
 from soup_tui.engine.data.row import Row
@@ -109,6 +110,7 @@ def resumable_runner(
     """A runner whose checkpoint and stop file are beside the output, unless the options name others."""
     for client in workload.clients:
         client.check_key()
+    note_writer(workload.clients[0].label)  # Any other is a judge.
     path = options.checkpoint_path(output)
     if path.resolve() == output.resolve():
         raise InputError(

@@ -150,6 +150,7 @@ FILES = {
     "bare.csv": "Café, yes~1\nNo~0\n",
 }
 JSON_CARD = """---
+license: odc-by
 configs:
 - {config_name: default, data_files: rows.json, field: second}
 dataset_info:
@@ -238,5 +239,7 @@ def test_hub_datasets_are_read_as_their_cards_say_without_type_inference(monkeyp
             {"text": "b", "mood": "glad"},
             {"text": "c", "mood": "sad"},
         ]
+        [source] = engine.history("out.jsonl").provenance.sources
+        assert (source.name, source.license, source.revision) == ("cooks/soup", "odc-by", COMMITS["v2"])
         assert "has no revision v3" in export("cooks/soup", "--revision", "v3")
         server.shutdown()

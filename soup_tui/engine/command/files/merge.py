@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from soup_tui.engine.command.files.source_column import check_is_metadata, source_labels, with_source
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Tally
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.records import decode
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.conversion import convert_row, target_format
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
-from soup_tui.engine.data.output_chunks import as_piece, at_positions, copy_row
+from soup_tui.engine.data.output_chunks import RowWriter, as_piece, at_positions, copy_row
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.builtin import Format
 from soup_tui.engine.formats.reader import Reader
@@ -35,6 +37,7 @@ class _MergeFields:
     shuffle: bool = option("Write the rows in a random order.", False)
     seed: int = option("The random seed for shuffling.", 0, minimum=0)
     to: str | None = option("The format to write; by default, the first file's.", None)
+    source_column: str | None = option("Add a column of this name, with the name of each row's source.", None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,24 @@ def _merge_row(
     if target is None or is_in_target_format or row.record is None:
         return copy_row(row, tally)
     return convert_row(target, Row(row.position, row.number, row.raw, reader), tally)
+
+
+def _labelled_row(
+    write_row: RowWriter, column: str, labels: tuple[tuple[int, str], ...], row: Row, tally: Tally
+) -> list[Line]:
+    """Write a row with its source's label. `labels` has each file's, after the position of its first row."""
+    label = next(label for start, label in reversed(labels) if start <= row.position)
+    return [(number, with_source(line, column, label)) for number, line in write_row(row, tally)]
+
+
+def _with_source_column(
+    write_row: RowWriter, column: str, data: Dataset, files: dict[int, Dataset]
+) -> RowWriter:
+    for start in files:
+        for _, line in write_row(data.row_at(start), Tally()):
+            check_is_metadata(column, decode(line))
+    labels = source_labels([each.origins[0] for each in files.values()])
+    return partial(_labelled_row, write_row, column, tuple(zip(files, labels, strict=True)))
 
 
 def _common_format(files: list[Dataset], requested: str | None) -> Format | None:
@@ -84,7 +105,9 @@ def merge(data: Dataset, options: MergeOptions, progress: Progress) -> Written:
     data.load(progress)
     files = data.by_file()
     readers = tuple((start, each.reader) for start, each in files.items())
-    write_row = partial(_merge_row, readers, _common_format(list(files.values()), options.to))
+    write_row: RowWriter = partial(_merge_row, readers, _common_format(list(files.values()), options.to))
+    if options.source_column:
+        write_row = _with_source_column(write_row, options.source_column, data, files)
     if options.shuffle:
         positions = np.setdiff1d(np.arange(len(data.index)), data.journal.dropped, assume_unique=True)
         np.random.default_rng(options.seed).shuffle(positions)

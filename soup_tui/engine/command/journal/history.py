@@ -1,19 +1,26 @@
-"""`data history`: list the steps in the journal."""
+"""`data history`: list the steps that made a dataset, and those in its journal."""
 
 from dataclasses import dataclass, field
 
+import msgspec
+
 from soup_tui.engine.command.operation import Operation
+from soup_tui.engine.core.files import JOURNAL_FOLDER
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.curation.dataset_journal import Action
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.snapshot import file_provenance
+from soup_tui.engine.data.history.store import copy_provenance_beside
 
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryOptions:
     last: int = option("How many of the latest steps to show.", 50, short="-n", minimum=1)
+    portable: bool = option("Also store it in .soup-tui/ beside the file, to move with its folder.", False)
 
 
 @dataclass(frozen=True)
@@ -26,21 +33,38 @@ class NumberedActions:
 @dataclass(frozen=True, kw_only=True)
 class HistoryResult(Result):
     steps: list[dict[str, object]] = field(repr=False)
+    provenance: Provenance = field(repr=False)
 
     def to_json(self) -> dict[str, object]:
-        return super().to_json() | {"steps": self.steps}
+        return super().to_json() | {
+            "steps": self.steps,
+            "provenance": msgspec.json.decode(msgspec.json.encode(self.provenance)),
+        }
 
 
 @Operation
 def history(data: Dataset, options: HistoryOptions, progress: Progress) -> HistoryResult:
-    """To undo one of them, give its number to `data undo`."""
+    """A file that soup-tui wrote also shows its sources, and every step since. To undo a step of the
+    journal, give its number to `data undo`.
+    """
     data.journal.refresh(progress)
     actions = list(enumerate(data.journal.actions(), 1))
     shown = actions[-options.last :]
+    provenance = file_provenance(data)
+    exhibits: list[object] = [provenance] if provenance.steps else []
+    if shown:
+        exhibits.append(NumberedActions(shown))
+    summary = f"The journal has {count(len(actions), 'step')}."
+    if provenance.steps:
+        made = f"It was made in {count(len(provenance.steps), 'step')}."
+        summary = f"{made} {summary}" if actions else made
+    if options.portable and sum(map(copy_provenance_beside, data.files)):
+        summary += f" How it was made is now in {JOURNAL_FOLDER}/ beside it."
     return HistoryResult(
         rows=len(data.journal.decided),
-        summary=f"The journal has {count(len(actions), 'step')}.",
-        exhibits=[NumberedActions(shown)] if shown else [],
+        summary=summary,
+        exhibits=exhibits,
+        provenance=provenance,
         steps=[
             {
                 "step": number,

@@ -15,6 +15,8 @@ _MAX_SETTINGS = 30
 _MAX_TEXT_CHARACTERS = 160
 # A text is scrubbed before it is cut to length, which could hide part of a key from the detector.
 _MAX_SCRUBBED_CHARACTERS = 5000
+# An operation declares its secrets, but the config of a user's own pipeline step cannot.
+_SECRET_NAME = re.compile(r"password|secret|credential|(^|_)(key|token|salt)$", re.IGNORECASE)
 _ROW_REFERENCE = re.compile(r"\b(row|question) \d[\d,]*")
 _GENERAL_REFERENCES = {"row": "another row", "question": "a question"}
 
@@ -47,6 +49,8 @@ def as_settings(values: Mapping[str, object]) -> dict[str, Setting]:
     """Return option values as numbers and short texts. Nested settings, such as a schema, are left out."""
     settings: dict[str, Setting] = {}
     for name, value in list(values.items())[:_MAX_SETTINGS]:
+        if _SECRET_NAME.search(str(name)):
+            continue
         if isinstance(value, bool | int | float):
             settings[short_text(str(name))] = value
         elif isinstance(value, str | os.PathLike | list | tuple):

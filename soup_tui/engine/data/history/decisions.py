@@ -3,10 +3,12 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from soup_tui.engine.core.decision import Step, Verb
 from soup_tui.engine.core.progress import SILENT
@@ -28,27 +30,41 @@ _GENERIC_AUTHORS = ("root", "user", "admin", "test", "data", "model", "system", 
 
 @dataclass
 class _Group:
-    """One journal step, or several in a row that were each made by hand."""
+    """One journal step, or several in a row that were made by hand on the same files."""
 
-    steps: list[Step]
+    steps: list[Step] = field(default_factory=list)
     counts: _Counts = field(default_factory=Counter)
+    dropped_by_file: Counter[int] = field(default_factory=Counter)
+
+    def continues_with(self, step: Step, files: Collection[int]) -> bool:
+        return not step.repeat and not self.steps[-1].repeat and set(files) == set(self.dropped_by_file)
 
 
-def decision_steps(journal: DatasetJournal, dataset_name: str) -> list[DataStep]:
-    """Return the journal's steps that have an effect, oldest first, without their rows in and out."""
+class DecisionStep(NamedTuple):
+    """A step without its inputs and rows, and how many rows it dropped of each file that it touched."""
+
+    step: DataStep
+    dropped_by_file: Counter[int]
+
+
+def decision_steps(journal: DatasetJournal) -> list[DecisionStep]:
+    """Return the journal's steps that have an effect, oldest first."""
     actions = journal.actions()
     counts: defaultdict[str, _Counts] = defaultdict(Counter)
+    dropped: defaultdict[str, Counter[int]] = defaultdict(Counter)
     for file_journal in journal.file_journals:
         for uid, verb, reason, rows in _effects(file_journal, journal.dropped):
             counts[uid][verb, reason] += rows
+            dropped[uid][file_journal.index] += rows if verb is Verb.DROP else 0
     groups: list[_Group] = []
     for step in (action.step for action in actions if action.step.uid in counts):
-        if step.repeat or not groups or groups[-1].steps[-1].repeat:
-            groups.append(_Group([]))
+        if not groups or not groups[-1].continues_with(step, dropped[step.uid]):
+            groups.append(_Group())
         groups[-1].steps.append(step)
         groups[-1].counts.update(counts[step.uid])
+        groups[-1].dropped_by_file.update(dropped[step.uid])
     authors = [author for author in journal.authors() if author.lower() not in _GENERIC_AUTHORS]
-    return [_as_data_step(group, dataset_name, authors) for group in groups]
+    return [DecisionStep(_as_data_step(group, authors), group.dropped_by_file) for group in groups]
 
 
 def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str, Verb, str, int]]:
@@ -76,11 +92,11 @@ def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str
         yield parts[part].uid, verb, "" if verb is Verb.NOTE else reason, rows
 
 
-def _has_verb(decisions: DecisionArray, *verbs: Verb) -> "np.typing.NDArray[np.bool_]":
+def _has_verb(decisions: DecisionArray, *verbs: Verb) -> NDArray[np.bool_]:
     return np.isin(decisions["verb"], [VERB_CODES[verb] for verb in verbs])
 
 
-def _as_data_step(group: _Group, dataset_name: str, authors: list[str]) -> DataStep:
+def _as_data_step(group: _Group, authors: list[str]) -> DataStep:
     last = group.steps[-1]
     operation, values = json.loads(last.repeat) if last.repeat else (_BY_HAND, {})
     counts = group.counts
@@ -94,7 +110,6 @@ def _as_data_step(group: _Group, dataset_name: str, authors: list[str]) -> DataS
         id=fingerprint([step.uid for step in group.steps], changes),
         operation=operation.replace("_", "-"),
         time=last.time,
-        inputs=(dataset_name,),
         settings=as_settings({name: value for name, value in values.items() if name not in _IMPLIED_OPTIONS}),
         changes=changes,
     )

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from soup_tui.engine.core.decision import Verb
 from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.decisions import decision_steps
@@ -17,20 +16,24 @@ class Snapshot:
         self.data = data
         self._files = [InputFile.of(origin) for origin in data.origins]
         self.names = listed(file.name for file in self._files)
-        self._decisions = decision_steps(data.journal, ", ".join(self.names))
+        self._decisions = decision_steps(data.journal)
 
     def count_rows(self) -> tuple[Provenance, int]:
         """Return the provenance, and the number of rows in the curated view."""
         source = self.data.journal.source
         source.scan()
-        rows = len(source)
+        rows = [len(part) for part in source.parts]
+        of_files = provenance_of_files(self._files, rows)
         steps = []
-        for step in self._decisions:
-            dropped = sum(change.rows for change in step.changes if change.verb is Verb.DROP)
-            steps.append(replace(step, rows_in=rows, rows_out=rows - dropped))
-            rows -= dropped
-        of_files = provenance_of_files(self._files, [len(part) for part in source.parts])
-        return Provenance.joined([of_files], steps), rows
+        for step, dropped_by_file in self._decisions:
+            names = listed(self._files[index].name for index in dropped_by_file)
+            rows_in = sum(rows[index] for index in dropped_by_file)
+            steps.append(
+                replace(step, inputs=names, rows_in=rows_in, rows_out=rows_in - dropped_by_file.total())
+            )
+            for index, dropped in dropped_by_file.items():
+                rows[index] -= dropped
+        return Provenance.joined([of_files], steps), sum(rows)
 
 
 def shareable_provenance(*datasets: Dataset) -> Provenance:

@@ -11,6 +11,7 @@ from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.options import build, option
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.data.history.recording import note_writer
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.column_mapping import lookup
 from soup_tui.engine.inference.client import Client
@@ -85,10 +86,14 @@ def _prompted_rows(template: str, context: StepContext) -> Iterator[_PromptedRow
         yield _PromptedRow(record, prompt, occurrences[key])
 
 
-def _request_rows(template: str, request: RowRequest, context: StepContext) -> Iterator[Record]:
+def _request_rows(
+    template: str, request: RowRequest, context: StepContext, *, writes_text: bool
+) -> Iterator[Record]:
     """Make the request for every input row, and yield the rows that are kept."""
     client = Client(context.provider, context.limits)
     client.check_key()
+    if writes_text:
+        note_writer(client.label)
     failures: list[tuple[Record, str]] = []
 
     def request_one(row: _PromptedRow, ask: Requester) -> list[Record]:
@@ -134,9 +139,9 @@ def _request_rows(template: str, request: RowRequest, context: StepContext) -> I
         raise error
 
 
-def _model_step(template: str, request: RowRequest) -> PreparedStep:
+def _model_step(template: str, request: RowRequest, *, writes_text: bool = False) -> PreparedStep:
     def run(context: StepContext) -> StepOutput:
-        return context.write(_request_rows(template, request, context))
+        return context.write(_request_rows(template, request, context, writes_text=writes_text))
 
     return PreparedStep(run=run, uses_model=True)
 
@@ -149,7 +154,7 @@ def _prepare_llm_text(step: PipelineStep) -> PreparedStep:
     def add_reply(ask: Requester, client: Client, record: Record, prompt: str) -> Record:
         return record | {config.field or step.name: ask.text(client, chat_request(prompt, config.system))}
 
-    return _model_step(config.prompt, add_reply)
+    return _model_step(config.prompt, add_reply, writes_text=True)
 
 
 def _keep_if_accepted(ask: Requester, client: Client, record: Record, prompt: str) -> Record | str:

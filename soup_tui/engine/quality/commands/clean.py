@@ -17,6 +17,7 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.recording import note_changes
 from soup_tui.engine.data.output import WriteOptions, Written, beside, check_target, output_option, write
 from soup_tui.engine.data.output_chunks import Piece, copy_row
 from soup_tui.engine.data.row import Batch, Edited, Row
@@ -153,6 +154,7 @@ class _Totals:
     def add(self, batch: _CleanedBatch) -> Piece:
         """Count a batch, and return its piece of the output."""
         edits = [change for change in batch.changes if change.verb is Verb.EDIT]
+        note_changes(batch.changes)
         self.writing.merge(batch.writing)
         self.cleaning.merge(batch.cleaning)
         self.output_rows += len(batch.lines)

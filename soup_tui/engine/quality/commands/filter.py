@@ -19,6 +19,7 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.recording import note_changes
 from soup_tui.engine.data.output import beside
 from soup_tui.engine.inference.embeddings.embedder import Embedder, EmbedOptions
 from soup_tui.engine.inference.token_loss import perplexities
@@ -134,6 +135,7 @@ def filter(data: Dataset, options: FilterOptions, progress: Progress) -> FilterR
         )
     written = write_with_fields(data, options, added_fields, progress, kept)
     proposal = Proposal(f"drop {count(len(drops), 'row')}", list(drops.values()))
+    note_changes(proposal.changes)
     if options.apply and drops and written.passed:
         data.apply(proposal, progress)
     return FilterResult(

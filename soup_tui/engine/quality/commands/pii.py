@@ -18,6 +18,7 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.recording import note_changes
 from soup_tui.engine.data.output import Written, write
 from soup_tui.engine.data.output_chunks import as_piece, copy_row
 from soup_tui.engine.data.row import Batch, Row
@@ -127,6 +128,7 @@ def _write(data: Dataset, options: PiiOptions, flagged: set[int], progress: Prog
         return copy_row(row, tally)
 
     pieces = (as_piece(lines_of, batch) for batch in data.batches(progress))
+    note_changes(Each(list(flagged), Verb.EDIT, "redacted"))
     written = write(data, {options.output: pieces}, options)
     return replace(written, summary=f" {written.summary}")
 

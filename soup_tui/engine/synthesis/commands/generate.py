@@ -24,6 +24,7 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import open_dataset
+from soup_tui.engine.data.history.recording import note_outputs
 from soup_tui.engine.data.output import output_option
 from soup_tui.engine.formats.builtin import writer_for
 from soup_tui.engine.formats.example import Example, Kind
@@ -275,6 +276,7 @@ def snapshot_if_due(options: GenerateOptions, spool: RecordSpool) -> None:
         claim(path, force=may_replace_outputs(options))
         with staged(path) as file:
             file.writelines(line + b"\n" for line in spool.lines())
+        note_outputs([], {path: spool.rows})
 
 
 @Operation

@@ -17,6 +17,7 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.recording import note_changes
 from soup_tui.engine.data.output import WriteOptions, Written, beside, check_target, output_option, write
 from soup_tui.engine.data.output_chunks import Piece, changed_line, copy_row
 from soup_tui.engine.data.row import Batch, Edited, Row
@@ -159,6 +160,7 @@ def prune_prompt(data: Dataset, options: PrunePromptOptions, progress: Progress)
     repair = partial(_repair, splitter, prefix)
     exhibits = [Edited(row, repair(row) or {}) for row in map(data.row, numbers[: options.show])]
     proposal = Proposal(f"prune {count(len(numbers), 'prompt')}", Each(numbers, Verb.EDIT, "pruned"), repair)
+    note_changes(proposal.changes)
     applies = bool(options.apply and not options.dry_run and numbers and written.passed)
     if applies:
         data.apply(proposal, progress)
