@@ -27,7 +27,8 @@ os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TZ": "UTC", "OMP_NUM_THREADS": 
 # No test may reach the user's own accounts.
 for name in list(os.environ):
     if re.match(
-        "NO_COLOR|SLURM_|OPENAI_|AZURE_|AZ_SUB|ANTHROPIC_|VLLM_|LANGFUSE_|SOUP_TUI_(API|SLACK|DISCORD|RAY)",
+        "NO_COLOR|SLURM_|OPENAI_|AZURE_|AZ_SUB|ANTHROPIC_|VLLM_|OLLAMA_|LLAMA_|LANGFUSE_"
+        "|SOUP_TUI_(API|SLACK|DISCORD|RAY)",
         name,
     ):
         del os.environ[name]

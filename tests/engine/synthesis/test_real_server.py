@@ -1,13 +1,7 @@
-import os
-import socket
-import subprocess
-import sys
-import time
-
-import httpx
 import pytest
 
 from soup_tui import engine
+from tests.real_servers import transformers_server
 from tests.support import SMOLLM2, read
 
 pytestmark = pytest.mark.slow
@@ -15,29 +9,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def served(smollm2, tmp_path):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{(port := free.getsockname()[1])}"
-    command = (
-        f"-m transformers.cli.transformers serve {SMOLLM2} --host 127.0.0.1 "
-        f"--port {port} --device cpu --dtype float32"
-    )
-    with (log := tmp_path / "server.log").open("w") as file:
-        process = subprocess.Popen(
-            [sys.executable, *command.split()], stdout=file, stderr=file, env=os.environ
-        )
-    try:
-        while True:
-            assert process.poll() is None, log.read_text()
-            try:
-                httpx.get(f"{url}/health", trust_env=False)
-                break
-            except httpx.TransportError:
-                time.sleep(0.3)
+    with transformers_server(SMOLLM2, tmp_path, "--dtype", "float32") as url:
         yield {"provider": "server", "base_url": url, "model": SMOLLM2, "concurrency": 1}
-    finally:
-        process.kill()
-        process.wait()
 
 
 def test_a_recipe_runs_against_transformers_serve(served, tmp_path):

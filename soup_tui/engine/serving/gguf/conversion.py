@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from soup_tui.engine.core.errors import require_extra
+from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.serving.gguf.errors import NoConverterError, how_to_get_llama_cpp
 from soup_tui.engine.serving.gguf.file_types import checked_file_type
@@ -13,7 +14,7 @@ from soup_tui.engine.serving.gguf.programs import Programs, find_programs
 from soup_tui.engine.serving.gguf.report import GgufReport
 from soup_tui.engine.serving.prompt_format import PromptFormat
 
-__all__ = ["GgufConverter", "GgufReport", "NoConverterError"]
+__all__ = ["GgufConverter", "GgufReport", "NoConverterError", "ollama_import_findings"]
 
 
 @dataclass(frozen=True)
@@ -56,3 +57,11 @@ class GgufConverter:
                 progress=progress,
             )
             return conversion.run(model_folder, target, name)
+
+
+def ollama_import_findings(model_folder: Path, prompt_format: PromptFormat) -> list[Finding]:
+    """Edit a merged export that `ollama create` will convert, and report what it will still get wrong."""
+    require_extra("train", "Exporting for Ollama", "gguf")
+    from soup_tui.engine.serving.gguf.ollama_import import prepare_ollama_import
+
+    return prepare_ollama_import(model_folder, prompt_format)

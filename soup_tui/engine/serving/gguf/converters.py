@@ -7,20 +7,13 @@ from gguf import LlamaFileType
 
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.records import Record
 from soup_tui.engine.serving.gguf import llama_cpp, ollama_models
 from soup_tui.engine.serving.gguf.gguf_file import GgufFile
 from soup_tui.engine.serving.gguf.metadata import FILE_TYPE
-from soup_tui.engine.serving.gguf.model_folder import (
-    CONFIG,
-    TOKENIZER_CONFIG,
-    add_sentencepiece_model,
-    read_json,
-    weight_files,
-    with_legacy_rope,
-    write_json,
-)
+from soup_tui.engine.serving.gguf.model_folder import weight_files, with_legacy_rope
 from soup_tui.engine.serving.gguf.private_ollama import PrivateOllama
-from soup_tui.engine.serving.gguf.run_tokenizer import RunTokenizer
+from soup_tui.engine.serving.transformers_folder import MODEL_CONFIG, edited_json
 
 _LANGUAGE_MODEL_NOTE = "The GGUF file has only the language model, so it takes no images or audio."
 
@@ -41,36 +34,35 @@ class Converted:
 
 
 def convert_with_llama_cpp(
-    script: Path, folder: Path, target: Path, file_type: str, tokenizer: RunTokenizer, progress: Progress
+    script: Path, folder: Path, target: Path, file_type: str, progress: Progress
 ) -> Converted:
-    notes = _multimodal_notes(folder)
-    write_json(folder / CONFIG, with_legacy_rope(read_json(folder / CONFIG)))
-    # A checkout's own environment may have transformers 4, which fails on how version 5 writes these.
-    tokenizer_config = read_json(folder / TOKENIZER_CONFIG) | {"tokenizer_class": "PreTrainedTokenizerFast"}
-    tokenizer_config.pop("extra_special_tokens", None)
-    write_json(folder / TOKENIZER_CONFIG, tokenizer_config)
-    if tokenizer.is_sentencepiece:
-        add_sentencepiece_model(folder, tokenizer.prompt_format.settings.model)
+    with edited_json(folder / MODEL_CONFIG) as config:
+        config |= with_legacy_rope(config)
     llama_cpp.convert(script, folder, target, file_type, progress)
-    return Converted(converter="llama.cpp", file=GgufFile.read(target), notes=notes)
+    return Converted(converter="llama.cpp", file=GgufFile.read(target), notes=_multimodal_notes(config))
 
 
 def convert_with_ollama(ollama: PrivateOllama, folder: Path, target: Path) -> Converted:
-    notes = _multimodal_notes(folder)
-    config = ollama_models.prepare_for_ollama(folder)
+    with edited_json(folder / MODEL_CONFIG) as stored:
+        notes = _multimodal_notes(stored)
+        config = ollama_models.reduce_to_language_model(folder, with_legacy_rope(stored))
+        stored.clear()
+        stored |= ollama_models.config_for_conversion(config)
     is_portable = ollama_models.is_portable(config)
     # Not tokenizer.model, as tokenizer.json has all that the run trained with.
     ollama.convert([*weight_files(folder), *sorted(folder.glob("*.json"))], target)
     file = GgufFile.read(target)
+    metadata = file.metadata | ollama_models.omitted_metadata(file, config)
+    # Ollama gives a Phi-3 without RoPE scaling two empty tensors, which llama.cpp refuses.
+    tensors = [tensor for tensor in file.tensors if tensor.size]
     return Converted(
         converter="Ollama",
-        file=replace(file, metadata=file.metadata | ollama_models.omitted_metadata(file, config)),
+        file=replace(file, metadata=metadata, tensors=tensors),
         is_portable=is_portable,
         notes=notes if is_portable else (),
         findings=tuple(ollama_models.portability_findings(config)),
     )
 
 
-def _multimodal_notes(folder: Path) -> tuple[str, ...]:
-    config = read_json(folder / CONFIG)
+def _multimodal_notes(config: Record) -> tuple[str, ...]:
     return (_LANGUAGE_MODEL_NOTE,) if config.get("vision_config") or config.get("audio_config") else ()

@@ -1,29 +1,14 @@
 """Reads and edits the files of a transformers folder, so that the converters understand it."""
 
 import json
-import shutil
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.masking.tokenizer import model_location
-
-CONFIG = "config.json"
-TOKENIZER_CONFIG = "tokenizer_config.json"
-SENTENCEPIECE_MODEL = "tokenizer.model"
 
 _HEADER_SIZE_BYTES = 8
 _SAFETENSORS_METADATA = "__metadata__"
-
-
-def read_json(path: Path) -> Record:
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
-
-
-def write_json(path: Path, content: Record) -> None:
-    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -78,14 +63,3 @@ def with_legacy_rope(config: Record) -> Record:
     if rope.get("rope_type", "default") != "default":
         config["rope_scaling"] = rope | {"type": rope["rope_type"]}
     return config
-
-
-def add_sentencepiece_model(folder: Path, base: str) -> bool:
-    """Copy in the base model's tokenizer.model, which transformers 5 does not save. False if it has none."""
-    from transformers.utils import cached_file
-
-    target = folder / SENTENCEPIECE_MODEL
-    with suppress(OSError):
-        if not target.exists() and (source := cached_file(model_location(base), SENTENCEPIECE_MODEL)):
-            shutil.copyfile(source, target)
-    return target.exists()

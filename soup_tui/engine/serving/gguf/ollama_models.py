@@ -9,13 +9,7 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.serving.gguf.errors import how_to_get_llama_cpp
 from soup_tui.engine.serving.gguf.gguf_file import GgufFile, Metadata, Scalar, gguf_value
 from soup_tui.engine.serving.gguf.metadata import FILE_TYPE
-from soup_tui.engine.serving.gguf.model_folder import (
-    CONFIG,
-    read_json,
-    rename_tensors,
-    with_legacy_rope,
-    write_json,
-)
+from soup_tui.engine.serving.gguf.model_folder import rename_tensors
 
 # The class under which Ollama converts each model_type into a file that llama.cpp loads too.
 # Mistral is Llama in GGUF.
@@ -33,21 +27,30 @@ SCALING_BY_KEYS = ("linear", "yarn")
 _LANGUAGE_MODEL_PREFIXES = {"language_model.": "", "model.language_model.": "model.", "lm_head.": "lm_head."}
 
 
-def prepare_for_ollama(folder: Path) -> Record:
-    """Edit a scratch folder for Ollama's converter. Returns the config of the model that it will convert."""
-    config = with_legacy_rope(read_json(folder / CONFIG))
+def reduce_to_language_model(folder: Path, config: Record) -> Record:
+    """Hide a multimodal model's other weights if Ollama converts its language model alone.
+
+    Returns the config of what is left.
+    """
     text_config = config.get("text_config") or {}
-    if text_config.get("model_type") in PORTABLE_CLASSES:
-        config = text_config
-        rename_tensors(folder, _name_in_language_model)
-    if not is_portable(config):
-        write_json(folder / CONFIG, config)
+    if not is_portable(text_config):
         return config
-    told = config | {"architectures": [PORTABLE_CLASSES[config["model_type"]]]}
-    if scaling_type(config) in (*SCALING_BY_KEYS, "dynamic"):
-        del told["rope_scaling"]
-    write_json(folder / CONFIG, told)
-    return config
+    rename_tensors(folder, _name_in_language_model)
+    return dict(text_config)
+
+
+def with_ollama_class(config: Record) -> Record:
+    if not is_portable(config):
+        return config
+    return config | {"architectures": [PORTABLE_CLASSES[config["model_type"]]]}
+
+
+def config_for_conversion(config: Record) -> Record:
+    """The config without the RoPE scaling that `omitted_metadata` will add."""
+    # Dynamic scaling changes nothing within the model's context length.
+    if is_portable(config) and scaling_type(config) in (*SCALING_BY_KEYS, "dynamic"):
+        config = config | {"rope_scaling": None}
+    return with_ollama_class(config)
 
 
 def is_portable(config: Record) -> bool:
@@ -59,6 +62,10 @@ def scaling_type(config: Record) -> str | None:
     return scaling.get("rope_type") or scaling.get("type")
 
 
+def head_size(config: Record) -> int:
+    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+
 def _name_in_language_model(name: str) -> str | None:
     for prefix, replacement in _LANGUAGE_MODEL_PREFIXES.items():
         if name.startswith(prefix):
@@ -67,7 +74,7 @@ def _name_in_language_model(name: str) -> str | None:
 
 
 def omitted_metadata(converted: GgufFile, config: Record) -> Metadata:
-    """The keys that Ollama leaves out or gets wrong. `config` is what `prepare_for_ollama` returned."""
+    """The keys that Ollama leaves out or gets wrong."""
     values = _rope_values(config) if is_portable(config) else {}
     metadata = {f"{converted.architecture}.{key}": gguf_value(value) for key, value in values.items()}
     # Ollama keeps BF16 weights, and labels them F16.
@@ -77,11 +84,10 @@ def omitted_metadata(converted: GgufFile, config: Record) -> Metadata:
 
 
 def _rope_values(config: Record) -> dict[str, Scalar]:
-    head_size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
     values: dict[str, Scalar] = {
-        "attention.key_length": head_size,
-        "attention.value_length": head_size,
-        "rope.dimension_count": int(head_size * config.get("partial_rotary_factor", 1)),
+        "attention.key_length": head_size(config),
+        "attention.value_length": head_size(config),
+        "rope.dimension_count": int(head_size(config) * config.get("partial_rotary_factor", 1)),
     }
     if "rope_theta" in config:
         values["rope.freq_base"] = float(config["rope_theta"])

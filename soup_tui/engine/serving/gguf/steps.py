@@ -83,7 +83,7 @@ class Conversion:
         try:
             file_type = self._script_type(merged_type)
             return convert_with_llama_cpp(
-                self.programs.script, folder, target, file_type, self.tokenizer, self.progress
+                self.programs.script, folder, target, file_type, self.progress
             )
         except CannotConvertError as failure:
             if not self.programs.ollama:
@@ -99,7 +99,7 @@ class Conversion:
     def _script_type(self, merged_type: str) -> str:
         """The type that was asked for or, if a quantizer will follow, that of the weights."""
         own_types = FLOAT_TYPES if self.programs.llama_quantize else SCRIPT_TYPES
-        if self.quant in own_types:
+        if self.quant and self.quant in own_types:
             return self.quant
         return merged_type if merged_type in FLOAT_TYPES else "BF16"
 
