@@ -1,15 +1,19 @@
-"""Tiny random models in the shapes of real families, as merged exports, and a check of a server against one."""
+"""Tiny random models in the shapes of real families, and ways to convert and question them."""
 
 import json
 from pathlib import Path
 
 import httpx
+from gguf import GGUFReader
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
 
+from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.masking.settings import MaskSettings
+from soup_tui.engine.serving.gguf.conversion import GgufConverter
 from soup_tui.engine.serving.gguf.pre_tokenizers import PROBE_TEXT
 from soup_tui.engine.serving.prompt_format import PromptFormat
+from tests.real_servers import program
 from tests.tiny import CHATML
 
 QWEN2_PATTERN = (
@@ -47,7 +51,9 @@ def sentencepiece(prepend_scheme="first"):
     merges = list(map(tuple, model["merges"]))
     backend = Tokenizer(models.BPE(model["vocab"], merges, unk_token="<unk>", byte_fallback=True))
     backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=prepend_scheme, split=False)
-    backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    backend.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
     return backend
 
 
@@ -94,7 +100,7 @@ def expected_reply(model, prompt_format):
 
 
 def llama_server_reply(url, prompt_format):
-    """How many tokens the server's prompt has, and the likeliest next token's log-probability."""
+    """The ids of the server's prompt, and the likeliest next token's log-probability."""
 
     def post(path, **body):
         return httpx.post(url + path, json=body, trust_env=False, timeout=60).raise_for_status().json()
@@ -103,5 +109,38 @@ def llama_server_reply(url, prompt_format):
     ids = post("/tokenize", content=prompt, add_special=True)["tokens"]
     # A random model's token may be half a character, which the server holds back.
     letter = prompt_format.masker.tokenizer.convert_tokens_to_ids("a")
-    reply = post("/completion", prompt=ids, n_predict=1, n_probs=1, temperature=0, logit_bias=[[letter, 100]])
-    return ids, reply["completion_probabilities"][0]["top_logprobs"][0]["logprob"]
+    sampling = {"max_tokens": 1, "logprobs": True, "top_logprobs": 1, "logit_bias": [[letter, 100]]}
+    reply = post("/v1/chat/completions", messages=QUESTION, **sampling)
+    assert reply["usage"]["prompt_tokens"] == len(ids)
+    return ids, reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"][0]["logprob"]
+
+
+def ollama_reply(ollama, weights, prompt):
+    """How many tokens Ollama makes of the prompt, and the likeliest next token's log-probability."""
+    Path("Modelfile").write_text(f"FROM {Path(weights).absolute()}\n")
+    ollama.create("tiny", Path("Modelfile").absolute())
+    options = {"num_predict": 4, "temperature": 0, "repeat_penalty": 1, "num_thread": 1}
+    body = {"model": "tiny", "prompt": prompt, "raw": True, "stream": False, "logprobs": True}
+    url = f"{ollama.url}/api/generate"
+    reply = httpx.post(url, json=body | {"options": options}, trust_env=False, timeout=60).json()
+    return reply["prompt_eval_count"], reply["logprobs"][0]["logprob"]
+
+
+def only_programs(monkeypatch, *names):
+    """Leave these real programs alone on the PATH."""
+    folder = Path("bin").absolute()
+    folder.mkdir()
+    for name in names:
+        (folder / name).symlink_to(program(name))
+    monkeypatch.setenv("PATH", str(folder))
+    return folder
+
+
+def convert(prompt_format, quant=None, llama_cpp=None, name="tiny", progress=SILENT):
+    """Convert the folder `model` to tiny.gguf."""
+    converter = GgufConverter.find(llama_cpp and Path(llama_cpp), quant)
+    return converter.convert(Path("model"), Path("tiny.gguf"), prompt_format, name, progress)
+
+
+def metadata(path="tiny.gguf"):
+    return {key: field.contents() for key, field in GGUFReader(path).fields.items()}

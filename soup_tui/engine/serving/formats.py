@@ -18,7 +18,7 @@ from soup_tui.engine.privacy.scrubbing import public_name
 from soup_tui.engine.serving import vllm
 from soup_tui.engine.serving.export_folder import Drafts
 from soup_tui.engine.serving.export_source import ExportSource
-from soup_tui.engine.serving.gguf.conversion import GgufConverter, NoConverterError
+from soup_tui.engine.serving.gguf.conversion import GgufConverter, NoConverterError, ollama_import_findings
 from soup_tui.engine.serving.ollama.modelfile import modelfile_for
 from soup_tui.engine.serving.options import ExportModelOptions
 from soup_tui.engine.serving.transformers_folder import edited_json, write_tokenizer_and_configs
@@ -139,6 +139,7 @@ class OllamaFormat(ExportFormat):
             weights = f"./{self._convert(self._converter, drafts)}"
         else:
             self._merge_into(drafts.files)
+            self.written.findings += ollama_import_findings(drafts.files, self.source.prompt_format)
             weights = "."
         (drafts.files / _MODELFILE).write_text(self._modelfile.text(weights), "utf-8", newline="")
         self.written.findings += self._modelfile.findings

@@ -18,7 +18,15 @@ _HELP_SECONDS = 60
 def convert(script: Path, model_folder: Path, target: Path, file_type: str, progress: Progress) -> None:
     """Raises CannotConvertError if the script fails."""
     python = _python_for(script.parent)
-    command: list[str | Path] = [python, script, model_folder, "--outfile", target, "--outtype", file_type.lower()]
+    command: list[str | Path] = [
+        python,
+        script,
+        model_folder,
+        "--outfile",
+        target,
+        "--outtype",
+        file_type.lower(),
+    ]
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     with TetheredProcess(command, target.with_suffix(".log"), environment) as process:
         exit_code = process.wait("Converting with llama.cpp", progress)
@@ -81,7 +89,16 @@ def tokenize(llama_tokenize: Path, model: Path, text: str, progress: Progress) -
     # Standard input would lose the text's last line break, and an argument would show it to other users.
     text_file = model.with_suffix(".txt")
     text_file.write_bytes(text.encode())
-    command: list[str | Path] = [llama_tokenize, "-m", model, "-f", text_file, "--ids", "--no-bos", "--no-escape"]
+    command: list[str | Path] = [
+        llama_tokenize,
+        "-m",
+        model,
+        "-f",
+        text_file,
+        "--ids",
+        "--no-bos",
+        "--no-escape",
+    ]
     with TetheredProcess(command, model.with_suffix(".log")) as process:
         exit_code = process.wait("Checking the tokenizer", progress)
     ids = re.search(r"^\[[\d, ]*\]$", process.output, re.MULTILINE)

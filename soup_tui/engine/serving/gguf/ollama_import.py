@@ -42,7 +42,9 @@ def prepare_ollama_import(model_folder: Path, prompt_format: PromptFormat) -> li
     with edited_json(model_folder / TOKENIZER_CONFIG) as tokenizer_config:
         tokenizer_config |= {"add_bos_token": tokenizer.adds_bos, "add_eos_token": False}
     if not is_portable(config) and config.get("model_type") not in _OTHER_MODEL_TYPES:
-        message = f"Ollama 0.24 cannot convert a {config.get('model_type')} model, so `ollama create` may fail."
+        message = (
+            f"Ollama 0.24 cannot convert a {config.get('model_type')} model, so `ollama create` may fail."
+        )
         return [_finding(message, f"To export a GGUF file for it, {how_to_get_llama_cpp()}.")]
     findings = _rope_findings(config) if is_portable(config) else []
     if tokenizer.is_sentencepiece:
@@ -58,7 +60,9 @@ def _rope_findings(config: Record) -> list[Finding]:
     if scaling not in (None, "dynamic", *_KEPT_SCALING.get(config["model_type"], ())):
         return [_finding(f"Ollama's converter loses this model's {scaling} RoPE scaling, or fails on it.")]
     if config["model_type"] == "phi3" and not scaling:
-        return [_finding("Ollama's converter gives this model empty RoPE factors, with which it cannot load.")]
+        return [
+            _finding("Ollama's converter gives this model empty RoPE factors, with which it cannot load.")
+        ]
     rotated = head_size(config) * config.get("partial_rotary_factor", 1)
     is_gemma = config["model_type"].startswith("gemma")
     if not is_gemma and rotated != config["hidden_size"] // config["num_attention_heads"]:
@@ -83,10 +87,14 @@ def _sentencepiece_findings(folder: Path, tokenizer: RunTokenizer, config: Recor
     if config["model_type"].startswith("gemma4"):  # Its converter reads tokenizer.json.
         return []
     if not (folder / "tokenizer.model").exists():
-        return [_finding("The base model has no tokenizer.model, without which Ollama misreads its vocabulary.")]
+        return [
+            _finding("The base model has no tokenizer.model, without which Ollama misreads its vocabulary.")
+        ]
     # Ollama runs Gemma 3 in its own engine, which adds no space.
     if not tokenizer.adds_space_prefix and not config["model_type"].startswith("gemma3"):
-        return [_finding("Ollama will put a space after each special token of a prompt, and training did not.")]
+        return [
+            _finding("Ollama will put a space after each special token of a prompt, and training did not.")
+        ]
     return []
 
 

@@ -82,9 +82,7 @@ class Conversion:
             return convert_with_ollama(self._ollama, folder, target)
         try:
             file_type = self._script_type(merged_type)
-            return convert_with_llama_cpp(
-                self.programs.script, folder, target, file_type, self.progress
-            )
+            return convert_with_llama_cpp(self.programs.script, folder, target, file_type, self.progress)
         except CannotConvertError as failure:
             if not self.programs.ollama:
                 raise
