@@ -103,11 +103,14 @@ class StepContext:
                 f"No row has the field {name}. The fields are {listed}{suggestion(name, columns)}"
             )
 
-    def drop(self, record: Record, reason: str) -> None:
-        """Count a dropped row, and save it with its reason in dropped.jsonl."""
+    def drop(self, record: Record, reason: str, public_reason: str = "") -> None:
+        """Count a dropped row, and save it with its reason in dropped.jsonl.
+
+        The output's history gets `public_reason`, or else the reason without the details after its colon.
+        """
         reason = reason[:_MAX_REASON_LENGTH]
         self.drop_reasons[reason] += 1
-        note_changes([Change(self.rows_in, Verb.DROP, reason)])
+        note_changes([Change(self.rows_in, Verb.DROP, public_reason or reason.partition(": ")[0])])
         with (self.folder / "dropped.jsonl").open("ab") as file:
             file.write(encode({"reason": reason, "record": record}) + b"\n")
 

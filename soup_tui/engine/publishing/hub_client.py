@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -49,14 +50,31 @@ class _Repository:
             raise InputError(f"Pushing to the Hub needs a token. {LOG_IN}")
         self.api = HfApi(token=token)
         self.type = repo_type
-        account = self.api.whoami()
-        self.id = name if "/" in name else f"{account['name']}/{name}"
-        if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
-            raise InputError(f"Your Hub token may only read. {LOG_IN}")
+        self._owners = self._token_owners(is_required="/" not in name)
+        self.id = name if "/" in name else f"{self._owners[0]}/{name}"
         try:
             self.info = self.api.repo_info(self.id, repo_type=repo_type)
         except RepositoryNotFoundError:
             self.info = None
+
+    def _token_owners(self, *, is_required: bool) -> list[str]:
+        """Return the token's user and then their organisations, or nothing if the Hub does not say."""
+        from huggingface_hub.errors import HfHubHTTPError
+
+        try:
+            account = self.api.whoami()
+        except HfHubHTTPError as error:
+            # This question has a strict rate limit of its own, which need not stop a push.
+            if is_required or error.response.status_code == HTTPStatus.UNAUTHORIZED:
+                raise
+            return []
+        if account.get("auth", {}).get("accessToken", {}).get("role") == "read":
+            raise InputError(f"Your Hub token may only read. {LOG_IN}")
+        return [account["name"], *(organization["name"] for organization in account.get("orgs", ()))]
+
+    @property
+    def has_unexpected_owner(self) -> bool:
+        return bool(self._owners) and self.id.partition("/")[0].lower() not in map(str.lower, self._owners)
 
     def check_writable(self) -> None:
         from huggingface_hub.errors import HfHubHTTPError
@@ -66,7 +84,7 @@ class _Repository:
                 self.api.auth_check(self.id, repo_type=self.type, write=True)
         except HfHubHTTPError as error:
             # A mirror or an older Hub may not answer this question, and then the upload will tell.
-            if error.response.status_code in (401, 403):
+            if error.response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                 raise
 
     def check_visibility(self, private: bool) -> None:
@@ -118,6 +136,9 @@ def _opened(name: str, repo_type: RepoType, private: bool) -> Iterator[_Reposito
 
 def check(name: str, repo_type: RepoType, private: bool) -> str:
     with _opened(name, repo_type, private) as repository:
+        if not repository.info and repository.has_unexpected_owner:
+            # This is most likely a typo, but only trying tells whether the Hub allows it.
+            repository.create(private)
         return repository.id
 
 

@@ -65,6 +65,7 @@ def test_a_public_repository_needs_consent(hub):
         ("cook/soup", {"HF_HUB_OFFLINE": "1"}, "offline mode"),
         ("a/b/c", {}, "not a name that the Hub allows"),
         ("chef/stew", {}, r"write to chef/stew \(403\)"),
+        ("coook/soup", {}, r"write to coook/soup \(403\)"),
     ],
 )
 def test_what_would_be_refused_is_refused_before_any_work(hub, monkeypatch, name, environment, message):
@@ -73,7 +74,15 @@ def test_what_would_be_refused_is_refused_before_any_work(hub, monkeypatch, name
         monkeypatch.setenv(variable, value)
     with pytest.raises(InputError, match=message):
         check_can_push(name, "model", True)
-    assert {method for method, _ in hub.requests} <= {"GET"}
+    assert list(hub.repos) == [("model", "chef/stew")]
+
+
+@pytest.mark.slow
+def test_a_failed_upload_commits_nothing(hub):
+    hub.failures = {"whoami": 429, "^/lfs/": 403}
+    with pytest.raises(InputError, match="403"):
+        upload("cook/soup", "model", files("config.json", "model.safetensors"), private=True)
+    assert not hub.repos["model", "cook/soup"].commits
 
 
 @pytest.mark.slow

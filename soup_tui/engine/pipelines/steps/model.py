@@ -128,7 +128,7 @@ def _request_rows(
     context.tokens_used = replies.usage.total - earlier_tokens
     context.is_complete = not UNANSWERED & runner.failures.keys()
     for record, reason in failures:
-        context.drop(record, reason)
+        context.drop(record, reason, "its request failed")
     if failures:
         context.note = f"{len(failures):,} of {total:,} requests failed"
     if runner.stopped:
