@@ -106,11 +106,11 @@ class StepContext:
     def drop(self, record: Record, reason: str, public_reason: str = "") -> None:
         """Count a dropped row, and save it with its reason in dropped.jsonl.
 
-        The output's history gets `public_reason`, or else the reason without the details after its colon.
+        If the reason may quote the row or name a server, `public_reason` is what the output's history says.
         """
         reason = reason[:_MAX_REASON_LENGTH]
         self.drop_reasons[reason] += 1
-        note_changes([Change(self.rows_in, Verb.DROP, public_reason or reason.partition(": ")[0])])
+        note_changes([Change(self.rows_in, Verb.DROP, public_reason or reason)])
         with (self.folder / "dropped.jsonl").open("ab") as file:
             file.write(encode({"reason": reason, "record": record}) + b"\n")
 

@@ -68,7 +68,7 @@ def row_wise(
             results = ((record, transform(record)) for record in context.records())
         for record, result in results:
             if isinstance(result, str):
-                context.drop(record, result)
+                context.drop(record, result, f"the step {context.step.name} rejected it")
             elif isinstance(record, SpelledRecord):
                 yield SpelledRecord(result, record.original)
             else:

@@ -11,7 +11,7 @@ from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.core.result import show_names
-from soup_tui.engine.core.text import count
+from soup_tui.engine.core.text import count, safe
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.snapshot import shareable_provenance
 from soup_tui.engine.privacy.scrubbing import public_name, scrubbed
@@ -45,7 +45,7 @@ def dataset_card(
     title = scrubbed(repo.rpartition("/")[2]) if repo else _title(data)
     license_name = options.license or _common_license(provenance)
     metadata = {
-        "pretty_name": title,
+        "pretty_name": safe(title),
         **license_metadata(license_name),
         "language": statistics.main_languages,
         "size_categories": [_size_category(len(data))],
@@ -101,7 +101,7 @@ def _configs(splits: Mapping[str, Dataset], folder: Path) -> list[dict[str, obje
     data_files = []
     for split, rows in splits.items():
         paths = [path.relative_to(folder).as_posix() for path in rows.files]
-        if any(not _LOADABLE.search(path) or scrubbed(path) != path for path in paths):
+        if any(not _LOADABLE.search(path) or safe(scrubbed(path)) != path for path in paths):
             return None
         patterns = list(map(glob.escape, paths))
         data_files.append({"split": split, "path": patterns if len(patterns) > 1 else patterns[0]})
