@@ -92,6 +92,7 @@ def load_on_meta(name: str, *, scores: bool = False, tuned: Path | None = None) 
     from soup_tui.engine.inference.architecture import build_on_meta
 
     kind = ModelKind.REWARD if scores else ModelKind.CAUSAL
+    _keep_hub_kernels_optional()
     config = load_model_config(name, kind)
     if scores:
         config.num_labels = 1

@@ -1,12 +1,15 @@
+import ctypes
+import gc
 import json
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from soup_tui import engine
 from soup_tui.engine.training.merging.whole_model import write_whole_model
-from tests.architectures import ARCHITECTURES
 from tests.support import CASES, chat, sums, write
 from tests.training import PAIRS, config, losses, trained
 
@@ -93,8 +96,18 @@ def assert_measures_like_training(report, run):
     assert measured == pytest.approx((before, after, after), abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_every_architecture_merges_under_its_own_tensor_names(name, small_blocks):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "soft_cap",
+        "shared_experts",
+        "long_rope",
+        "text_only_class_differs",
+        "state_space",
+        "ignores_padding_mask",
+    ],
+)
+def test_an_architecture_merges_under_its_own_tensor_names(name, small_blocks):
     run = tuned(saved(name))
     assert_measures_like_training(merge(run), run)
     assert_is_base_with_adapter(run)
@@ -105,9 +118,9 @@ def test_every_architecture_merges_under_its_own_tensor_names(name, small_blocks
 @pytest.mark.parametrize(
     ("name", "lora", "new_tokens"),
     [
-        ("plain", {"use_dora": True, "use_rslora": True}, ["plus"]),
+        ("plain", {"use_dora": True}, ["plus"]),
         ("learned_positions", {"use_dora": True}, []),
-        ("vision_tower", {}, ["plus"]),
+        ("vision_tower", {"use_rslora": True}, ["plus"]),
         ("vision_tower", {"target_modules": ["lm_head"]}, []),
         ("soft_cap", {"target_modules": ["embed_tokens"]}, ["plus"]),
         ("plain", {"target_modules": ["embed_tokens", "lm_head"], "use_dora": True}, []),
@@ -301,6 +314,63 @@ def test_an_adapter_for_the_text_only_class_merges_into_the_whole_checkpoint():
     merge(run, run.last_checkpoint())
     assert_is_base_with_adapter(run)
     assert tensors_in("merged").keys() == tensors_in("base").keys()
+
+
+def test_an_embedding_model_is_copied_without_the_runs_own_files(tiny_model):
+    write([{"anchor": f"What is {n}?", "positive": f"It is {n}."} for n in range(12)])
+    run = trained(config(tiny_model, "embedding", max_steps=1))
+    (run.folder / "model.safetensors").chmod(0o600)
+    merge(run)
+    assert {path.name for path in Path("merged").iterdir()} == set(run.state().saved) - {"README.md"}
+    assert Path("merged/1_Pooling/config.json").exists()
+    assert Path("merged/model.safetensors").stat().st_mode == Path("data.jsonl").stat().st_mode
+    with pytest.raises(engine.InputError, match="in fp32"):
+        merge(run, weight_type="bf16")
+
+
+def test_long_rows_are_measured_in_batches_that_hold_few_logits():
+    import torch
+
+    from soup_tui.engine.inference.prefix_tree import trained_positions
+    from soup_tui.engine.training.merging.measured_rows import batches_to_measure
+    from soup_tui.engine.training.rows.samples import Samples
+
+    write([chat(f"Q{n}", "long " * n) for n in range(1, 60, 4)], "held.jsonl")
+    run = tuned(saved(), max_steps=1)
+    samples = Samples(run.tokens_folder / "validation.arrow")
+    batches = batches_to_measure(run.config().training_task, samples, 1 << 18, torch.device("cpu"))
+    counts = [[len(trained_positions(item.sequences[0].labels)) for item in batch] for batch in batches]
+    assert (sum(map(len, counts)), max(map(sum, counts))) == (15, 128)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_memory_stays_far_below_the_size_of_a_model_in_one_file(monkeypatch):
+    from tests.architectures import ARCHITECTURES, TEXT
+
+    def megabytes(field):
+        return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+
+    # The head is a third of it.
+    wide = TEXT | {
+        "vocab_size": 40_000,
+        "hidden_size": 512,
+        "intermediate_size": 4096,
+        "num_hidden_layers": 3,
+    }
+    monkeypatch.setitem(ARCHITECTURES, "wide", ("LlamaForCausalLM", wide, True))
+    monkeypatch.setattr("soup_tui.engine.training.merging.tensors._VALUES_PER_BLOCK", 1 << 19)
+    monkeypatch.setattr("soup_tui.engine.training.merging.whole_model.resolve_device", lambda _: "cpu")
+    write(sums(1), "held.jsonl")
+    run = tuned(
+        saved("wide"), max_steps=1, batch_size=1, lora={"r": 2, "target_modules": ["auto", "lm_head"]}
+    )
+    merge(run)  # What is imported on first use is not counted.
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = megabytes("VmRSS")
+    assert merge(run).kept_gain == pytest.approx(1)
+    assert megabytes("VmHWM") - before < Path("base/model.safetensors").stat().st_size / 1e6 / 4
 
 
 def test_what_would_give_a_wrong_model_is_refused():

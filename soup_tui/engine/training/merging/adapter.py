@@ -1,4 +1,8 @@
-"""Adds an adapter to a base model's weights, one at a time and in fp32. PEFT does the arithmetic."""
+"""Adds an adapter to a base model's weights, one at a time and in fp32.
+
+PEFT loads the adapter and merges each layer. But it holds a weight twice to do so, which for an embedding table
+can be more than the whole model. So plain LoRA and trained tokens, where rows are independent, are added here.
+"""
 
 import copy
 import warnings
@@ -8,6 +12,7 @@ from typing import NamedTuple, Self
 
 import torch
 from peft import PeftModel
+from peft.tuners import lora
 from peft.tuners.lora import LoraLayer
 from peft.tuners.trainable_tokens import TrainableTokensLayer
 from peft.utils import ModulesToSaveWrapper
@@ -80,14 +85,24 @@ class MergedWeights(Tensors):
     def read(self, name: str, rows: slice = ALL_ROWS) -> Tensor:
         if name in self._replaced:
             return take_rows(self._replaced[name], rows)
-        weight = self._read_merged(name, rows) if name in self._lora_layers else self._base.read(name, rows)
+        weight = (
+            self._read_with_lora(name, rows) if name in self._lora_layers else self._base.read(name, rows)
+        )
         if name not in self._trained_tokens:
             return weight
-        # PEFT's own merge would hold the whole table twice, to change a few of its rows.
         ids, embeddings = self._trained_tokens[name]
         start, stop, _ = rows.indices(self.specs[name].shape[0])
         is_in_rows = (start <= ids) & (ids < stop)
         return weight.float().index_copy(0, ids[is_in_rows] - start, embeddings[is_in_rows])
+
+    def _read_with_lora(self, name: str, rows: slice) -> Tensor:
+        layer = self._lora_layers[name]
+        factors = _plain_factors(layer)
+        if factors is None:
+            return self._read_merged(name, rows)
+        left, right = factors
+        weight = self._base.read(name, rows).to(torch.float32, copy=True)
+        return weight.addmm_(left[rows], right, alpha=layer.scaling[_ADAPTER_NAME])
 
     def _merge(self, name: str) -> Tensor:
         """Lend the weight to PEFT's layer, which merges into it, and then leave the layer as it was."""
@@ -101,6 +116,17 @@ class MergedWeights(Tensors):
         parameter.data = placeholder
         layer.merged_adapters.clear()
         return merged
+
+
+def _plain_factors(layer: LoraLayer) -> tuple[Tensor, Tensor] | None:
+    """The matrices whose scaled product is the layer's whole update, or None if it is not that simple."""
+    if layer.lora_variant:
+        return None
+    if isinstance(layer, lora.Embedding):
+        return layer.lora_embedding_A[_ADAPTER_NAME].data.T, layer.lora_embedding_B[_ADAPTER_NAME].data.T
+    if isinstance(layer, lora.Linear) and not layer.fan_in_fan_out:
+        return layer.lora_B[_ADAPTER_NAME].weight.data, layer.lora_A[_ADAPTER_NAME].weight.data
+    return None
 
 
 def _adapted_attribute(layer: LoraLayer) -> str:

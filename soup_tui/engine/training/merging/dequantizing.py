@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from soup_tui.engine.core.errors import InputError
-from soup_tui.engine.inference.architecture import is_dequantized_on_load, stored_quantization
+from soup_tui.engine.inference.architecture import is_dequantized_on_load
 from soup_tui.engine.training.config import BITSANDBYTES_FORMATS
 from soup_tui.engine.training.merging.skeleton import weight_names
 from soup_tui.engine.training.merging.tensors import (
@@ -37,16 +37,15 @@ class _PackedWeight(NamedTuple):
 class Dequantized(Tensors):
     """A checkpoint with the tensors that it would have if it had not been quantized."""
 
-    def __init__(self, files: Tensors, model: PreTrainedModel, model_name: str) -> None:
+    def __init__(self, files: Tensors, method: str | None, model: PreTrainedModel) -> None:
         self._files = files
-        self._packed = {weight.name: weight for weight in _packed_weights(files, model, model_name)}
+        self._packed = {weight.name: weight for weight in _packed_weights(files, method)}
         self._read_packed = read_by_rows(self._unpack)
         parts = {part for weight in self._packed.values() for part in weight.parts}
         self.specs = {name: spec for name, spec in files.specs.items() if name not in parts}
         dtype = main_float_type(self.specs.values())
         # bitsandbytes turns a Conv1D into a linear layer, whose weight is the transpose.
-        is_bitsandbytes = stored_quantization(model.config) in BITSANDBYTES_FORMATS
-        self._transposed = weight_names(model, Conv1D) if is_bitsandbytes else set()
+        self._transposed = weight_names(model, Conv1D) if method in BITSANDBYTES_FORMATS else set()
         for name, weight in self._packed.items():
             shape = weight.shape[::-1] if name in self._transposed else weight.shape
             self.specs[name] = TensorSpec(shape, dtype)
@@ -59,13 +58,12 @@ class Dequantized(Tensors):
         return self._read_packed(name, rows) if name in self._packed else self._files.read(name, rows)
 
 
-def _packed_weights(files: Tensors, model: PreTrainedModel, model_name: str) -> Iterator[_PackedWeight]:
-    method = stored_quantization(model.config)
+def _packed_weights(files: Tensors, method: str | None) -> Iterator[_PackedWeight]:
     if method is None:
         return
     if method not in BITSANDBYTES_FORMATS and not is_dequantized_on_load(method):
         raise InputError(
-            f"{model_name} is stored in {method}, which an adapter cannot be merged into. "
+            f"The base model is stored in {method}, which an adapter cannot be merged into. "
             "Serve the adapter with that base, or train on the unquantized model."
         )
     describe = {"4bit": _4bit_weight, "8bit": _8bit_weight, "mxfp4": _mxfp4_weight}.get(method, _fp8_weight)

@@ -18,6 +18,9 @@ from soup_tui.engine.training.tasks.token_task import TokenTask
 
 # A saved model is to keep 98% of its gain. The margin is for measuring that on a few rows.
 MIN_KEPT_GAIN = 0.99
+# Keeping less than this, on at least so many rows, needs no further measuring.
+_CLEARLY_TOO_LITTLE = 0.9
+_MIN_ROWS_TO_REJECT = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Comparison:
         """Whether enough would be kept even if rounding had harmed every row that it changed."""
         return self.rounding_error <= (1 - MIN_KEPT_GAIN) * abs(self.base_loss - self.tuned_loss)
 
+    @property
+    def surely_loses_gain(self) -> bool:
+        return self.rows >= _MIN_ROWS_TO_REJECT and self.kept_gain < _CLEARLY_TOO_LITTLE
+
 
 class LossMeter:
     """Computes the run's own loss, in fp32. It scores each set of weights on each batch only once."""
@@ -69,7 +76,7 @@ class LossMeter:
         self._scores: dict[tuple[Tensors, int], SequenceScores] = {}
 
     def compare(self, tuned: Tensors, merged: Tensors) -> Comparison:
-        """Measure batch after batch, until they run out or it is clear that the gain is kept."""
+        """Measure batch after batch, until they run out or it is clear whether the gain is kept."""
         for batches in range(1, len(self._batches) + 1):
             items = self._items(batches)
             base_losses, tuned_losses, merged_losses = (
@@ -83,7 +90,7 @@ class LossMeter:
                 merged_loss=_mean(merged_losses, items),
                 rounding_error=_mean((merged_losses - tuned_losses).abs(), items),
             )
-            if comparison.surely_keeps_gain:
+            if comparison.surely_keeps_gain or comparison.surely_loses_gain:
                 break
         return comparison
 

@@ -7,6 +7,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.inference.architecture import stored_quantization
+from soup_tui.engine.inference.loading import load_model_config
 from soup_tui.engine.training.merging.dequantizing import Dequantized
 from soup_tui.engine.training.merging.stored_names import StoredNames
 from soup_tui.engine.training.merging.tensors import ALL_ROWS, Tensors, TensorSpec, row_blocks, take_rows
@@ -23,7 +25,8 @@ class ModelWeights(Tensors):
         files = WeightFiles(source)
         self.source = source
         self.is_streamed = files.is_streamed
-        self.stored = Dequantized(files, model, source)
+        self.quantization = stored_quantization(load_model_config(source))
+        self.stored = Dequantized(files, self.quantization, model)
         self.names = StoredNames(self.stored, model)
         self._converted = lru_cache(maxsize=1)(self.names.to_parameters)
         self._mean_rows: dict[str, Tensor] = {}

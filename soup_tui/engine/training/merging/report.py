@@ -12,7 +12,7 @@ class MergeReport:
 
     `tuned_loss` is before merging and rounding, and `merged_loss` is that of the files that were written.
     `kept_gain` is the part of the gain over the base that those keep. They are None if there was nothing to
-    measure on, or nothing was rounded.
+    measure on, or no base to compare with.
     """
 
     weight_type: WeightType

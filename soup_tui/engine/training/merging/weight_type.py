@@ -13,7 +13,6 @@ import torch
 from soup_tui.engine.core.errors import is_out_of_memory
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.text import count
-from soup_tui.engine.inference.architecture import stored_quantization
 from soup_tui.engine.training.merging.adapter import MergedWeights
 from soup_tui.engine.training.merging.loss_meter import MIN_KEPT_GAIN, Comparison, LossMeter
 from soup_tui.engine.training.merging.model_weights import ModelWeights
@@ -129,7 +128,7 @@ def _notes_on_types(model: TunedModel, chosen: WeightType) -> list[str]:
             f"The base is in {_WEIGHT_TYPES[model.base_dtype]}, and some such models overflow when a server "
             "computes in fp16. Check its replies."
         )
-    if method := stored_quantization(model.skeleton.model.config):
+    if method := model.base.quantization:
         notes.append(
             f"The base is stored in {method}. The merged weights are not quantized, so they are larger."
         )
