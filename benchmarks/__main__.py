@@ -6,7 +6,7 @@ import sys
 from benchmarks.measure import arguments
 
 BROWSING = "browse,browse --gigabytes 10 --repeats 1"
-RUNS = f"{BROWSING},terminal,preprocess,dedup,journal,review,quality,train,evaluate,generate,traces,cluster"
+RUNS = f"{BROWSING},terminal,preprocess,dedup,journal,review,quality,train,evaluate,export,generate,traces,cluster"
 
 given, failed = arguments(__doc__, only=RUNS), []
 for run in given.only.split(","):
