@@ -59,6 +59,7 @@ DATASETS = {
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
 @pytest.mark.parametrize("name", [*DATASETS, "chats", "pairs", "evaluated"])
+@pytest.mark.usefixtures("hub")  # Random keys may fill in a form that pushes.
 async def test_no_keys_crash_any_screen(name, seed, use, request, monkeypatch, tiny_tokenizer):
     path = DATASETS[name]() if name in DATASETS else request.getfixturevalue(name)
     tabs = TABS
