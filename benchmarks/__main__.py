@@ -6,7 +6,8 @@ import sys
 from benchmarks.measure import arguments
 
 BROWSING = "browse,browse --gigabytes 10 --repeats 1"
-RUNS = f"{BROWSING},terminal,preprocess,dedup,journal,review,quality,train,evaluate,export,generate,traces,cluster"
+MODELS = "train,evaluate,export,generate"
+RUNS = f"{BROWSING},terminal,preprocess,dedup,journal,review,quality,{MODELS},traces,cluster"
 
 given, failed = arguments(__doc__, only=RUNS), []
 for run in given.only.split(","):

@@ -1,7 +1,7 @@
 """Adds an adapter to a base model's weights, one at a time and in fp32.
 
-PEFT loads the adapter and merges each layer. But it holds a weight twice to do so, which for an embedding table
-can be more than the whole model. So plain LoRA and trained tokens, where rows are independent, are added here.
+PEFT loads the adapter and merges its layers. But it holds a weight twice to do so, which for an embedding
+table can be more than the whole model. So plain LoRA and trained tokens are added here, by blocks of rows.
 """
 
 import copy
