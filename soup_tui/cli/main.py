@@ -22,6 +22,7 @@ COMMANDS = {
     "blame": "find the training rows behind a run's wrong replies",
     "blind-review": "judge a run's replies against its baseline's, for a win rate",
     "export": "write a run's model for transformers, llama.cpp, Ollama or vLLM",
+    "verify": "check that a server runs a run's model as it was trained",
     "jobs": "list, show, stop or resume background data jobs",
     "ingest": "import production LLM traces as conversations",
     "prune-prompt": "remove a shared prompt prefix, such as a system prompt",

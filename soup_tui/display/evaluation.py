@@ -7,6 +7,7 @@ from functools import singledispatch
 from typing import NamedTuple
 
 from soup_tui.display.document import GAP, Document, Span, Styled, Tone, line
+from soup_tui.display.parity import show_parity
 from soup_tui.display.suspects import show_suspects
 from soup_tui.display.tables import table
 from soup_tui.engine.core.text import clip, count
@@ -31,6 +32,7 @@ def show_evaluation_exhibit(exhibit: object) -> Document:
 
 
 show_evaluation_exhibit.register(show_suspects)
+show_evaluation_exhibit.register(show_parity)
 
 
 @show_evaluation_exhibit.register

@@ -359,6 +359,13 @@ _COMMANDS = (
         "validate",
         "Check that every row is well-formed for training, and list those that are not.",
     ),
+    Command(
+        "serving.commands",
+        "verify",
+        "Check that a server prompts, replies and stops as a run's model does, and name the cause if not.",
+        is_top_level=True,
+        traits=Traits(is_pipeline_step=False),
+    ),
 )
 CATALOG = {command.name: command for command in _COMMANDS}
 

@@ -321,6 +321,20 @@ class Client:
                     )
         return None
 
+    @property
+    def endpoint(self) -> Endpoint:
+        """The server's address and credentials, without a model. Nothing is contacted."""
+        return self._endpoint(model="")
+
+    def send(self, url: str, body: Record | None = None) -> Response:
+        """Send one request of the caller's own to a URL of this server: a GET or, with a body, a POST."""
+        try:
+            return self._send(url, body)
+        except UnreachableError as error:
+            raise self._unreachable(error) from None
+        except NetworkError as error:
+            raise ProviderError(f"{self.name} {error}.") from None
+
     def _send(self, url: str, body: Record | None) -> Response:
         with self._lock:
             self._http = self._http or Http()

@@ -29,6 +29,7 @@ __all__ = [
     "as_model_reply",
     "endpoint_client",
     "endpoint_replies",
+    "greedy_chat_request",
     "greedy_request",
     "is_endpoint",
     "request_findings",
@@ -118,7 +119,10 @@ def greedy_request(client: Client, example: Example, turns: Turns, max_tokens: i
         text = "".join(turn.text for turn in turns)
         prompt = text if client.provider.continues_text else [{"role": "user", "content": text}]
         return Request(prompt, temperature=0, max_tokens=max_tokens)
+    return greedy_chat_request(example, turns, max_tokens)
 
+
+def greedy_chat_request(example: Example, turns: Turns, max_tokens: int) -> Request:
     variables = dict(example.template_kwargs)
     tools_in_variables = variables.pop("tools", None)
     if example.documents:

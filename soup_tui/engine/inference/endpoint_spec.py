@@ -1,12 +1,17 @@
-"""Reads one string that names a served model: PROVIDER://MODEL, or a server's URL followed by /MODEL."""
+"""Reads one string that names a served model: PROVIDER://MODEL, or a server's URL followed by /MODEL.
+
+The URL may name its provider too, as in ollama+http://host:11500/MODEL.
+"""
 
 import re
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from soup_tui.engine.inference.model_options import ProviderOptions
 from soup_tui.engine.runtime.addresses import parse_url
 
 _SCHEME = re.compile(r"[A-Za-z][\w+.-]*://")
+_URL_SCHEMES = ("http", "https")
 
 
 def is_endpoint(spec: str) -> bool:
@@ -18,7 +23,10 @@ def endpoint_options(spec: str, given: ProviderOptions | None = None) -> Provide
     """The provider, model and base URL that an endpoint names. `given` has any that were named apart."""
     given = given or ProviderOptions()
     scheme, _, rest = spec.partition("://")
-    if scheme.lower() not in ("http", "https"):
+    provider, _, url_scheme = scheme.rpartition("+")
+    if provider and url_scheme.lower() in _URL_SCHEMES:
+        return endpoint_options(f"{url_scheme}://{rest}", replace(given, provider=provider))
+    if scheme.lower() not in _URL_SCHEMES:
         return ProviderOptions(provider=scheme, model=rest or given.model, base_url=given.base_url)
     if parse_url(spec, "The server's address").query or given.model:
         # The client refuses a query, which may hold a secret and so must not become part of a name.

@@ -11,7 +11,7 @@ class ProviderOptions:
     """Which model to use, where it runs, and how to sample from it."""
 
     provider: str | None = option(
-        "The service that runs the model: openai, azure, anthropic, ollama, vllm, server or local.",
+        "The service that runs the model: openai, azure, anthropic, ollama, llamacpp, vllm, server or local.",
         None,
         purpose="provider",
     )

@@ -1,4 +1,4 @@
-"""OpenAI, Azure OpenAI, vLLM and every other server with an OpenAI-compatible API."""
+"""OpenAI, Azure OpenAI, vLLM, llama.cpp and every other server with an OpenAI-compatible API."""
 
 import json
 import os
@@ -158,6 +158,16 @@ VLLM = _compatible_provider(
     default_url="http://localhost:8000",
     key_variables=("VLLM_API_KEY",),
     concurrency=32,
+    continues_text=True,
+    takes_variable=lambda _: True,
+    build_request=partial(_build_request, is_self_hosted=True),
+    models_path="/models",
+)
+LLAMACPP = _compatible_provider(
+    name="llamacpp",
+    default_url="http://localhost:8080",
+    key_variables=("LLAMA_API_KEY",),
+    concurrency=4,
     continues_text=True,
     takes_variable=lambda _: True,
     build_request=partial(_build_request, is_self_hosted=True),

@@ -91,7 +91,7 @@ def gen_magpie(options: GenMagpieOptions, progress: Progress) -> SynthesisResult
     client = Client(replace(options, model=options.model or options.base), options)
     if not client.provider.continues_text:
         raise InputError(
-            f"{client.provider.name} cannot continue raw text. Use ollama, vllm, server or local."
+            f"{client.provider.name} cannot continue raw text. Use ollama, llamacpp, vllm, server or local."
         )
     system = [{"role": "system", "content": options.system}] if options.system else []
     before_question, before_answer, stop = _template_text(options.base, system)
