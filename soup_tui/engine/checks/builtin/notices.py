@@ -41,6 +41,7 @@ CHECKS = (
     Check("doubtful_reference", "similar training rows contradict an evaluated row", Stage.NOTICE),
     Check("spent_rows", "pairs from a blind review hold evaluated prompts", Stage.NOTICE),
     # Exporting a model.
+    Check("ollama_template", "a Modelfile leaves out something that the chat template has", Stage.NOTICE),
     Check("private_system_prompt", "an export left out a system prompt with personal data", Stage.NOTICE),
     Check("tool_parser", "no parser of vLLM's is known for a template's tool calls", Stage.NOTICE),
     # Comparing runs.

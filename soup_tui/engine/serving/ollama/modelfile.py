@@ -1,9 +1,31 @@
 """The Modelfile: template, system prompt, stop tokens and parameters."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from soup_tui.engine.core.findings import Finding
+from soup_tui.engine.core.findings import Finding, Severity
+from soup_tui.engine.masking.tokenizer import model_location
+from soup_tui.engine.serving.ollama.derivation import Derivation, DerivedTemplate, cannot_reproduce
+from soup_tui.engine.serving.ollama.go.syntax import as_source, quoted
+from soup_tui.engine.serving.ollama.parameters import numeric_parameters
+from soup_tui.engine.serving.ollama.probes import Feature
+from soup_tui.engine.serving.ollama.reply_tags import declarations
+from soup_tui.engine.serving.ollama.trained_prompts import TrainedPrompts
 from soup_tui.engine.serving.prompt_format import PromptFormat
+
+# For these architectures `ollama create` picks a built-in renderer, and no Modelfile can turn that off.
+_BUILT_IN_RENDERERS = ("gemma4", "laguna", "nemotron_h", "nemotronh")
+_PARSER = (
+    "# With no PARSER, newer versions of Ollama may use the GGUF's chat template in place of TEMPLATE.\n"
+    "# This name selects none of the built-in parsers.\n"
+    "PARSER template"
+)
+# Ollama prefers a GGUF's chat template if these words make it seem to do more than the Modelfile's.
+_CAPABILITY_WORDS = ("tools", "tool_call", "</think>")
+# A request with one of the rarer features just gets an error that names it.
+_REPORTED_FEATURES = (Feature.SYSTEM, Feature.REASONING, Feature.TOOLS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,4 +42,64 @@ class Modelfile:
 
 def modelfile_for(prompt_format: PromptFormat) -> Modelfile:
     """Called before any merging. Raises InputError if Ollama cannot reproduce the trained prompts."""
-    return Modelfile(instructions="")
+    model_type = _model_type(prompt_format.settings.model)
+    if model_type.lower().startswith(_BUILT_IN_RENDERERS):
+        reason = f"it prompts every {model_type} model with a built-in renderer, and ignores a TEMPLATE"
+        raise cannot_reproduce("this run's prompts", reason)
+
+    lines = []
+    if model_type == "gpt_oss":
+        lines.append("PARSER harmony")
+    elif any(word in str(prompt_format.chat_template) for word in _CAPABILITY_WORDS):
+        lines.append(_PARSER)
+    lines += [f"PARAMETER stop {_stop_token(prompt_format, token)}" for token in prompt_format.stop_ids]
+    lines += [f"PARAMETER {name} {value}" for name, value in numeric_parameters(prompt_format).items()]
+    if not prompt_format.is_chat:
+        return Modelfile(instructions="\n".join([*lines, 'TEMPLATE "{{ .Prompt }}"', ""]))
+
+    prompts = TrainedPrompts(prompt_format)
+    system_prompt = prompt_format.system_prompt
+    system_argument = _as_argument(system_prompt or "")
+    if system_argument:
+        lines.append(f"SYSTEM {system_argument}")
+    derived = Derivation(prompts, default_system_prompt=None if system_argument else system_prompt).derive()
+    lines.append(f'TEMPLATE """{declarations(derived, prompts)}{as_source(derived.actions)}"""')
+    return Modelfile(instructions="\n".join([*lines, ""]), findings=_findings(derived))
+
+
+def _as_argument(text: str) -> str | None:
+    """The text in quotes, or None if it would not be read back as it is. A Modelfile has no escapes."""
+    is_printable = text.replace("\n", "").replace("\t", "").isprintable()
+    if not text or not is_printable or '"""' in text:
+        return None
+    return f'"""{text}"""' if '"' in text or "\n" in text else f'"{text}"'
+
+
+def _stop_token(prompt_format: PromptFormat, token_id: int) -> str:
+    text = str(prompt_format.masker.tokenizer.decode([token_id]))
+    if argument := _as_argument(text):
+        return argument
+    raise cannot_reproduce(
+        "where this run's replies stop", f"a Modelfile cannot hold the token {quoted(text)}"
+    )
+
+
+def _model_type(model: str) -> str:
+    from transformers.utils import cached_file
+
+    with suppress(OSError, ValueError):
+        if path := cached_file(model_location(model), "config.json"):
+            return str(json.loads(Path(path).read_bytes()).get("model_type", ""))
+    return ""
+
+
+def _findings(derived: DerivedTemplate) -> tuple[Finding, ...]:
+    return tuple(
+        Finding(
+            "ollama_template",
+            Severity.MINOR,
+            f"The Modelfile leaves out {feature}, which this run did not train on: {reason}.",
+        )
+        for feature, reason in derived.left_out.items()
+        if feature in _REPORTED_FEATURES
+    )
