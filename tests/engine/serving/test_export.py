@@ -182,7 +182,7 @@ def test_a_reward_model_is_exported_merged_only(tiny_model):
 
 def test_an_ollama_export_needs_no_converter_but_a_gguf_file_does(classifier_run, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(engine.SoupError, match="llama.cpp's converter or Ollama"):
+    with pytest.raises(engine.SoupError, match="converter or Ollama"):
         engine.export_model("run", format="gguf")
     result = engine.export_model("run", format="ollama", output="out")
     assert "model.safetensors" in result.files

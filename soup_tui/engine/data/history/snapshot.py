@@ -35,13 +35,20 @@ class Snapshot:
                 rows[index] -= dropped
         return Provenance.joined([of_files], steps), sum(rows)
 
+    def without_counts(self) -> Provenance:
+        """Return the provenance without reading the files to their ends."""
+        steps = [replace(step, inputs=self.names) for step, _ in self._decisions]
+        return Provenance.joined([provenance_of_files(self._files)], steps)
 
-def shareable_provenance(*datasets: Dataset) -> Provenance:
+
+def shareable_provenance(*datasets: Dataset, count_rows: bool = True) -> Provenance:
     """Describe where these datasets' curated rows came from, without anything that should not be published.
 
     `msgspec.json` stores the result, and `publishing.history_section` prints it.
     """
-    return shareable(Provenance.joined(Snapshot(data).count_rows()[0] for data in datasets))
+    snapshots = map(Snapshot, datasets)
+    parts = (snapshot.count_rows()[0] if count_rows else snapshot.without_counts() for snapshot in snapshots)
+    return shareable(Provenance.joined(parts))
 
 
 def file_provenance(data: Dataset) -> Provenance:

@@ -67,9 +67,16 @@ def prepare(config: Config, folder: Path, progress: Progress, processes: int = 1
         if not prepared.refusal:
             _write_files(config, datasets, prepared, folder, progress)
             prepared.sources = record_sources(config, datasets, folder, progress)
-            trained_on = [dataset.source for dataset in (*datasets.training, *datasets.replay)]
-            store_provenance(folder, shareable_provenance(*trained_on))
+            _store_provenance(datasets, folder)
     return prepared
+
+
+def _store_provenance(datasets: RunDatasets, folder: Path) -> None:
+    trained_on = [*datasets.training, *datasets.replay]
+    # Counting would download the rest of a stream that the run stopped reading.
+    is_complete = all(dataset.is_complete for dataset in trained_on)
+    sources = (dataset.source for dataset in trained_on)
+    store_provenance(folder, shareable_provenance(*sources, count_rows=is_complete))
 
 
 def _write_files(
