@@ -60,7 +60,7 @@ def convert_with_ollama(ollama: PrivateOllama, folder: Path, target: Path) -> Co
         file=replace(file, metadata=metadata, tensors=tensors),
         is_portable=is_portable,
         notes=notes if is_portable else (),
-        findings=tuple(ollama_models.portability_findings(config)),
+        findings=tuple(ollama_models.architecture_findings(config)),
     )
 
 

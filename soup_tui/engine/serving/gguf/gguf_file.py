@@ -1,17 +1,18 @@
 """Reads a GGUF file's metadata, and copies the file with other metadata without loading its tensors."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
-from gguf import GGMLQuantizationType, GGUFReader, GGUFValue, GGUFValueType, GGUFWriter
+from gguf import GGUFValue, GGUFValueType, GGUFWriter
 
 from soup_tui.engine.core.errors import SoupError, first_line
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.serving.gguf.header import Metadata, Tensor, read_header
 
-Metadata = dict[str, GGUFValue]
 Scalar = bool | int | float | str
 
 ARCHITECTURE = "general.architecture"
@@ -29,16 +30,6 @@ def gguf_value(value: Scalar | Sequence[Scalar]) -> GGUFValue:
     return GGUFValue(value, _VALUE_TYPES.get(type(value), GGUFValueType.ARRAY))
 
 
-class Tensor(NamedTuple):
-    """Where a tensor is in its file. `shape` is in NumPy's order, which is the reverse of GGUF's."""
-
-    name: str
-    shape: tuple[int, ...]
-    type: GGMLQuantizationType
-    offset: int
-    size: int
-
-
 @dataclass(frozen=True)
 class GgufFile:
     path: Path
@@ -48,24 +39,14 @@ class GgufFile:
     @classmethod
     def read(cls, path: Path) -> "GgufFile":
         try:
-            reader = GGUFReader(path)
-        except (ValueError, IndexError, KeyError) as error:
+            with path.open("rb") as file:
+                metadata, tensors = read_header(file)
+        except (ValueError, KeyError, struct.error) as error:
             raise SoupError(
                 f"The converter wrote a file that cannot be read: {first_line(error)}."
             ) from error
-        metadata = {
-            key: GGUFValue(field.contents(), *field.types[:2])
-            for key, field in reader.fields.items()
-            # The reader lists the header among the fields, and the writer refuses an empty array.
-            if not key.startswith("GGUF.") and field.data
-        }
-        tensors = [
-            Tensor(
-                each.name, tuple(each.shape[::-1].tolist()), each.tensor_type, each.data_offset, each.n_bytes
-            )
-            for each in reader.tensors
-        ]
-        return cls(path, metadata, tensors)
+        # The writer refuses an empty array.
+        return cls(path, {key: each for key, each in metadata.items() if each.value != []}, tensors)
 
     @property
     def architecture(self) -> str:

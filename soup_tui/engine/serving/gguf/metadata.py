@@ -6,7 +6,8 @@ from gguf import GGUFValue, GGUFValueType
 
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.serving.gguf.gguf_file import ARCHITECTURE, GgufFile, Metadata, gguf_value
+from soup_tui.engine.serving.gguf.gguf_file import ARCHITECTURE, GgufFile, gguf_value
+from soup_tui.engine.serving.gguf.header import Metadata
 from soup_tui.engine.serving.gguf.run_tokenizer import RunTokenizer
 from soup_tui.engine.serving.gguf.vocabulary import vocabulary_metadata
 from soup_tui.engine.serving.prompt_format import PromptFormat

@@ -9,7 +9,13 @@ from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.serving.gguf.errors import how_to_get_llama_cpp
 from soup_tui.engine.serving.gguf.model_folder import with_legacy_rope
-from soup_tui.engine.serving.gguf.ollama_models import head_size, is_portable, scaling_type, with_ollama_class
+from soup_tui.engine.serving.gguf.ollama_models import (
+    head_size,
+    is_portable,
+    lost_in_conversion,
+    scaling_type,
+    with_ollama_class,
+)
 from soup_tui.engine.serving.gguf.pre_tokenizers import DEFAULT, as_in_llama_cpp
 from soup_tui.engine.serving.gguf.run_tokenizer import RunTokenizer
 from soup_tui.engine.serving.gguf.token_check import token_findings
@@ -30,7 +36,6 @@ _OTHER_MODEL_TYPES = (
     *("lfm2", "lfm2_moe", "lfm2_vl", "llama4", "ministral3", "mistral3", "mixtral", "mllama", "nemotron_h"),
     *("olmo3", "qwen2_5_vl", "qwen3_5", "qwen3_5_moe", "qwen3_next", "qwen3_vl", "qwen3_vl_moe"),
 )
-_KEPT_SCALING = {"llama": ("linear", "llama3"), "mistral": ("linear", "llama3"), "phi3": ("longrope",)}
 _ADVICE = "Export again with Ollama on the PATH, so that the converted file can be corrected."
 
 
@@ -46,7 +51,7 @@ def prepare_ollama_import(model_folder: Path, prompt_format: PromptFormat) -> li
             f"Ollama 0.24 cannot convert a {config.get('model_type')} model, so `ollama create` may fail."
         )
         return [_finding(message, f"To export a GGUF file for it, {how_to_get_llama_cpp()}.")]
-    findings = _rope_findings(config) if is_portable(config) else []
+    findings = _architecture_findings(config) if is_portable(config) else []
     if tokenizer.is_sentencepiece:
         _write_added_tokens(model_folder, tokenizer)
         findings += _sentencepiece_findings(model_folder, tokenizer, config)
@@ -55,19 +60,16 @@ def prepare_ollama_import(model_folder: Path, prompt_format: PromptFormat) -> li
     return findings
 
 
-def _rope_findings(config: Record) -> list[Finding]:
-    scaling = scaling_type(config)
-    if scaling not in (None, "dynamic", *_KEPT_SCALING.get(config["model_type"], ())):
-        return [_finding(f"Ollama's converter loses this model's {scaling} RoPE scaling, or fails on it.")]
-    if config["model_type"] == "phi3" and not scaling:
-        return [
-            _finding("Ollama's converter gives this model empty RoPE factors, with which it cannot load.")
-        ]
+def _architecture_findings(config: Record) -> list[Finding]:
+    lost = lost_in_conversion(config)
+    # It writes them as empty tensors, with which the model does not load.
+    if config["model_type"] == "phi3" and not scaling_type(config):
+        lost.append("RoPE factors")
     rotated = head_size(config) * config.get("partial_rotary_factor", 1)
     is_gemma = config["model_type"].startswith("gemma")
     if not is_gemma and rotated != config["hidden_size"] // config["num_attention_heads"]:
-        return [_finding("Ollama's converter gives this model the wrong number of RoPE dimensions.")]
-    return []
+        lost.append("RoPE dimensions")
+    return [_finding(f"Ollama's converter gets this model's {part} wrong.") for part in lost]
 
 
 def _write_added_tokens(folder: Path, tokenizer: RunTokenizer) -> None:

@@ -7,7 +7,8 @@ from gguf import GGMLQuantizationType, LlamaFileType
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.serving.gguf.errors import how_to_get_llama_cpp
-from soup_tui.engine.serving.gguf.gguf_file import GgufFile, Metadata, Scalar, gguf_value
+from soup_tui.engine.serving.gguf.gguf_file import GgufFile, Scalar, gguf_value
+from soup_tui.engine.serving.gguf.header import Metadata
 from soup_tui.engine.serving.gguf.metadata import FILE_TYPE
 from soup_tui.engine.serving.gguf.model_folder import rename_tensors
 
@@ -24,6 +25,7 @@ PORTABLE_CLASSES = {
 }
 # GGUF holds these kinds of RoPE scaling as plain keys, which Ollama omits, or crashes on.
 SCALING_BY_KEYS = ("linear", "yarn")
+_CONVERTED_SCALING = {"llama": ("linear", "llama3"), "mistral": ("linear", "llama3"), "phi3": ("longrope",)}
 _LANGUAGE_MODEL_PREFIXES = {"language_model.": "", "model.language_model.": "model.", "lm_head.": "lm_head."}
 
 
@@ -102,12 +104,33 @@ def _rope_values(config: Record) -> dict[str, Scalar]:
     return values
 
 
-def portability_findings(config: Record) -> list[Finding]:
+def lost_in_conversion(config: Record, added_scaling: tuple[str, ...] = ()) -> list[str]:
+    """What Ollama gets wrong of a portable model. `added_scaling` has the kinds that are put back."""
+    lost = []
+    scaling = scaling_type(config)
+    if scaling not in (None, "dynamic", *added_scaling, *_CONVERTED_SCALING.get(config["model_type"], ())):
+        lost.append(f"{scaling} RoPE scaling")
+    # It reorders the rows of Llama's query and key weights, and not their biases.
+    if config["model_type"] == "llama" and config.get("attention_bias"):
+        lost.append("attention biases")
+    return lost
+
+
+def architecture_findings(config: Record) -> list[Finding]:
     if is_portable(config):
-        return []
+        advice = f"To convert it correctly, {how_to_get_llama_cpp()}."
+        return [
+            Finding(
+                "gguf_architecture",
+                Severity.MAJOR,
+                f"Ollama's converter gets this model's {part} wrong.",
+                advice=advice,
+            )
+            for part in lost_in_conversion(config, SCALING_BY_KEYS)
+        ]
     message = (
         f"Ollama converts a {config.get('model_type')} model for its own engine, "
         "and llama.cpp may not load the file or may run it wrongly."
     )
     advice = f"For llama-server, {how_to_get_llama_cpp()}."
-    return [Finding("gguf_ollama_only", Severity.MINOR, message, advice=advice)]
+    return [Finding("gguf_architecture", Severity.MINOR, message, advice=advice)]

@@ -61,9 +61,13 @@ _RULES = {
 }
 
 
+def is_known(name: str) -> bool:
+    return name in _RULES
+
+
 def pre_tokenizer_name(tokenizer: Tokenizer, converters_choice: str = DEFAULT) -> str:
     """The name that splits text as `tokenizer` does or, if none is known to, the converter's choice."""
-    if converters_choice not in _RULES or not tokenizer.pre_tokenizer:
+    if not is_known(converters_choice) or not tokenizer.pre_tokenizer:
         return converters_choice
     pieces = _pieces(tokenizer.pre_tokenizer)
     matching = [name for name in _RULES if _pieces(_pre_tokenizer(name)) == pieces]
@@ -74,7 +78,7 @@ def pre_tokenizer_name(tokenizer: Tokenizer, converters_choice: str = DEFAULT) -
 
 def as_in_llama_cpp(tokenizer: Tokenizer, name: str) -> Callable[[str], list[int]] | None:
     """A function that tokenizes as llama.cpp does under this name. None if the name's rule is not known."""
-    if name not in _RULES:
+    if not is_known(name):
         return None
     definition = json.loads(tokenizer.to_str())
     definition["normalizer"] = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from soup_tui.engine.core.errors import CancelledError, SoupError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.serving.gguf import llama_cpp
@@ -17,10 +18,10 @@ from soup_tui.engine.serving.gguf.file_types import (
     block_size_notes,
     precision_notes,
 )
-from soup_tui.engine.serving.gguf.gguf_file import Metadata
+from soup_tui.engine.serving.gguf.header import Metadata
 from soup_tui.engine.serving.gguf.metadata import corrected_metadata, stop_token_findings
 from soup_tui.engine.serving.gguf.model_folder import weight_type
-from soup_tui.engine.serving.gguf.pre_tokenizers import as_in_llama_cpp
+from soup_tui.engine.serving.gguf.pre_tokenizers import as_in_llama_cpp, is_known
 from soup_tui.engine.serving.gguf.private_ollama import OLLAMA_TYPES, PrivateOllama, private_ollama
 from soup_tui.engine.serving.gguf.programs import Programs
 from soup_tui.engine.serving.gguf.report import GgufReport
@@ -44,7 +45,10 @@ class Conversion:
         merged_type = weight_type(model_folder)
         converted = self._convert(model_folder, merged_type)
         metadata = corrected_metadata(converted.file, self.tokenizer, name)
-        findings = [*self._check_tokenizer(metadata), *stop_token_findings(self.tokenizer.prompt_format)]
+        findings = [
+            *self._check_tokenizer(metadata, converted),
+            *stop_token_findings(self.tokenizer.prompt_format),
+        ]
 
         finished = self.work / "corrected.gguf"
         converted.file.copy(finished, metadata, self.progress)
@@ -52,7 +56,7 @@ class Conversion:
         file_type = self.quant or converted.file_type
         if file_type != converted.file_type:
             finished = self._quantize(finished, file_type, is_portable=converted.is_portable)
-        # Ollama's own files are private. One that we create has the permissions that the umask gives.
+        # Ollama sets the permissions of its own files. One that we create has those that the umask gives.
         target.touch()
         shutil.copymode(target, finished)
         shutil.move(finished, target)
@@ -101,7 +105,18 @@ class Conversion:
             return self.quant
         return merged_type if merged_type in FLOAT_TYPES else "BF16"
 
-    def _check_tokenizer(self, metadata: Metadata) -> list[Finding]:
+    def _check_tokenizer(self, metadata: Metadata, converted: Converted) -> list[Finding]:
+        if not converted.is_portable and not is_known(metadata[PRE_TOKENIZER].value):
+            return [_unchecked(Severity.MINOR, "It is written for Ollama's own engine.")]
+        try:
+            return self._compare_tokens(metadata)
+        except CancelledError:
+            raise
+        except SoupError as error:
+            # The program may only be older than the converter, so the file is still worth having.
+            return [_unchecked(Severity.MAJOR, str(error))]
+
+    def _compare_tokens(self, metadata: Metadata) -> list[Finding]:
         model = self.work / "tokenizer.gguf"
         write_tokenizer_model(metadata, model)
         if self.programs.llama_tokenize:
@@ -115,8 +130,7 @@ class Conversion:
             imitation = as_in_llama_cpp(self.tokenizer.backend, metadata[PRE_TOKENIZER].value)
             if imitation:
                 return token_findings(self.tokenizer, imitation, "llama.cpp")
-        message = "The file's tokenizer was not checked, as neither llama-tokenize nor Ollama was found."
-        return [Finding("gguf_tokenizer", Severity.MINOR, message, advice="Serve the file, and verify it.")]
+        return [_unchecked(Severity.MINOR, "Neither llama-tokenize nor Ollama was found.")]
 
     def _quantize(self, source: Path, file_type: str, *, is_portable: bool) -> Path:
         target = self.work / "quantized.gguf"
@@ -126,3 +140,8 @@ class Conversion:
         else:
             self._ollama.quantize(source, target, file_type)
         return target
+
+
+def _unchecked(severity: Severity, reason: str) -> Finding:
+    message = f"The file's tokenizer was not checked. {reason}"
+    return Finding("gguf_tokenizer", severity, message, advice="Serve the file, and verify it.")

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from soup_tui.engine.core.findings import Finding, Severity
-from soup_tui.engine.serving.gguf.gguf_file import ARCHITECTURE, Metadata, gguf_value, new_writer
+from soup_tui.engine.serving.gguf.gguf_file import ARCHITECTURE, gguf_value, new_writer
+from soup_tui.engine.serving.gguf.header import Metadata
 from soup_tui.engine.serving.gguf.metadata import NAME
 from soup_tui.engine.serving.gguf.run_tokenizer import RunTokenizer
 from soup_tui.engine.serving.gguf.vocabulary import TOKENS

@@ -8,7 +8,8 @@ import re
 
 from gguf import TokenType
 
-from soup_tui.engine.serving.gguf.gguf_file import Metadata, gguf_value
+from soup_tui.engine.serving.gguf.gguf_file import gguf_value
+from soup_tui.engine.serving.gguf.header import Metadata
 from soup_tui.engine.serving.gguf.pre_tokenizers import DEFAULT, pre_tokenizer_name
 from soup_tui.engine.serving.gguf.run_tokenizer import WORD_START, RunTokenizer
 
@@ -26,14 +27,16 @@ _BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
 def vocabulary_metadata(tokenizer: RunTokenizer, converted: Metadata, size: int) -> Metadata:
     """The converter's `tokenizer.ggml.*` keys, corrected. `size` is the number of embeddings."""
     keys = {key: value for key, value in converted.items() if key.startswith("tokenizer.ggml.")}
+    converters_choice = keys[PRE_TOKENIZER].value if PRE_TOKENIZER in keys else DEFAULT
+    # A converter that names a pre-tokenizer for SentencePiece has a scheme of its own, as for Gemma 4.
+    is_plain_sentencepiece = tokenizer.is_sentencepiece and converters_choice == DEFAULT
     is_usual_kind = keys[MODEL].value in (BYTE_LEVEL, SENTENCEPIECE)
-    if not is_usual_kind or not (tokenizer.is_sentencepiece or tokenizer.is_byte_level):
+    if not is_usual_kind or not (is_plain_sentencepiece or tokenizer.is_byte_level):
         return keys
     tokens = [tokenizer.backend.id_to_token(token_id) or f"[PAD{token_id}]" for token_id in range(size)]
     types = _token_types(tokenizer, tokens, converted)
     merges = tokenizer.definition["model"]["merges"]
     if tokenizer.is_byte_level:
-        converters_choice = keys[PRE_TOKENIZER].value if PRE_TOKENIZER in keys else DEFAULT
         corrected = {
             MODEL: gguf_value(BYTE_LEVEL),
             PRE_TOKENIZER: gguf_value(pre_tokenizer_name(tokenizer.backend, converters_choice)),

@@ -41,7 +41,7 @@ writer = gguf.GGUFWriter(target, "llama")
 writer.add_file_type({"f32": 0, "f16": 1, "q8_0": 7}[file_type])
 writer.add_string("general.base_model.0.name", folder)
 writer.add_tokenizer_model("gpt2")
-writer.add_tokenizer_pre("smollm")
+writer.add_tokenizer_pre("default")
 writer.add_token_types([1] * 448)
 writer.add_add_eos_token(True)
 writer.add_eot_token_id(7)
@@ -154,6 +154,16 @@ def test_the_checkouts_own_python_runs_the_script():
     python.chmod(0o755)
     with pytest.raises(SoupError, match="its own Python"):
         convert(save_tokenizer("model"))
+
+
+def test_a_tokenizer_that_llama_cpp_cannot_load_is_a_major_finding():
+    Path("bin/llama-tokenize").write_text(
+        "#!/bin/sh\necho error loading model: unknown pre-tokenizer; exit 1"
+    )
+    Path("bin/llama-tokenize").chmod(0o755)
+    [finding] = convert(save_tokenizer("model")).findings
+    assert finding.severity == Severity.MAJOR
+    assert "unknown pre-tokenizer" in finding.message
 
 
 def test_cancelling_ends_the_script():

@@ -140,6 +140,21 @@ def test_either_real_tokenizer_finds_a_mismatch(monkeypatch, programs):
     assert (finding.check, finding.severity) == ("gguf_tokenizer", Severity.MAJOR)
 
 
+def test_what_ollama_converts_wrongly_is_a_major_finding():
+    prompt_format = save_tokenizer("model")
+    save_weights("model", attention_bias=True)
+    [finding] = convert(prompt_format).findings
+    assert finding.severity == Severity.MAJOR
+    assert "attention biases" in finding.message
+
+
+def test_a_file_for_ollamas_own_engine_is_said_to_be_one():
+    prompt_format = save_tokenizer("model")
+    save_weights("model", "ministral3", head_dim=32)
+    [finding] = convert(prompt_format, "q8_0").findings
+    assert "llama.cpp may not load the file" in finding.message
+
+
 def test_an_architecture_that_ollama_lacks_points_to_llama_cpp():
     prompt_format = save_tokenizer("model")
     save_weights("model", "gpt_neox")
