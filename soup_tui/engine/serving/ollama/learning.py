@@ -32,6 +32,7 @@ _PROBES_PER_FEATURE = 50
 # Patterns are compared in these units, so that a branch never begins inside a tag or a sentence.
 _UNIT = re.compile(rf"{TAG.pattern}|[^\n<\[]+|.", re.DOTALL)
 _FEATURE_CONDITIONS = {
+    Feature.REASONING: "$thinking",
     Feature.TOOL_RESULTS: 'eq $role "tool"',
     Feature.GREETING: 'and (eq $role "assistant") (not $previous)',
     Feature.LATER_SYSTEM: 'eq $role "system"',
@@ -45,7 +46,8 @@ class TemplateLearner:
         self._prompts = prompts
         self._tools = tools
         self._default_system_prompt = default_system_prompt
-        reply = f"{THINK}\nHm.\n{END_THINK}\n\nYes."
+        # No template puts a block together again with these line breaks.
+        reply = f"{THINK}\n\nHm.{END_THINK}\n\n\nYes."
         self._splits_think_blocks = self._rewrites(("user", "Hi."), ("assistant", reply))
         # A template may read switches out of a system prompt, as SmolLM3's does with /no_think.
         system_prompt = prompts.format.system_prompt
@@ -136,7 +138,7 @@ class TemplateLearner:
 
     def _guards(self, features: Collection[Feature]) -> Actions:
         conditions = dict(_FEATURE_CONDITIONS)
-        if self._prompts.template.uses("tool_calls"):
+        if self._prompts.shows_calls:
             conditions[Feature.TOOLS] = "$message.ToolCalls"
         guards = when(
             'not (eq $role "user" "assistant" "tool" "system")', _refusal("a message with this role")

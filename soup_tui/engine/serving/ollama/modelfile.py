@@ -5,9 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.masking.tokenizer import model_location
-from soup_tui.engine.serving.ollama.derivation import Derivation, DerivedTemplate, cannot_reproduce
+from soup_tui.engine.serving.ollama.derivation import Derivation
+from soup_tui.engine.serving.ollama.differences import cannot_reproduce
 from soup_tui.engine.serving.ollama.go.syntax import as_source, quoted
 from soup_tui.engine.serving.ollama.parameters import numeric_parameters
 from soup_tui.engine.serving.ollama.probes import Feature
@@ -26,6 +28,10 @@ _PARSER = (
 _CAPABILITY_WORDS = ("tools", "tool_call", "</think>")
 # A request with one of the rarer features just gets an error that names it.
 _REPORTED_FEATURES = (Feature.SYSTEM, Feature.REASONING, Feature.TOOLS)
+_TOOLS_AS_TEXT = (
+    "Ollama would change this run's tools or calls, so the Modelfile takes no `tools` with a request. Send "
+    "them as the text that was trained: <tools> in the system prompt, <tool_call> and <tool_response>."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,14 +63,34 @@ def modelfile_for(prompt_format: PromptFormat) -> Modelfile:
     if not prompt_format.is_chat:
         return Modelfile(instructions="\n".join([*lines, 'TEMPLATE "{{ .Prompt }}"', ""]))
 
-    prompts = TrainedPrompts(prompt_format)
-    system_prompt = prompt_format.system_prompt
-    system_argument = _as_argument(system_prompt or "")
+    system_argument = _as_argument(prompt_format.system_prompt or "")
     if system_argument:
         lines.append(f"SYSTEM {system_argument}")
-    derived = Derivation(prompts, default_system_prompt=None if system_argument else system_prompt).derive()
-    lines.append(f'TEMPLATE """{declarations(derived, prompts)}{as_source(derived.actions)}"""')
-    return Modelfile(instructions="\n".join([*lines, ""]), findings=_findings(derived))
+    default_system_prompt = None if system_argument else prompt_format.system_prompt
+    template, findings = _template(prompt_format, default_system_prompt, model_type)
+    return Modelfile(instructions="\n".join([*lines, f'TEMPLATE """{template}"""', ""]), findings=findings)
+
+
+def _template(
+    prompt_format: PromptFormat, default_system_prompt: str | None, model_type: str
+) -> tuple[str, tuple[Finding, ...]]:
+    prompts = TrainedPrompts(prompt_format)
+    messages = []
+    try:
+        derived = Derivation(prompts, default_system_prompt, model_type).derive()
+    except InputError:
+        if not prompts.writes_tool_tags:
+            raise
+        prompts = TrainedPrompts(prompt_format, writes_tool_tags=False)
+        derived = Derivation(prompts, default_system_prompt, model_type).derive()
+        messages.append(_TOOLS_AS_TEXT)
+    for feature, reason in derived.left_out.items():
+        if feature in _REPORTED_FEATURES:
+            messages.append(
+                f"The Modelfile leaves out {feature}, which this run's prompts do not need: {reason}."
+            )
+    findings = tuple(Finding("ollama_template", Severity.MINOR, message) for message in messages)
+    return declarations(derived, prompts) + as_source(derived.actions), findings
 
 
 def _as_argument(text: str) -> str | None:
@@ -91,15 +117,3 @@ def _model_type(model: str) -> str:
         if path := cached_file(model_location(model), "config.json"):
             return str(json.loads(Path(path).read_bytes()).get("model_type", ""))
     return ""
-
-
-def _findings(derived: DerivedTemplate) -> tuple[Finding, ...]:
-    return tuple(
-        Finding(
-            "ollama_template",
-            Severity.MINOR,
-            f"The Modelfile leaves out {feature}, which this run did not train on: {reason}.",
-        )
-        for feature, reason in derived.left_out.items()
-        if feature in _REPORTED_FEATURES
-    )

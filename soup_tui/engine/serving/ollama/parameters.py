@@ -1,9 +1,8 @@
 """A Modelfile's numeric parameters, where Ollama's defaults would change the model's replies."""
 
-from contextlib import suppress
-
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.metrics.case import Case
 from soup_tui.engine.metrics.case_encoding import encode_case
 from soup_tui.engine.serving.prompt_format import PromptFormat
 
@@ -21,22 +20,39 @@ def numeric_parameters(prompt_format: PromptFormat) -> dict[str, float]:
         parameters["top_k"] = int(parameters["top_k"])
     else:
         parameters["temperature"] = 0
-    trained_length = prompt_format.settings.max_length or _longest_case(prompt_format)
-    if trained_length > _SMALLEST_DEFAULT_CONTEXT:
-        parameters["num_ctx"] = trained_length
+    context = _context_needed(prompt_format)
+    if context > _SMALLEST_DEFAULT_CONTEXT:
+        parameters["num_ctx"] = context
     return parameters
 
 
 def _number(config: Record, name: str, default: float) -> float:
     value = config.get(name)
-    return value if type(value) in (int, float) and value is not None else default
+    return value if isinstance(value, int | float) else default
+
+
+def _context_needed(prompt_format: PromptFormat) -> int:
+    """The run's maximum length, unless its rows are far shorter. A needless context takes much memory."""
+    max_length = prompt_format.settings.max_length
+    longest = _longest_case(prompt_format)
+    if not longest:
+        return max_length or 0
+    # The cases are only a sample, so this is the next power of two after twice their length.
+    with_room = 1 << (2 * longest).bit_length()
+    return min(with_room, max_length or with_room)
 
 
 def _longest_case(prompt_format: PromptFormat) -> int:
-    """The tokens of the case that has the most text."""
-    cases = prompt_format.cases
-    longest = max(cases, key=lambda case: (len(repr(case.example)), len(case.prompt)), default=None)
-    with suppress(RowError):
-        sequences = encode_case(prompt_format.settings, longest).sequences if longest else ()
-        return max((len(sequence.labels) for sequence in sequences), default=0)
-    return 0
+    """The tokens of the case that has the most text, or 0 if that is not known."""
+    if not prompt_format.cases:
+        return 0
+    longest = max(prompt_format.cases, key=_characters)
+    try:
+        encoded = encode_case(prompt_format.settings, longest)
+    except RowError:
+        return 0
+    return max([len(encoded.prompt_ids), *(len(sequence.labels) for sequence in encoded.sequences)])
+
+
+def _characters(case: Case) -> int:
+    return len(repr((case.prompt, case.reference, case.example.tools, case.example.tokens)))

@@ -1,11 +1,12 @@
 """A chat request, and what Ollama makes of it before a template sees it (its template/template.go)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.masking.sentinels import END_THINK, THINK
 from soup_tui.engine.masking.template import Message
 from soup_tui.engine.serving.ollama.go.interpreter import RefusedError
 from soup_tui.engine.serving.ollama.go.values import Value, as_value
@@ -66,6 +67,16 @@ def template_data(request: ChatRequest) -> Value:
     return as_value(data)
 
 
+def without_earlier_think_blocks(request: ChatRequest) -> ChatRequest:
+    """What Ollama's filterThinkTags does for Qwen3's architecture, whatever the template."""
+    messages = list(request.messages)
+    last_user = max((index for index, each in enumerate(messages) if each["role"] == "user"), default=0)
+    for index, message in enumerate(messages[:last_user]):
+        if message["role"] == "assistant" and message["content"].lstrip().startswith(THINK):
+            messages[index] = message | {"content": message["content"].partition(END_THINK)[2].lstrip()}
+    return request._replace(messages=messages)
+
+
 def _collated(messages: list[Message]) -> list[Record]:
     """Consecutive messages of one role become one, unless they are the results of tools."""
     collated: list[Record] = []
@@ -105,11 +116,16 @@ def tool_struct(definition: Record) -> Record:
         "Defs": _sorted(schema.defs),
         "Items": _sorted(schema.items),
         "Required": schema.required,
-        "Properties": schema.properties
-        and {name: _property_struct(each) for name, each in schema.properties.items()},
+        "Properties": _converted(schema.properties, _property_struct),
     }
     described = {"Name": function.name or "", "Description": function.description or ""}
     return {"Type": tool.type or "", "Function": described | {"Parameters": parameters}}
+
+
+def _converted(
+    properties: dict[str, _Property] | None, convert: Callable[[_Property], Record]
+) -> Record | None:
+    return None if properties is None else {name: convert(each) for name, each in properties.items()}
 
 
 def _property_struct(schema: _Property) -> Record:
@@ -120,8 +136,7 @@ def _property_struct(schema: _Property) -> Record:
         "Items": _sorted(schema.items),
         "Description": schema.description or "",
         "Enum": _sorted(schema.enum),
-        "Properties": schema.properties
-        and {name: _nested_property(each) for name, each in schema.properties.items()},
+        "Properties": _converted(schema.properties, _nested_property),
         "Required": schema.required,
     }
 

@@ -12,9 +12,9 @@ ROLES = ("user", "assistant", "tool", "system")
 def situations(
     request: ChatRequest, literal_system_prompt: str | None
 ) -> Iterator[tuple[int, dict[str, bool]]]:
-    """Each message's position, and the value there of each condition. The end has the position after the last.
+    """Each message's position, and each condition's value there. The end of the prompt counts as one more.
 
-    A first system message has none, as a template may show it anywhere. The simplest conditions come first.
+    A first system message is skipped, as a template may show it anywhere. The simplest conditions come first.
     """
     messages = request.messages
     has_system = messages[0]["role"] == "system"

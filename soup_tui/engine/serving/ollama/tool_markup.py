@@ -23,7 +23,7 @@ from soup_tui.engine.serving.ollama.sentinels import (
 from soup_tui.engine.serving.ollama.tool_json import arguments_json, tool_json
 from soup_tui.engine.serving.ollama.trained_prompts import TrainedPrompts
 
-_QUESTION = {"role": "user", "content": "Hello."}
+_QUESTION: Record = {"role": "user", "content": "Hello."}
 _TOOL_LIST = Slot(('template "tools" $.Tools',))
 
 
@@ -44,7 +44,9 @@ class ToolMarkup:
 
     @property
     def call_tag(self) -> str | None:
-        """The text by which Ollama knows a call in a reply, or None if it cannot read this template's calls."""
+        """The text by which Ollama knows a call in a reply, or None if it cannot read such calls."""
+        if self._prompts.writes_tool_tags:
+            return "<tool_call>"
         markup = markup_of(self._prompts.template)
         if markup.has_bare_calls:
             return "{"
@@ -52,7 +54,7 @@ class ToolMarkup:
         return readable[0].tags[0] if readable else None
 
     def pieces(self, rendered: str) -> list[str | Slot]:
-        """A rendered probe as text and slots, with one slot for the tools and one for each message's calls."""
+        """A rendered probe as text and slots, with one slot for the tools and one for a reply's calls."""
         pieces: list[str | Slot] = []
         for index, part in enumerate(rendered.split(self._listed_tool) if self._listed_tool else [rendered]):
             if index:
@@ -94,7 +96,11 @@ class ToolMarkup:
     def _learn_call_separator(self) -> str | None:
         calls = [sentinel_call(1), sentinel_call(2)]
         results = [{"role": "tool", "content": "Done.", "tool_call_id": "resultId0"}] * 2
-        messages = [_QUESTION, {"role": "assistant", "content": "", "tool_calls": calls}, *results]
+        messages: list[Record] = [
+            _QUESTION,
+            {"role": "assistant", "content": "", "tool_calls": calls},
+            *results,
+        ]
         pieces = list(split_at_sentinels(self._prompts.render(ChatRequest(messages, [TOOL], {})) or ""))
         second = next((index for index, piece in enumerate(pieces) if _is_of_call(piece, 2)), None)
         return None if second is None else str(pieces[second - 1])

@@ -1,5 +1,6 @@
 """The prompts that a Go template has to reproduce: those of the run's Jinja template."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, zip_longest
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.formats.dialects.hermes_writing import with_tool_tags
-from soup_tui.engine.formats.example import Kind
+from soup_tui.engine.formats.example import Example, Kind, Part, Reasoning, Role, Text, ToolCall, Turn
 from soup_tui.engine.masking.reasoning import ReasoningStyle
 from soup_tui.engine.masking.template import Message, Template, as_message
 from soup_tui.engine.serving.gguf.run_tokenizer import RunTokenizer
@@ -19,22 +20,35 @@ _reasoning_style = lru_cache(maxsize=4)(ReasoningStyle)
 
 
 class TrainedPrompts:
-    """`template` is the one for requests that have tools, where a model has two."""
+    """`template` is the one for requests that have tools, where a model has two.
 
-    def __init__(self, prompt_format: PromptFormat) -> None:
+    Rows with Hermes tags were trained as text if the template writes no calls. With `writes_tool_tags`, a
+    request's tools and calls become that text. Without it, a client has to send the text itself.
+    """
+
+    def __init__(self, prompt_format: PromptFormat, *, writes_tool_tags: bool = True) -> None:
         self.format = prompt_format
         self.template: Template = prompt_format.masker.renderer(True, prompt_format.variables).template
+        has_tags = any(map(self._was_tagged_text, (case.example for case in prompt_format.cases)))
+        self.writes_tool_tags = writes_tool_tags and has_tags
+        self.shows_tools = self.writes_tool_tags or self.template.uses("tools")
+        self.shows_calls = self.writes_tool_tags or self.template.uses("tool_calls")
         adds_bos = RunTokenizer(prompt_format).adds_bos
         self._bos: str = prompt_format.masker.tokenizer.bos_token if adds_bos else ""
 
     def render(self, request: ChatRequest) -> str | None:
         """The prompt without any BOS that Ollama adds by itself, or None if the template refuses."""
+        if self.writes_tool_tags:
+            request = _as_tagged_text(request)
         messages = list(map(self._as_in_training, request.messages))
         try:
             prompt = self.format.render(messages, request.tools, request.variables)
         except RowError:
             return None
         return prompt.removeprefix(self._bos)
+
+    def _was_tagged_text(self, example: Example) -> bool:
+        return example.had_tool_tags and not self.template.uses("tool_calls")
 
     def _as_in_training(self, message: Message) -> Message:
         if message["role"] != "assistant":
@@ -43,13 +57,11 @@ class TrainedPrompts:
 
     def requests(self) -> list[ChatRequest]:
         """Requests for the run's own cases. Each sequence of roles occurs once before any occurs again."""
-        by_roles: dict[str, list[ChatRequest]] = {}
+        by_shape: dict[str, list[ChatRequest]] = defaultdict(list)
         for request in self._requests():
-            roles = [(message["role"], *message) for message in request.messages]
-            by_roles.setdefault(repr((roles, bool(request.tools), list(request.variables))), []).append(
-                request
-            )
-        in_turn = chain.from_iterable(zip_longest(*(by_roles[key] for key in sorted(by_roles, key=len))))
+            fields = [(message["role"], *message) for message in request.messages]
+            by_shape[repr((fields, bool(request.tools), list(request.variables)))].append(request)
+        in_turn = chain.from_iterable(zip_longest(*(by_shape[key] for key in sorted(by_shape, key=len))))
         return list(filter(None, in_turn))
 
     def _requests(self) -> Iterator[ChatRequest]:
@@ -58,12 +70,29 @@ class TrainedPrompts:
             is_raw = example.kind is Kind.COMPLETION and not self.format.settings.completions_as_chat
             if is_raw or example.joined or not case.prompt:
                 continue
-            if example.had_tool_tags and not self.template.uses("tool_calls"):
+            if self._was_tagged_text(example) and not self.writes_tool_tags:
                 example = with_tool_tags(example)
             variables = dict(example.template_kwargs)
             if example.documents:
                 variables["documents"] = example.documents
             if THINKING_SWITCH in self.format.variables:
                 variables.setdefault(THINKING_SWITCH, self.format.variables[THINKING_SWITCH])
-            tools = example.tools if self.template.uses("tools") else ()
+            tools = example.tools if self.shows_tools else ()
             yield ChatRequest(list(map(as_message, example.turns)), tools, variables)
+
+
+def _as_tagged_text(request: ChatRequest) -> ChatRequest:
+    example = Example(
+        kind=Kind.CHAT, turns=tuple(map(_as_turn, request.messages)), tools=tuple(request.tools)
+    )
+    return ChatRequest(list(map(as_message, with_tool_tags(example).turns)), (), request.variables)
+
+
+def _as_turn(message: Message) -> Turn:
+    parts: list[Part] = []
+    if "reasoning_content" in message:
+        parts.append(Reasoning(message["reasoning_content"]))
+    if message["content"]:
+        parts.append(Text(message["content"]))
+    parts += [ToolCall(**call["function"]) for call in message.get("tool_calls", ())]
+    return Turn(Role(message["role"]), tuple(parts))

@@ -1,10 +1,12 @@
 """Prompt formats and rows for the tests of Modelfiles."""
 
+import json
+
 from soup_tui import engine
-from soup_tui.engine.training.runs.trained_form import TrainedForm
 from soup_tui.engine.masking.settings import MaskSettings
 from soup_tui.engine.metrics.case_building import cases_if_any
 from soup_tui.engine.serving.prompt_format import PromptFormat
+from soup_tui.engine.training.runs.trained_form import TrainedForm
 
 # Its keys are not alphabetical, and it has keywords that Ollama drops.
 WEATHER = {
@@ -42,6 +44,19 @@ def tool_use(tool=WEATHER, **arguments):
         message("assistant", "No."),
     ]
     return {"messages": messages, "tools": [tool]}
+
+
+def tagged(row):
+    """A row of `tool_use`, with its tools, call and result written as Hermes tags."""
+    question, call, result, answer = row["messages"]
+    messages = [
+        message("system", f"Be brief.\n<tools>\n{json.dumps(row['tools'])}\n</tools>"),
+        question,
+        message("assistant", f"<tool_call>\n{json.dumps(call['tool_calls'][0]['function'])}\n</tool_call>"),
+        message("tool", f"<tool_response>\n{result['content']}\n</tool_response>"),
+        answer,
+    ]
+    return {"messages": messages}
 
 
 def format_of(model, template, rows=(), *, options=None, **fields):

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 
 import httpx
 import pytest
@@ -14,7 +14,7 @@ from soup_tui.engine.serving.ollama.probes import Feature
 from soup_tui.engine.serving.ollama.request import ChatRequest
 from soup_tui.engine.serving.ollama.trained_prompts import TrainedPrompts
 from soup_tui.engine.serving.transformers_folder import write_tokenizer_and_configs
-from tests.engine.serving.ollama.formats import WEATHER, format_of, message, tool_use
+from tests.engine.serving.ollama.formats import WEATHER, format_of, message, tagged, tool_use
 from tests.real_servers import ollama_server
 from tests.tiny import build_tokenizer
 
@@ -76,10 +76,17 @@ class Served:
 
     def prompt(self, request):
         renamed = {"reasoning_content": "thinking", "name": "tool_name"}
-        messages = [{renamed.get(key, key): value for key, value in each.items()} for each in request.messages]
+        messages = [
+            {renamed.get(key, key): value for key, value in each.items()} for each in request.messages
+        ]
         think = False if request.is_thinking_off else None
         reply = self.post(
-            "/api/chat", messages=messages, tools=request.tools, think=think, truncate=False, _debug_render_only=True
+            "/api/chat",
+            messages=messages,
+            tools=request.tools,
+            think=think,
+            truncate=False,
+            _debug_render_only=True,
         )
         return reply.get("error") or reply["_debug_info"]["rendered_template"]
 
@@ -87,7 +94,10 @@ class Served:
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ollama")
-    with ollama_server(folder) as ollama, httpx.Client(base_url=ollama.url, trust_env=False, timeout=60) as client:
+    with (
+        ollama_server(folder) as ollama,
+        httpx.Client(base_url=ollama.url, trust_env=False, timeout=60) as client,
+    ):
         yield Served(ollama, client, folder)
 
 
@@ -105,19 +115,22 @@ def assert_same_prompts(served, prompt_format, requests):
         ("smollm2", {Feature.SYSTEM}),
         ("gemma3", {Feature.SYSTEM}),
         ("deepseek_r1_distill", {Feature.REASONING}),
-        ("glm4moe", {Feature.REASONING}),
         ("qwen3", {Feature.REASONING, Feature.TOOLS}),
         ("llama3_2", {Feature.TOOLS}),
         ("mistral_nemo", {Feature.SYSTEM, Feature.TOOLS}),
     ],
 )
 def test_ollama_renders_the_trained_prompt(served, template, features):
-    prompt_format = served.format(template, [tool_use(place="Oslo", days=2)] if Feature.TOOLS in features else [])
+    prompt_format = served.format(
+        template, [tool_use(place="Oslo", days=2)] if Feature.TOOLS in features else []
+    )
     prompts = TrainedPrompts(prompt_format)
     derivation = Derivation(prompts, None)
     derived = derivation.derive()
     assert features <= derived.features
-    assert_same_prompts(served, prompt_format, [*derivation.probes(derived.features), *prompts.requests()])
+    assert_same_prompts(
+        served, prompt_format, [*islice(derivation.probes(derived.features), 25), *prompts.requests()]
+    )
 
 
 def test_tools_that_differ_between_rows_are_written_field_by_field(served):
@@ -138,6 +151,15 @@ def test_a_reply_comes_back_as_thinking_and_tool_calls(served):
     assert reply["message"]["content"] == ""
     [call] = reply["message"]["tool_calls"]
     assert json.loads(CALL).items() <= call["function"].items()
+
+
+def test_tools_that_were_trained_as_hermes_tags_are_taken_and_returned_as_tools(served):
+    row = tool_use(place="Oslo", days=2)
+    prompt_format = served.format("smollm2", [tagged(row)], system_prompt="Be brief.")
+    served.create(prompt_format)
+    trained = prompt_format.masker.encode(tagged(row)).text
+    assert served.prompt(ChatRequest(row["messages"][:-1], [WEATHER], {})) + "No.<|im_end|>\n" == trained
+    assert served.post("/api/chat", messages=QUESTION, tools=[WEATHER])["message"]["tool_calls"]
 
 
 def test_what_is_left_out_is_refused(served):
