@@ -12,7 +12,7 @@ from tests.support import read
 
 KEY = "sk-secret-0123456789"
 GOOD = json.dumps({"instruction": "Why?", "input": "", "output": "Because."})
-PROVIDERS = ["openai", "azure", "anthropic", "ollama", "vllm", "server"]
+PROVIDERS = ["openai", "azure", "anthropic", "ollama", "llamacpp", "vllm", "server"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,8 @@
 """Names the likely reason why a server's prompts are not the trained ones."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from msgspec.structs import replace as replace_struct
 
@@ -12,7 +11,7 @@ from soup_tui.engine.core.text import count
 from soup_tui.engine.formats.example import Role
 from soup_tui.engine.masking.prompts import trained_prompt
 from soup_tui.engine.serving.parity.causes import Cause
-from soup_tui.engine.serving.parity.probes import Probe
+from soup_tui.engine.serving.parity.differences import shared_length
 from soup_tui.engine.serving.parity.prompt_comparison import PromptComparison
 from soup_tui.engine.serving.parity.servers.observations import DeclaredSettings
 from soup_tui.engine.serving.prompt_format import PromptFormat
@@ -80,7 +79,7 @@ def _cause_of(
         return Cause.WRONG_TOKENIZER
     if not own.probe.is_chat:
         return Cause.WRONG_TOKENIZER if own.server_text is None else Cause.WRONG_TEMPLATE
-    if any(map(own.could_be, _with_other_variables(own.probe, prompt_format))):
+    if _has_other_variables(own, prompt_format):
         return Cause.TEMPLATE_VARIABLES
     if declared.lacks_template:
         return Cause.MISSING_TEMPLATE
@@ -128,13 +127,22 @@ def _is_bare(own: PromptComparison) -> bool:
     return own.differs and own.served.length is not None and own.served.length <= sum(lengths) + 1
 
 
-def _with_other_variables(probe: Probe, prompt_format: PromptFormat) -> Iterator[list[int]]:
-    """The prompts with no template variables, and with thinking turned on and off, where they differ."""
-    settings = replace(prompt_format.settings, chat_template_kwargs=None)
-    for variables in ({}, {_THINKING_VARIABLE: True}, {_THINKING_VARIABLE: False}):
-        with suppress(RowError):
-            token_ids = trained_prompt(
-                settings, replace_struct(probe.example, template_kwargs=variables), probe.turns
-            )
-            if token_ids != trained_prompt(prompt_format.settings, probe.example, probe.turns):
-                yield token_ids
+def _has_other_variables(own: PromptComparison, prompt_format: PromptFormat) -> bool:
+    """Whether turning one variable on or off gives the server's prompt, or only a variable's text differs."""
+    probe = own.probe
+    variables = prompt_format.variables | probe.example.template_kwargs
+    for name in {*variables, _THINKING_VARIABLE}:
+        for value in (True, False):
+            example = replace_struct(probe.example, template_kwargs=variables | {name: value})
+            with suppress(RowError):
+                token_ids = trained_prompt(prompt_format.settings, example, probe.turns)
+                if token_ids != probe.prompt_ids and own.could_be(token_ids):
+                    return True
+    if own.server_text is None:
+        return False
+    start = shared_length(own.our_text, own.server_text)
+    ours = own.our_text[start:]
+    replaced = ours[: len(ours) - shared_length(ours[::-1], own.server_text[start:][::-1])]
+    return bool(replaced.strip()) and any(
+        replaced in value for value in variables.values() if isinstance(value, str)
+    )

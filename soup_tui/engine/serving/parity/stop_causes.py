@@ -84,6 +84,8 @@ class StopEvidence:
         ]
 
     def _stops(self) -> bool | None:
+        if self.declared.ignores_eos:
+            return False
         if self.stops_when_forced is not None:
             return self.stops_when_forced
         if self._running_on():
@@ -98,9 +100,9 @@ class StopEvidence:
         declares = f"its EOS token is {' or '.join(eos_tokens)}"
         if stops is False:
             message = f"the server does not stop at {self._our_stop}, so its replies run on"
-            return Cause.WRONG_STOP_TOKEN.finding(
-                message + f": {declares}" * bool(is_undeclared), self._running_on()
-            )
+            if is_undeclared:
+                message += f": {declares}"
+            return Cause.WRONG_STOP_TOKEN.finding(message, self._running_on())
         ours = set(map(self.vocabulary.piece, self.vocabulary.stop_ids))
         if not is_undeclared or (stops and ours.issuperset(eos_tokens)):
             return None

@@ -111,14 +111,12 @@ class Verifier:
 
     def _is_sampled(self) -> bool:
         """Whether a server with no log-probabilities, asked again, changes its differing replies."""
-        differing = [
-            each for each in self._scored if each.match is Match.DIFFERS and not each.observation.tokens
-        ]
+        differing = [each for each in self._scored if not each.is_same and not each.observation.tokens]
         try:
             again = [(self.server.observe(each.probe.request), each.observation) for each in differing[:2]]
         except RefusedError:
             return False
-        return bool(again) and all(new.reply.text != old.reply.text for new, old in again)
+        return len(again) > 1 and all(new.reply.text != old.reply.text for new, old in again)
 
     def _stop_findings(self, probes: list[Probe], comparisons: list[ReplyComparison]) -> list[Finding]:
         answers = [(each.probe, each.observation) for each in self._exchanges]

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.text import count
 from soup_tui.engine.serving.parity.causes import Cause
+from soup_tui.engine.serving.parity.drift import (
+    MAX_CHANGED_SHARE,
+    MAX_QUANTIZATION_ERROR,
+    MIN_TOKENS_FOR_A_PATTERN,
+    Drift,
+)
 from soup_tui.engine.serving.parity.identity import Identity, identify
 from soup_tui.engine.serving.parity.reply_comparison import ReplyComparison, log_prob_error
 from soup_tui.engine.serving.parity.report import Match
 from soup_tui.engine.serving.parity.servers.observations import DeclaredSettings
 from soup_tui.engine.serving.parity.token_scores import NEAR_TIE, TokenScore
-
-# Mean errors of log-probabilities, in nats. docs/verify.md has the measurements behind these.
-_ROUNDING_ERROR = 0.06
-_MAX_QUANTIZATION_ERROR = 0.35
-# Quantization that changes more than this share of the tokens beyond a near tie is a mismatch.
-_MAX_CHANGED_SHARE = 0.05
-_MIN_TOKENS_TO_SEE_PENALTY = 3
 
 
 @dataclass(frozen=True)
@@ -32,15 +31,6 @@ class WeightEvidence:
     @property
     def scores(self) -> list[TokenScore]:
         return [score for comparison in self.comparisons for score in comparison.scores]
-
-    @property
-    def changed(self) -> list[TokenScore]:
-        """The tokens that the server's weights chose, and that ours clearly would not."""
-        return [
-            each
-            for each in self.scores
-            if each.gap - each.server_gap > NEAR_TIE and not each.is_about_stopping
-        ]
 
     def findings(self) -> list[Finding]:
         if not self.scores:
@@ -68,9 +58,9 @@ class WeightEvidence:
     def _fits_base(self) -> bool:
         base_error = log_prob_error(self.scores, of_base=True)
         if base_error is not None:
-            return base_error <= _MAX_QUANTIZATION_ERROR and base_error < (log_prob_error(self.scores) or 0)
+            return base_error <= MAX_QUANTIZATION_ERROR and base_error < (log_prob_error(self.scores) or 0)
         changed = sum((score.base_gap or 0) > NEAR_TIE for score in self.scores)
-        return changed <= 2 * _MAX_CHANGED_SHARE * len(self.scores)
+        return changed <= 2 * MAX_CHANGED_SHARE * len(self.scores)
 
     def _base_finding(self) -> Finding:
         scores = self.scores
@@ -94,60 +84,54 @@ class WeightEvidence:
             return self._finding(
                 Cause.SAMPLING, "the server samples at temperature 0: one request got two replies"
             )
-        overridden = [score for score in self.scores if score.server_gap > 0 and score.gap > 0]
-        changed = self.changed
-        looks_penalized = (
-            log_prob_error(self.scores) is None
-            and len(changed) >= _MIN_TOKENS_TO_SEE_PENALTY
-            and all(score.is_best_repeated for score in changed)
-        )
-        settings = ", ".join(f"{name} {value:g}" for name, value in self.declared.penalties.items())
-        if not overridden and not looks_penalized:
+        passed_over = self._passed_over()
+        if not passed_over:
             return None
-        number = len(overridden or changed)
-        is_penalty = settings or all(score.is_best_repeated for score in overridden or changed)
-        cause = (
-            f"a repetition penalty ({settings})"
-            if settings
-            else "a repetition penalty"
-            if is_penalty
-            else "sampling"
-        )
-        message = f"{cause} made the server pass over the likeliest token {count(number, 'time')}"
+        settings = ", ".join(f"{name} {value:g}" for name, value in self.declared.penalties.items())
+        is_penalty = bool(settings) or all(score.is_best_repeated for score in passed_over)
+        cause = "a repetition penalty" if is_penalty else "sampling"
+        if settings:
+            cause += f" ({settings})"
+        message = f"{cause} made the server pass over the likeliest token {count(len(passed_over), 'time')}"
         if is_penalty and self.has_own_penalty:
             return self._finding(
                 Cause.SAMPLING, f"{message}, as the run's generation config asks", is_mismatch=False
             )
-        is_clear = any(score.gap > NEAR_TIE for score in overridden or changed)
+        is_clear = any(score.gap > NEAR_TIE for score in passed_over)
         return self._finding(Cause.SAMPLING, message, is_mismatch=is_clear)
 
+    def _passed_over(self) -> list[TokenScore]:
+        """The positions at which the server did not take its own likeliest token."""
+        scores = [score for score in self.scores if not (score.ran_on and self.declared.ignores_eos)]
+        if log_prob_error(scores) is not None:
+            return [score for score in scores if score.server_gap > 0 and score.gap > 0]
+        # Without log-probabilities, the sign of a penalty is that only tokens that were seen before lose.
+        flipped = Drift(scores).flipped
+        is_pattern = len(flipped) >= MIN_TOKENS_FOR_A_PATTERN and any(each.gap > NEAR_TIE for each in flipped)
+        return flipped if is_pattern and all(score.is_best_repeated for score in flipped) else []
+
     def _drift_finding(self) -> Finding | None:
-        scores = self.scores
-        changed = self.changed
-        error = log_prob_error(score for score in scores if not score.ran_on)
-        if not changed and (error or 0) <= _ROUNDING_ERROR:
+        drift = Drift(self.scores)
+        if not drift.is_noticeable:
             return None
-        # One token proves little, unless it was far from a tie.
-        is_many = (
-            len(changed) > _MAX_CHANGED_SHARE * len(scores)
-            and sum(each.gap for each in changed) > 3 * NEAR_TIE
-        )
-        is_far = is_many or (error or 0) > _MAX_QUANTIZATION_ERROR
-        figures = f"{len(changed):,} of its {count(len(scores), 'token')} differ beyond a near tie"
-        if error is not None:
-            figures += f", and its log-probabilities are {error:.2g} from ours on average"
-        declared = self.declared
-        if declared.is_quantized:
-            effect = "changes the replies" if is_far else "shifts the predictions"
-            message = f"quantization ({declared.weight_type}) {effect}: {figures}"
-            if is_far:
-                message += ". Another run's weights would look the same"
-            return self._finding(Cause.QUANTIZATION, message, is_mismatch=is_far)
-        if declared.is_quantized is None and not is_far:
-            message = f"the predictions drift as those of quantized weights do: {figures}"
-            return self._finding(Cause.QUANTIZATION, message, is_mismatch=False)
-        message = f"the server's model is neither the run's nor its base: {figures}"
-        if declared.is_quantized is None:
-            message += ". Heavy quantization would look the same"
-        is_mismatch = is_far or (error or 0) > _ROUNDING_ERROR
-        return self._finding(Cause.WRONG_WEIGHTS, message) if is_mismatch else None
+        is_quantized = self.declared.is_quantized
+        if is_quantized and drift.is_large:
+            message = (
+                f"quantization ({self.declared.weight_type}) changes the replies, unless these are another "
+                f"model's weights: {drift}"
+            )
+            return self._finding(Cause.QUANTIZATION, message)
+        if is_quantized is False and drift.exceeds_rounding:
+            return self._finding(
+                Cause.WRONG_WEIGHTS, f"the server's model is neither the run's nor its base: {drift}"
+            )
+        if drift.is_large:
+            message = (
+                f"the server's model is neither the run's nor its base, or is heavily quantized: {drift}"
+            )
+            return self._finding(Cause.WRONG_WEIGHTS, message)
+        if is_quantized:
+            message = f"the predictions drift with quantization ({self.declared.weight_type}): {drift}"
+        else:
+            message = f"the predictions drift a little, as with rounded or quantized weights: {drift}"
+        return self._finding(Cause.QUANTIZATION, message, is_mismatch=False)

@@ -36,6 +36,7 @@ class LlamaCppServer(CompatibleServer):
         declared = DeclaredSettings(
             eos_tokens=[str(properties["eos_token"])] if properties.get("eos_token") else [],
             stop_strings=list(map(str, defaults.get("stop") or ())),
+            ignores_eos=bool(defaults.get("ignore_eos")),
             lacks_template="".join(properties.get("chat_template", "").split()) == _FALLBACK_TEMPLATE,
             weight_type=f"{bits:.1f} bits a weight" if bits else None,
             bits_per_weight=bits,

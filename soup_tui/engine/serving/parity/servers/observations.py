@@ -53,6 +53,7 @@ class DeclaredSettings:
 
     eos_tokens: Sequence[int | str] = ()
     stop_strings: Sequence[str] = ()
+    ignores_eos: bool = False
     lacks_template: bool = False
     weight_type: str | None = None
     bits_per_weight: float | None = None
