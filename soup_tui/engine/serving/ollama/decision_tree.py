@@ -32,12 +32,19 @@ def _explain(observations: Observations, conditions: Sequence[str]) -> Pattern:
         return (*_explain(before, conditions), anchor, *_explain(after, conditions))
 
     condition = _needed(observations, conditions)[0]
-    if_true = explain({facts: each for facts, each in observations.items() if condition in facts}, conditions)
-    if_false = explain(
+    if_true = _explain(
+        {facts: each for facts, each in observations.items() if condition in facts}, conditions
+    )
+    if_false = _explain(
         {facts: each for facts, each in observations.items() if condition not in facts}, conditions
     )
-    branch = first_of([(condition, if_true)], if_false) if if_true else when(f"not ({condition})", if_false)
-    return (tuple(branch),)
+    if not if_true:
+        return (tuple(when(f"not ({condition})", as_actions(if_false))),)
+    body = as_actions(if_true)
+    otherwise = as_actions(if_false)
+    if len(if_false) == 1 and otherwise[0].startswith("if "):
+        return ((f"if {condition}", *body, f"else {otherwise[0]}", *otherwise[1:]),)
+    return (tuple(first_of([(condition, body)], otherwise)),)
 
 
 def as_actions(pattern: Sequence[Piece]) -> Actions:

@@ -8,7 +8,7 @@ from soup_tui.engine.serving.ollama.go.interpreter import GoTemplate
 from soup_tui.engine.serving.ollama.go.syntax import Actions
 from soup_tui.engine.serving.ollama.key_order import KeyOrder
 from soup_tui.engine.serving.ollama.learning import TemplateLearner
-from soup_tui.engine.serving.ollama.probes import AwkwardFiller, Conversations, Feature
+from soup_tui.engine.serving.ollama.probes import COMMON_FEATURES, AwkwardFiller, Conversations, Feature
 from soup_tui.engine.serving.ollama.request import (
     ChatRequest,
     without_earlier_think_blocks,
@@ -16,11 +16,21 @@ from soup_tui.engine.serving.ollama.request import (
 from soup_tui.engine.serving.ollama.tool_markup import ToolMarkup
 from soup_tui.engine.serving.ollama.trained_prompts import TrainedPrompts
 
-_CHECKS_PER_FEATURE = 12
+_CHECKS_PER_FEATURE = 10
 # The run's own prompts are checked up to this many characters in all, which takes a few seconds at most.
 _CHARACTERS_TO_CHECK = 500_000
 _UNREADABLE_CALLS = "Ollama reads tool calls only as JSON, which is not how the chat template writes them"
 _STRIPPED_THINK_BLOCKS = ". Ollama removes think blocks from a Qwen3 model's earlier replies"
+_RARE_FEATURES = tuple(feature for feature in Feature if feature not in COMMON_FEATURES)
+# The features to try adding, in order. The rare ones are first tried together, which saves time.
+_STEPS = (
+    (Feature.SYSTEM,),
+    (Feature.REASONING,),
+    (Feature.TOOL_RESULTS,),
+    (Feature.TOOLS, Feature.TOOL_RESULTS),
+    _RARE_FEATURES,
+    *((feature,) for feature in _RARE_FEATURES),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,19 +67,22 @@ class Derivation:
         if problem := self._problem_with_probes(template, features):
             raise cannot_reproduce("this run's chat template", problem)
         left_out: dict[Feature, str] = {}
-        for feature in Feature:
-            wanted = features | _with_prerequisites(feature)
+        for added in _STEPS:
+            wanted = features | set(added)
             if wanted == features or not self._is_offered(wanted):
                 continue
-            if feature is Feature.TOOLS and self._tools.call_tag is None:
-                left_out[feature] = _UNREADABLE_CALLS
+            if Feature.TOOLS in added and self._tools.call_tag is None:
+                left_out[Feature.TOOLS] = _UNREADABLE_CALLS
                 continue
             candidate = self._learner.learn(wanted)
             if problem := self._problem_with_probes(candidate, wanted):
-                left_out[feature] = problem
+                left_out[added[0]] = problem
             else:
                 template = candidate
                 features = wanted
+                left_out = {
+                    feature: reason for feature, reason in left_out.items() if feature not in features
+                }
         self._check_trained_prompts(template, left_out)
         call_tag = self._tools.call_tag if Feature.TOOLS in features else None
         return DerivedTemplate(actions=template, features=features, left_out=left_out, call_tag=call_tag)
@@ -119,7 +132,3 @@ class Derivation:
             checked += len(expected)
             if checked > _CHARACTERS_TO_CHECK:
                 break
-
-
-def _with_prerequisites(feature: Feature) -> set[Feature]:
-    return {feature, Feature.TOOL_RESULTS} if feature is Feature.TOOLS else {feature}

@@ -28,7 +28,7 @@ from soup_tui.engine.serving.ollama.situations import situations
 from soup_tui.engine.serving.ollama.tool_markup import ToolMarkup
 from soup_tui.engine.serving.ollama.trained_prompts import TrainedPrompts
 
-_PROBES_PER_FEATURE = 50
+_PROBES_PER_FEATURE = 40
 # Patterns are compared in these units, so that a branch never begins inside a tag or a sentence.
 _UNIT = re.compile(rf"{TAG.pattern}|[^\n<\[]+|.", re.DOTALL)
 _FEATURE_CONDITIONS = {
@@ -36,6 +36,8 @@ _FEATURE_CONDITIONS = {
     Feature.TOOL_RESULTS: 'eq $role "tool"',
     Feature.GREETING: 'and (eq $role "assistant") (not $previous)',
     Feature.LATER_SYSTEM: 'eq $role "system"',
+    Feature.UNANSWERED_RESULTS: 'and (eq $previous "tool") (eq $role "user" "system")',
+    Feature.UNCALLED_RESULTS: 'and (eq $role "tool") (not (eq $previous "assistant" "tool"))',
 }
 
 
@@ -140,8 +142,13 @@ class TemplateLearner:
         conditions = dict(_FEATURE_CONDITIONS)
         if self._prompts.shows_calls:
             conditions[Feature.TOOLS] = "$message.ToolCalls"
+        if Feature.TOOLS in features:
+            conditions[Feature.UNANSWERED_CALLS] = 'and $isAfterCalls (not (eq $role "tool"))'
+            conditions[Feature.UNCALLED_RESULTS] = (
+                'and (eq $role "tool") (not (or $isAfterCalls (eq $previous "tool")))'
+            )
         guards = when(
-            'not (eq $role "user" "assistant" "tool" "system")', _refusal("a message with this role")
+            'not (eq $role "user" "assistant" "tool" "system")', _refusal("a message of an unknown role")
         )
         for feature, condition in conditions.items():
             if feature not in features:

@@ -54,9 +54,9 @@ def modelfile_for(prompt_format: PromptFormat) -> Modelfile:
         raise cannot_reproduce("this run's prompts", reason)
 
     lines = []
-    if model_type == "gpt_oss":
-        lines.append("PARSER harmony")
-    elif any(word in str(prompt_format.chat_template) for word in _CAPABILITY_WORDS):
+    seems_more_capable = any(word in str(prompt_format.chat_template) for word in _CAPABILITY_WORDS)
+    # Ollama picks its Harmony parser for gpt-oss, and then keeps to the TEMPLATE.
+    if seems_more_capable and model_type != "gpt_oss":
         lines.append(_PARSER)
     lines += [f"PARAMETER stop {_stop_token(prompt_format, token)}" for token in prompt_format.stop_ids]
     lines += [f"PARAMETER {name} {value}" for name, value in numeric_parameters(prompt_format).items()]

@@ -21,6 +21,12 @@ class Feature(StrEnum):
     TOOLS = "tools"
     GREETING = "an assistant message before the first user message"
     LATER_SYSTEM = "a system message after the first message"
+    UNANSWERED_CALLS = "tool calls that no result follows"
+    UNANSWERED_RESULTS = "a tool result that no assistant message follows"
+    UNCALLED_RESULTS = "a tool result that no call precedes"
+
+
+COMMON_FEATURES = (Feature.SYSTEM, Feature.REASONING, Feature.TOOL_RESULTS, Feature.TOOLS)
 
 
 class Filler(Protocol):
@@ -61,17 +67,26 @@ class Conversations:
             messages.append({"role": "system", "content": self._filler.system_prompt()})
         if self._has(Feature.GREETING, 0.25):
             self._add_reply(messages)
-        for earlier_exchanges in reversed(range(self._random.randint(1, 3))):
-            has_exchanges = any(message["role"] != "system" for message in messages)
-            if has_exchanges and self._has(Feature.LATER_SYSTEM, 0.3):
-                self._add(messages, "system")
+        for later_exchanges in reversed(range(self._random.randint(1, 3))):
             self._add(messages, "user")
+            self._maybe_add_system(messages)
             for _ in range(2):
                 if self._has(Feature.TOOL_RESULTS, 0.35):
                     self._add_tool_use(messages)
-            if earlier_exchanges:
-                self._add_reply(messages)
+            if later_exchanges:
+                self._end_exchange(messages)
         return messages
+
+    def _end_exchange(self, messages: list[Message]) -> None:
+        if Feature.TOOLS in self._features and self._has(Feature.UNANSWERED_CALLS, 0.2):
+            self._add_calls(messages)
+        elif messages[-1]["role"] != "tool" or not self._has(Feature.UNANSWERED_RESULTS, 0.4):
+            self._add_reply(messages)
+        self._maybe_add_system(messages)
+
+    def _maybe_add_system(self, messages: list[Message]) -> None:
+        if self._has(Feature.LATER_SYSTEM, 0.2):
+            self._add(messages, "system")
 
     def _add(self, messages: list[Message], role: str, **fields: object) -> None:
         messages.append({"role": role, "content": self._filler.text("content", len(messages))} | fields)
@@ -84,16 +99,21 @@ class Conversations:
         elif self._has(Feature.REASONING, 0.4) and messages[-1]["content"]:
             messages[-1]["content"] = self._filler.think_block(number) + messages[-1]["content"]
 
-    def _add_tool_use(self, messages: list[Message]) -> None:
-        if Feature.TOOLS not in self._features:
-            # The calls are then part of the reply's text.
-            self._add_reply(messages)
-            for _ in range(self._random.randint(1, 2)):
-                self._add(messages, "tool")
-            return
+    def _add_calls(self, messages: list[Message]) -> list[Record]:
         calls = self._filler.calls(len(messages))
         no_text = {"content": ""} if self._random.random() < 0.5 else {}
         self._add_reply(messages, tool_calls=calls, **no_text)
+        return calls
+
+    def _add_tool_use(self, messages: list[Message]) -> None:
+        is_uncalled = self._has(Feature.UNCALLED_RESULTS, 0.3)
+        if Feature.TOOLS in self._features and not is_uncalled:
+            calls = self._add_calls(messages)
+        else:
+            calls = self._filler.calls(len(messages))
+            if not is_uncalled or self._random.random() < 0.5:
+                # A reply may have its calls as text.
+                self._add_reply(messages)
         for call in calls:
             self._add(messages, "tool", **self._filler.result_fields(call, len(messages)))
 

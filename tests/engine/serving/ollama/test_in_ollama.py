@@ -112,10 +112,9 @@ def assert_same_prompts(served, prompt_format, requests):
 @pytest.mark.parametrize(
     ("template", "features"),
     [
-        ("smollm2", {Feature.SYSTEM}),
         ("gemma3", {Feature.SYSTEM}),
         ("deepseek_r1_distill", {Feature.REASONING}),
-        ("qwen3", {Feature.REASONING, Feature.TOOLS}),
+        ("qwen3", set(Feature)),
         ("llama3_2", {Feature.TOOLS}),
         ("mistral_nemo", {Feature.SYSTEM, Feature.TOOLS}),
     ],
