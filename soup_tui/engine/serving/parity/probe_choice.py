@@ -43,8 +43,11 @@ def ranked_probes(eval_set: EvalSet, prompt_format: PromptFormat, max_tokens: in
     problem = ""
     for case in eval_set.cases:
         row = eval_set.rows[case.row].number
+        name = f"row {row:,}"
+        if any(turn.role is Role.ASSISTANT for turn in case.prompt):
+            name += f", turn {len(case.prompt) + 1}"
         try:
-            probe = probe_of(case, f"row {row:,}", row, prompt_format, max_tokens)
+            probe = probe_of(case, name, row, prompt_format, max_tokens)
         except RowError as error:
             problem = problem or f" Row {row:,}: {error}."
         else:

@@ -43,16 +43,18 @@ def prompt_findings(
 
 def _finding(cause: Cause, differing: list[PromptComparison]) -> Finding:
     first = differing[0]
-    is_mismatch = first.probe.row is not None
+    is_row = first.probe.row is not None
     message = PROMPT_PROBLEMS[cause]
     if first.server_text is None:
         message = f"going by its token counts, {message}"
     if first.extra_tokens and first.served.length:
-        where = first.probe.name if is_mismatch else f"a conversation {first.probe.name}"
+        where = first.probe.name if is_row else f"a conversation {first.probe.name}"
         tokens = count(first.served.length, "prompt token")
         message += f": {where} has {tokens} instead of {len(first.probe.prompt_ids):,}"
-    elif not is_mismatch:
+    elif not is_row:
         message += f", in a conversation {first.probe.name}"
+    # A server's fallback template may suit the rows by luck, and is still not the run's.
+    is_mismatch = is_row or cause is Cause.MISSING_TEMPLATE
     return cause.finding(message, [each.probe for each in differing], is_mismatch=is_mismatch)
 
 

@@ -96,20 +96,25 @@ class StopEvidence:
     def _runs_on(self) -> Finding | None:
         stops = self._stops()
         eos_tokens = self._eos_tokens
-        is_undeclared = eos_tokens and self._our_stop not in [*eos_tokens, *self.declared.stop_strings]
-        declares = f"its EOS token is {' or '.join(eos_tokens)}"
+        is_eos_set = bool(eos_tokens) and self._our_stop not in self.declared.stop_strings
+        # llama.cpp reads only the first of several.
+        has_other_eos = is_eos_set and eos_tokens[0] not in map(
+            self.vocabulary.piece, self.vocabulary.stop_ids
+        )
+        is_undeclared = has_other_eos or (is_eos_set and self._our_stop not in eos_tokens)
         if stops is False:
             message = f"the server does not stop at {self._our_stop}, so its replies run on"
             if is_undeclared:
-                message += f": {declares}"
+                message += f": its EOS token is {eos_tokens[0]}"
             return Cause.WRONG_STOP_TOKEN.finding(message, self._running_on())
-        ours = set(map(self.vocabulary.piece, self.vocabulary.stop_ids))
-        if not is_undeclared or (stops and ours.issuperset(eos_tokens)):
-            return None
-        message = f"the server is not set to stop at {self._our_stop}: {declares}"
-        if stops:
-            message += ". Its replies end only because llama.cpp knows that token by name"
-        return Cause.WRONG_STOP_TOKEN.finding(message)
+        if has_other_eos or (is_undeclared and not stops):
+            message = (
+                f"the server's EOS token is {eos_tokens[0]}, but the run's replies end with {self._our_stop}"
+            )
+            if stops:
+                message += ". They still end here, as llama.cpp knows that token by its name"
+            return Cause.WRONG_STOP_TOKEN.finding(message)
+        return None
 
     def _cuts_short(self) -> Finding | None:
         clear_gap = self._clear_gap()

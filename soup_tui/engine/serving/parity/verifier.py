@@ -1,7 +1,7 @@
 """Sends conversations to a server until it is clear whether it runs a model as that was trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from soup_tui.engine.core.findings import Finding, Severity, worst_first
 from soup_tui.engine.core.progress import Progress
@@ -124,7 +124,8 @@ class Verifier:
         evidence = StopEvidence(comparisons, probes, self.server.declared, forced, self._vocabulary)
         if comparisons and not evidence.is_checked:
             shortest = min((each.probe for each in comparisons), key=lambda probe: len(probe.reference))
-            self._send([shortest.limited_to(max(_LONG_REPLY_TOKENS, shortest.request.max_tokens))])
+            longer = shortest.limited_to(max(_LONG_REPLY_TOKENS, shortest.request.max_tokens))
+            self._send([replace(longer, name=f"{longer.name}, to its end")])
             evidence = StopEvidence(self._scored, probes, self.server.declared, forced, self._vocabulary)
         if not evidence.is_checked:
             self._unchecked.append(

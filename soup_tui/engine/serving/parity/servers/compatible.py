@@ -14,8 +14,8 @@ from soup_tui.engine.serving.parity.servers.observations import (
     served_tokens,
 )
 
-# The largest that OpenAI's API allows, with which a token is always chosen.
-_FORCING_BIAS = 100
+# The largest that the API allows. `transformers serve` refuses an integer.
+_FORCING_BIAS = 100.0
 
 
 class CompatibleServer:

@@ -14,7 +14,6 @@ from soup_tui.engine.inference.request_errors import ProviderError, raise_if_fat
 
 # What reading a response of an unexpected shape can raise.
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
-_UNKNOWN_MODEL_STATUSES = (400, 404, 422)
 
 
 class RefusedError(ProviderError):
@@ -84,7 +83,8 @@ class Connection:
         reason = server_message(response, self._client.endpoint.key)
         # llama-server answers to any name, so a name that is not listed is an error only once it is refused.
         may_be_unknown = self.listing and not self.is_model_listed and not self._has_accepted_model
-        if may_be_unknown and response.status in _UNKNOWN_MODEL_STATUSES:
+        is_about_name = response.status == 404 or self.model in reason or "not found" in reason
+        if may_be_unknown and is_about_name:
             raise InputError(f"{self.host} has no model {self.model}. {self._choices}")
         raise_if_fatal(response, self.endpoint(self.api_url), key_has_worked=self._has_accepted_model)
         raise RefusedError(self.host, response.status, reason)

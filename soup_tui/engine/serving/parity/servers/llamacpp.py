@@ -38,7 +38,7 @@ class LlamaCppServer(CompatibleServer):
             stop_strings=list(map(str, defaults.get("stop") or ())),
             ignores_eos=bool(defaults.get("ignore_eos")),
             lacks_template="".join(properties.get("chat_template", "").split()) == _FALLBACK_TEMPLATE,
-            weight_type=f"{bits:.1f} bits a weight" if bits else None,
+            weight_type=f"{bits:.1f} bits per weight" if bits else None,
             bits_per_weight=bits,
             penalties=active_penalties(defaults),
         )
