@@ -10,6 +10,7 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.evaluation.models import LocalModel, changed_base_findings, tuned_model
 from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
+from soup_tui.engine.inference.model_files import is_hub_model
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.masking.tokenizer import model_location
 from soup_tui.engine.metrics.case import Output
@@ -35,7 +36,7 @@ class ExportSource:
         assert self.model.ref.weights
         self.run: Run = self.model.run
         self.weights: Path = self.model.ref.weights
-        self.base = self.model.ref.settings.model
+        self.base = self.run.config().base
         self.name = _checked_name(options.name) if options.name else _name_from(self.model.name)
         self.progress = progress
         self.findings: list[Finding] = []
@@ -128,7 +129,15 @@ def _model_to_export(name: str) -> LocalModel:
         raise InputError(
             f"{name} is a file, not a run. {command_name('data export')} writes or uploads a dataset."
         )
-    return tuned_model(name)
+    model = tuned_model(name)
+    ref = model.ref
+    assert ref.weights
+    base = ref.settings.model
+    is_base_gone = not is_hub_model(base) and not Path(model_location(base)).exists()
+    if is_base_gone and not (ref.weights / ADAPTER_CONFIG).exists():
+        # Whole weights have their own tokenizer, and need nothing else of their base.
+        return replace(model, ref=replace(ref, settings=replace(ref.settings, model=str(ref.weights))))
+    return model
 
 
 def _name_from(run_name: str) -> str:

@@ -96,7 +96,7 @@ class MergedFormat(ExportFormat):
 
 
 class GgufFormat(ExportFormat):
-    provider = "server"
+    provider = "llamacpp"
     base_url = "http://localhost:8080"
 
     def __init__(self, source: ExportSource, options: ExportModelOptions) -> None:

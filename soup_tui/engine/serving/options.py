@@ -31,7 +31,7 @@ class _OwnOptions:
         "Quantize a GGUF file to this type, such as q8_0 or q4_k_m.", None, aliases=("--quantization",)
     )
     dtype: WeightType | None = option(
-        "The type of the merged weights; by default, the smallest that keeps the gain in held-out loss.", None
+        "The type of the merged weights; by default the base's, or fp32 if that loses part of the gain.", None
     )
     merge: bool | None = option(
         "For vLLM, merge the adapter; by default, "

@@ -206,3 +206,13 @@ def test_a_push_that_would_be_refused_stops_before_the_export(classifier_run, hu
     with pytest.raises(engine.InputError, match="token"):
         engine.export_model("run", output="out", push="cook/sorter")
     assert not Path("out").exists()
+
+
+def test_whole_weights_are_exported_after_their_base_has_gone(tiny_model):
+    shutil.copytree(tiny_model, "base")
+    write(sums(8))
+    trained(config("base", max_steps=1, lora={"r": 0}))
+    shutil.rmtree("base")
+    result = engine.export_model("output", output="out")
+    assert prompt_of("out") == prompt_of("output")
+    assert any("not measured" in note for note in result.notes)

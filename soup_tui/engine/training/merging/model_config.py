@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.inference.model_files import find_model_file
 from soup_tui.engine.training.merging.skeleton import Skeleton
-from soup_tui.engine.training.merging.weight_files import model_file
 
 MODEL_CONFIG = "config.json"
 # A local path, a quantization that has been undone, and pointers to files that are not copied.
@@ -21,7 +21,7 @@ _DTYPE_KEYS = ("dtype", "torch_dtype")
 
 
 def write_model_config(base: str, skeleton: Skeleton, dtype: torch.dtype, folder: Path) -> None:
-    path = model_file(base, MODEL_CONFIG)
+    path = find_model_file(base, MODEL_CONFIG)
     assert path, "The skeleton was built from it."
     dtype_settings = dict.fromkeys(_DTYPE_KEYS, str(dtype).removeprefix("torch."))
     config = _cleaned(json.loads(path.read_bytes()), dtype_settings) | dtype_settings

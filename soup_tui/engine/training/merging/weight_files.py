@@ -14,10 +14,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from transformers.modeling_utils import str_to_torch_dtype
-from transformers.utils import cached_file
 
 from soup_tui.engine.core.errors import InputError, first_line
-from soup_tui.engine.masking.tokenizer import model_location
+from soup_tui.engine.inference.model_files import find_model_file
 from soup_tui.engine.training.merging.tensors import ALL_ROWS, Tensors, TensorSpec, take_rows
 
 SAFETENSORS_FILE = "model.safetensors"
@@ -28,33 +27,19 @@ _PYTORCH_FILE = "pytorch_model.bin"
 _READING_ERRORS = (OSError, ValueError, KeyError, TypeError, RuntimeError, EOFError, pickle.UnpicklingError)
 
 
-def model_file(model: str, name: str) -> Path | None:
-    """A file of a folder or a Hub model, downloaded if need be, or None if there is no such file."""
-    try:
-        path = cached_file(
-            model_location(model),
-            name,
-            _raise_exceptions_for_missing_entries=False,
-            _raise_exceptions_for_connection_errors=False,
-        )
-    except OSError as error:
-        raise InputError(f"{model} cannot be read: {first_line(error)}") from error
-    return Path(path) if path else None
-
-
 def _weight_paths(model: str) -> list[Path]:
     """The files that transformers would load."""
     for name in (SAFETENSORS_FILE, _PYTORCH_FILE):
-        if single := model_file(model, name):
+        if single := find_model_file(model, name):
             return [single]
-        if index := model_file(model, name + INDEX_SUFFIX):
+        if index := find_model_file(model, name + INDEX_SUFFIX):
             shard_names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
             return [_shard_path(model, shard_name) for shard_name in shard_names]
     raise InputError(f"{model} has no weights in safetensors or PyTorch format. Restore its files.")
 
 
 def _shard_path(model: str, name: str) -> Path:
-    path = model_file(model, name)
+    path = find_model_file(model, name)
     if path is None:
         raise InputError(f"{model} lacks {name}, which its index lists. Restore that file.")
     return path

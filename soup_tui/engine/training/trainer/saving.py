@@ -8,8 +8,8 @@ from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from soup_tui.engine.inference.architecture import is_multimodal
 from soup_tui.engine.inference.loading import load_model_config
+from soup_tui.engine.inference.model_files import PROCESSOR_FILES, copy_model_files
 from soup_tui.engine.training.merging.tuned_model import TunedModel
-from soup_tui.engine.training.merging.weight_files import model_file
 from soup_tui.engine.training.merging.weight_type import Measurement, write_measured
 from soup_tui.engine.training.merging.whole_model import ADAPTER_FOLDER
 from soup_tui.engine.training.trainer.learner import LearnerInputs
@@ -17,9 +17,6 @@ from soup_tui.engine.training.trainer.model_setup import ModelSetup
 
 if TYPE_CHECKING:
     from soup_tui.engine.training.tasks.token_task import TokenTask
-
-# What a server needs to load a multimodal model, even for text.
-_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 
 
 class ModelSaver:
@@ -65,11 +62,8 @@ class ModelSaver:
         if self._generation_config:
             # Its own save refuses the harmless contradictions that many published models have.
             self._generation_config.to_json_file(folder / "generation_config.json")
-        if not is_multimodal(load_model_config(self._config.base)):
-            return
-        for name in _PROCESSOR_FILES:
-            if path := model_file(self._config.base, name):
-                shutil.copyfile(path, folder / name)
+        if is_multimodal(load_model_config(self._config.base)):
+            copy_model_files(self._config.base, PROCESSOR_FILES, folder)
 
     def _save_whole_model(self, checkpoint: Path, folder: Path) -> list[str]:
         inputs = self._inputs
