@@ -81,11 +81,13 @@ class TemplateLearner:
             "$isAfterCalls = gt (len $message.ToolCalls) 0",
         ]
         is_in_place = 'or $index (not (eq $role "system"))'
+        refuse_system_alone = when("not $previous", _refusal(Feature.SYSTEM_ALONE))
         body = [
             *self._preamble(features),
             *loop(
                 "$index, $message := $.Messages", ["$role := $message.Role", *when(is_in_place, each_message)]
             ),
+            *([] if Feature.SYSTEM_ALONE in features else refuse_system_alone),
             # Ollama has the model continue a last assistant message.
             *when('not (eq $previous "assistant")', write_end),
         ]

@@ -21,6 +21,7 @@ class Feature(StrEnum):
     TOOLS = "tools"
     GREETING = "an assistant message before the first user message"
     LATER_SYSTEM = "a system message after the first message"
+    SYSTEM_ALONE = "a system prompt alone"
     UNANSWERED_CALLS = "tool calls that no result follows"
     UNANSWERED_RESULTS = "a tool result that no assistant message follows"
     UNCALLED_RESULTS = "a tool result that no call precedes"
@@ -65,6 +66,8 @@ class Conversations:
         messages: list[Message] = []
         if self._has(Feature.SYSTEM, 0.5):
             messages.append({"role": "system", "content": self._filler.system_prompt()})
+            if self._has(Feature.SYSTEM_ALONE, 0.25):
+                return messages
         if self._has(Feature.GREETING, 0.25):
             self._add_reply(messages)
         for later_exchanges in reversed(range(self._random.randint(1, 3))):

@@ -18,7 +18,9 @@ def situations(
     """
     messages = request.messages
     has_system = messages[0]["role"] == "system"
-    last_user = max(index for index, message in enumerate(messages) if message["role"] == "user")
+    last_user = max(
+        (index for index, message in enumerate(messages) if message["role"] == "user"), default=-1
+    )
     previous: Message = {}
     for index in range(has_system, len(messages) + 1):
         message = messages[index] if index < len(messages) else {}
