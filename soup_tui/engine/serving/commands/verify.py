@@ -20,6 +20,7 @@ from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.metrics.case import Output
+from soup_tui.engine.serving.parity.causes import Cause
 from soup_tui.engine.serving.parity.report import ConversationReport, Parity
 from soup_tui.engine.serving.parity.servers import connect
 from soup_tui.engine.serving.parity.servers.compatible import CompatibleServer
@@ -141,7 +142,9 @@ def _summary(options: VerifyOptions, name: str, findings: list[Finding], parity:
         asked = count(sum(each.reply is not None for each in parity.conversations), "conversation")
         caveat = f", with {count(len(findings), 'minor finding')}" if findings else ""
         verdict = f"The server matches {name} in {asked}{caveat}."
-    if causes and causes != ["quantization"]:
+    if any(finding.check == Cause.TUNING_UNDETECTED for finding in findings):
+        verdict += " It may be running the base model, which replies too alike to tell."
+    if causes and causes != [Cause.QUANTIZATION]:
         return verdict
     # The server's replies are cached by its address and the model's name, which an earlier export had too.
     values = {"against": against} | ({"data": options.data} if options.data else {})

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.findings import Finding, Severity
-from soup_tui.engine.serving.parity.probes import Probe
+
+if TYPE_CHECKING:
+    from soup_tui.engine.serving.parity.probes import Probe
 
 
 class Cause(StrEnum):
@@ -23,7 +26,7 @@ class Cause(StrEnum):
     QUANTIZATION = "quantization"
     WRONG_WEIGHTS = "wrong_weights"
 
-    def finding(self, message: str, probes: Iterable[Probe] = (), *, is_mismatch: bool = True) -> Finding:
+    def finding(self, message: str, probes: Iterable["Probe"] = (), *, is_mismatch: bool = True) -> Finding:
         rows = sorted({probe.row for probe in probes if probe.row is not None})
         severity = Severity.MAJOR if is_mismatch else Severity.MINOR
         return Finding(self.value, severity, message, rows, advice=_ADVICE[self])
@@ -40,7 +43,7 @@ _ADVICE = {
     Cause.DEFAULT_SYSTEM_PROMPT: "serve the run's export unchanged, or always send the trained system prompt",
     Cause.TEMPLATE_VARIABLES: "serve the run's export, whose template has them as defaults",
     Cause.WRONG_TOKENIZER: "export the run again; in a GGUF file, check tokenizer.ggml.pre",
-    Cause.REQUEST_REFUSED: "check the server's context size, and that it has tool calling turned on",
+    Cause.REQUEST_REFUSED: "check the server's template, its context size, and that it allows tools",
     Cause.WRONG_STOP_TOKEN: "make the run's stop token the model's EOS token, and remove other stop strings",
     Cause.ADAPTER_NOT_APPLIED: "serve the run's export, and ask for it by its own name",
     Cause.TUNING_UNDETECTED: "compare more or longer replies, or use a server that gives log-probabilities",

@@ -51,10 +51,10 @@ class Drift:
         is_clear = sum(score.gap for score in self.changed) > MIN_TOKENS_FOR_A_PATTERN * NEAR_TIE
         if is_clear and len(self.changed) > MAX_CHANGED_SHARE * total:
             return True
+        if self.error is not None:
+            return self.error > MAX_QUANTIZATION_ERROR
         # An unsure model has only near ties, but rounding does not flip so many of them.
-        if len(self.flipped) >= max(MIN_TOKENS_FOR_A_PATTERN, _MAX_FLIPPED_SHARE * total):
-            return True
-        return (self.error or 0) > MAX_QUANTIZATION_ERROR
+        return len(self.flipped) >= max(MIN_TOKENS_FOR_A_PATTERN, _MAX_FLIPPED_SHARE * total)
 
     @property
     def exceeds_rounding(self) -> bool:

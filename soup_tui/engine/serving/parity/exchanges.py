@@ -18,7 +18,7 @@ from soup_tui.engine.serving.parity.servers.observations import Observation
 _NO_TEMPLATE = re.compile(
     r"(?i)chat.template (is not set|is no longer allowed)|(no|not have a) chat.template"
 )
-_ABOUT_CONVERSATION = re.compile(r"(?i)template|jinja|tool|context|role")
+_ABOUT_CONVERSATION = re.compile(r"(?i)template|jinja|tool|context (size|length)|\brole")
 _SERVER_ERROR = 500
 
 
@@ -45,11 +45,15 @@ class Refusal:
     error: RefusedError
 
     @property
+    def is_about_conversation(self) -> bool:
+        return bool(_ABOUT_CONVERSATION.search(self.error.reason))
+
+    @property
     def cause(self) -> Cause | None:
         """None for a failure of the server's own, which says nothing about the model."""
         if _NO_TEMPLATE.search(self.error.reason):
             return Cause.MISSING_TEMPLATE
-        is_about_request = self.error.status < _SERVER_ERROR or _ABOUT_CONVERSATION.search(self.error.reason)
+        is_about_request = self.error.status < _SERVER_ERROR or self.is_about_conversation
         return Cause.REQUEST_REFUSED if is_about_request else None
 
     def report(self) -> ConversationReport:

@@ -133,12 +133,13 @@ def _has_other_variables(own: PromptComparison, prompt_format: PromptFormat) -> 
     """Whether turning one variable on or off gives the server's prompt, or only a variable's text differs."""
     probe = own.probe
     variables = prompt_format.variables | probe.example.template_kwargs
+    unchanged = trained_prompt(prompt_format.settings, probe.example, probe.turns)
     for name in {*variables, _THINKING_VARIABLE}:
         for value in (True, False):
             example = replace_struct(probe.example, template_kwargs=variables | {name: value})
             with suppress(RowError):
                 token_ids = trained_prompt(prompt_format.settings, example, probe.turns)
-                if token_ids != probe.prompt_ids and own.could_be(token_ids):
+                if token_ids != unchanged and own.could_be(token_ids):
                     return True
     if own.server_text is None:
         return False

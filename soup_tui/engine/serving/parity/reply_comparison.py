@@ -27,9 +27,10 @@ class ReplyComparison:
 
     @property
     def is_same(self) -> bool:
-        ending = Ending.STOPPED if self.ours.stopped else Ending.CUT_OFF
-        is_at_limit = len(self.ours.token_ids) + 1 >= self.probe.request.max_tokens
-        return self.read.token_ids == self.ours.token_ids and (self.read.ending is ending or is_at_limit)
+        token_ids = self.read.token_ids
+        if self.read.ending is Ending.CUT_OFF:
+            return bool(token_ids) and self.ours.token_ids[: len(token_ids)] == token_ids
+        return self.read.ending is Ending.STOPPED and self.ours.stopped and token_ids == self.ours.token_ids
 
     @property
     def match(self) -> Match:

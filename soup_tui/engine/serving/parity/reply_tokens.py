@@ -15,6 +15,10 @@ from soup_tui.engine.serving.parity.probes import Probe
 from soup_tui.engine.serving.parity.servers.observations import Observation
 from soup_tui.engine.serving.parity.vocabulary import UNREADABLE, Vocabulary
 
+_BYTES_IN_CHARACTER = 4
+# A shorter text could be left of almost any reply.
+_MIN_LETTERS = 4
+
 
 class Ending(Enum):
     STOPPED = auto()
@@ -73,6 +77,8 @@ def read_tokens(
             return ReadTokens(local.token_ids, Ending.CUT_OFF, guessed)
         if not shows_special_tokens:
             return ReadTokens(local.token_ids, Ending.UNSEEN_TOKEN, guessed)
+    elif local.stopped == observation.stopped and _is_with_gaps(visible, local.token_ids, vocabulary):
+        return ReadTokens(local.token_ids, ending, guessed)
     elif local_text.startswith(visible) and not guessed:
         return ReadTokens(shared, ending)
     if (retokenized := _retokenized(probe, observation, text, vocabulary)) is not None:
@@ -80,6 +86,27 @@ def read_tokens(
     # The last shared token may be only the start of the server's.
     last = [len(shared) - 1] if 0 < len(shared) < len(local.token_ids) else []
     return ReadTokens(shared, Ending.UNSEEN_TOKEN, guessed + last)
+
+
+def _is_with_gaps(text: str, token_ids: list[int], vocabulary: Vocabulary) -> bool:
+    """Whether a text is that of these tokens, less any that Ollama drops after a broken character."""
+    if UNREADABLE not in vocabulary.decode(token_ids):
+        return False
+    letters = _letters_and_signs(text)
+    # How much of the text the tokens so far may account for.
+    offsets = {0}
+    last_broken = -_BYTES_IN_CHARACTER
+    for index, piece in enumerate(map(vocabulary.piece, token_ids)):
+        own = _letters_and_signs(vocabulary.visible(piece))
+        kept = {offset + len(own) for offset in offsets if letters.startswith(own, offset)}
+        if UNREADABLE in piece:
+            last_broken = index
+        offsets = kept | offsets if index - last_broken < _BYTES_IN_CHARACTER else kept
+    return len(letters) >= _MIN_LETTERS and len(letters) in offsets
+
+
+def _letters_and_signs(text: str) -> str:
+    return "".join(character for character in text if character.isascii() and not character.isspace())
 
 
 def _visible_text(token_ids: list[int], vocabulary: Vocabulary) -> str:

@@ -24,9 +24,7 @@ def stops_when_forced(
 ) -> bool | None:
     """Whether the run's stop token ends a reply, or None if the server cannot be made to generate it."""
     # Only where the reply is otherwise not empty does an empty one show that the bias was applied.
-    speaking = [
-        probe for probe, observation in answers if vocabulary.visible(observation.reply.text[:1]).strip()
-    ]
+    speaking = [probe for probe, observation in answers if observation.reply.text[:_FORCED_TOKENS].strip()]
     if not speaking or not vocabulary.stop_ids:
         return None
     request = replace(speaking[0].request, max_tokens=_FORCED_TOKENS)

@@ -49,7 +49,7 @@ class Verifier:
     def verify(self, probes: list[Probe], limit: int, rows_name: str) -> tuple[list[Finding], Parity]:
         """`probes` are in order of preference. The first `limit` are always sent."""
         self._send(probes[:limit])
-        if not self._exchanges and all(each.cause is not Cause.MISSING_TEMPLATE for each in self._refusals):
+        if not self._exchanges and not any(each.is_about_conversation for each in self._refusals):
             raise self._refusals[0].error
         self._send(variations([each.probe for each in self._exchanges], self.prompt_format))
 
@@ -137,7 +137,7 @@ class Verifier:
         matches = {each.prompt.match for each in self._exchanges}
         unchecked = [text for match, text in _PROMPT_LIMITS.items() if match in matches]
         scores = [score for each in self._scored for score in each.scores]
-        if not scores:
+        if not self._scored:
             unchecked.append("the weights (a reply is scored only if its prompt is right)")
         elif log_prob_error(scores) is None:
             unchecked.append("log-probabilities (the server gives none)")

@@ -33,7 +33,7 @@ class WeightEvidence:
         return [score for comparison in self.comparisons for score in comparison.scores]
 
     def findings(self) -> list[Finding]:
-        if not self.scores:
+        if not self.comparisons:
             return []
         identity = identify(self.scores)
         if identity is Identity.BASE and self._fits_base():

@@ -24,9 +24,13 @@ def connect(client: Client) -> CompatibleServer:
             f"{', '.join(PROVIDERS)}."
         )
     connection = Connection(client)
+    # This request comes first, as it is the one that fails if the server cannot be reached.
+    lists_models = bool(connection.listing)
     with connection.reading():
         # llama-server comes first, as it imitates some routes of both of the others.
         for server_type in (LlamaCppServer, OllamaServer, VllmServer):
             if server := server_type.detect(connection):
                 return server
+    if client.provider.name == "ollama" and not lists_models:  # A proxy may pass on only /api/chat.
+        return OllamaServer(connection)
     return CompatibleServer(connection)

@@ -69,7 +69,10 @@ class Connection:
 
     def optional(self, path: str, body: Record | None = None) -> Record:
         """The answer of a route that the server may not have, in which case it is empty."""
-        response = self._client.send(self.root_url + path, body)
+        try:
+            response = self._client.send(self.root_url + path, body)
+        except ProviderError:  # Some servers and proxies hang up on a route that they do not know.
+            return {}
         answer = response.json
         return answer if response.status == 200 and isinstance(answer, dict) else {}
 
