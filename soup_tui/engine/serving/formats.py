@@ -126,7 +126,7 @@ class OllamaFormat(ExportFormat):
 
     def __init__(self, source: ExportSource, options: ExportModelOptions) -> None:
         super().__init__(source, options)
-        self._modelfile = modelfile_for(source.prompt_format)
+        self._modelfile = modelfile_for(source.prompt_format, allow_loss=options.allow_loss)
         self._converter: GgufConverter | None = None
         try:
             self._converter = GgufConverter.find(options.llama_cpp, options.quant)

@@ -11,7 +11,12 @@ from soup_tui.engine.publishing.hub import PushOptions
 from soup_tui.engine.training.merging.report import WeightType
 
 # The options that only some formats have.
-_FORMATS_OF_OPTION = {"quant": ("gguf", "ollama"), "llama_cpp": ("gguf", "ollama"), "merge": ("vllm",)}
+_FORMATS_OF_OPTION = {
+    "quant": ("gguf", "ollama"),
+    "llama_cpp": ("gguf", "ollama"),
+    "merge": ("vllm",),
+    "allow_loss": ("ollama",),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +48,7 @@ class _OwnOptions:
         "personal data or a secret.",
         None,
     )
+    allow_loss: bool = option("Export for Ollama even if it would change some of the trained prompts.", False)
     llama_cpp: Path | None = option(
         "A checkout of llama.cpp, whose converter is used instead of Ollama's.", None, role="input"
     )
@@ -54,7 +60,8 @@ class ExportModelOptions(PushOptions, _OwnOptions):
     def __post_init__(self) -> None:
         self.require_push_for_its_options()
         for name, formats in _FORMATS_OF_OPTION.items():
-            if getattr(self, name) is not None and self.format not in formats:
+            # The class holds each option's default.
+            if getattr(self, name) != getattr(_OwnOptions, name) and self.format not in formats:
                 raise InputError(
                     f"{option_name(name)} is for {option_name('format')} {' or '.join(formats)}. Choose "
                     "that, or remove it."

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from soup_tui.engine.core.text import count
 from soup_tui.engine.serving.ollama.differences import cannot_reproduce, difference, likely_cause
 from soup_tui.engine.serving.ollama.go.interpreter import GoTemplate
 from soup_tui.engine.serving.ollama.go.syntax import Actions
@@ -37,13 +38,14 @@ _STEPS = (
 class DerivedTemplate:
     """`left_out` says why a feature of the Jinja template is not reproduced.
 
-    `call_tag` begins a tool call, if there are tools.
+    `call_tag` begins a tool call, if there are tools. `loss` says how some of the run's own prompts differ.
     """
 
     actions: Actions
     features: frozenset[Feature]
     left_out: dict[Feature, str]
     call_tag: str | None
+    loss: str | None
 
 
 class Derivation:
@@ -61,7 +63,7 @@ class Derivation:
         self._default_system_prompt = default_system_prompt
 
     def derive(self) -> DerivedTemplate:
-        """Raises InputError unless it reproduces plain chats and the run's own prompts."""
+        """Raises InputError unless it reproduces plain chats, and any tools that the run trained on."""
         features = frozenset({Feature.SYSTEM} if self._prompts.format.system_prompt is not None else ())
         template = self._learner.learn(features)
         if problem := self._problem_with_probes(template, features):
@@ -83,9 +85,16 @@ class Derivation:
                 left_out = {
                     feature: reason for feature, reason in left_out.items() if feature not in features
                 }
-        self._check_trained_prompts(template, left_out)
+        if Feature.TOOLS in left_out and any(request.tools for request in self._requests):
+            raise cannot_reproduce("the tools that this run trained on", left_out[Feature.TOOLS])
         call_tag = self._tools.call_tag if Feature.TOOLS in features else None
-        return DerivedTemplate(actions=template, features=features, left_out=left_out, call_tag=call_tag)
+        return DerivedTemplate(
+            actions=template,
+            features=features,
+            left_out=left_out,
+            call_tag=call_tag,
+            loss=self._loss(template),
+        )
 
     def probes(self, features: Collection[Feature]) -> Iterator[ChatRequest]:
         """The requests on which a template with these features is checked."""
@@ -116,11 +125,12 @@ class Derivation:
         system = {"role": "system", "content": self._default_system_prompt}
         return request._replace(messages=[system, *request.messages])
 
-    def _check_trained_prompts(self, template: Actions, left_out: dict[Feature, str]) -> None:
-        if Feature.TOOLS in left_out and (any(request.tools for request in self._requests)):
-            raise cannot_reproduce("the tools that this run trained on", left_out[Feature.TOOLS])
+    def _loss(self, template: Actions) -> str | None:
+        """How many of the run's own prompts the template changes, and how it changes the first."""
         go_template = GoTemplate(template)
-        checked = 0
+        problems = []
+        prompts = 0
+        characters = 0
         for request in self._requests:
             expected = self._prompts.render(request)
             if expected is None:
@@ -128,7 +138,12 @@ class Derivation:
             received = without_earlier_think_blocks(request) if self._model_type == "qwen3" else request
             if problem := difference(go_template, received, expected):
                 cause = likely_cause(request) if received == request else _STRIPPED_THINK_BLOCKS
-                raise cannot_reproduce("a prompt that this run trained on", problem + cause)
-            checked += len(expected)
-            if checked > _CHARACTERS_TO_CHECK:
+                problems.append(problem + cause)
+            prompts += 1
+            characters += len(expected)
+            if characters > _CHARACTERS_TO_CHECK:
                 break
+        if not problems:
+            return None
+        checked = count(prompts, "prompt")
+        return f"{len(problems):,} of the {checked} checked would differ. In the first, {problems[0]}"

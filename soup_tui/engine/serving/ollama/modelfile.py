@@ -3,11 +3,11 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
-from soup_tui.engine.masking.tokenizer import model_location
+from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.inference.model_files import find_model_file
 from soup_tui.engine.serving.ollama.derivation import Derivation
 from soup_tui.engine.serving.ollama.differences import cannot_reproduce
 from soup_tui.engine.serving.ollama.go.syntax import as_source, quoted
@@ -16,6 +16,7 @@ from soup_tui.engine.serving.ollama.probes import Feature
 from soup_tui.engine.serving.ollama.reply_tags import declarations
 from soup_tui.engine.serving.ollama.trained_prompts import TrainedPrompts
 from soup_tui.engine.serving.prompt_format import PromptFormat
+from soup_tui.engine.serving.transformers_folder import MODEL_CONFIG
 
 # For these architectures `ollama create` picks a built-in renderer, and no Modelfile can turn that off.
 _BUILT_IN_RENDERERS = ("gemma4", "laguna", "nemotron_h", "nemotronh")
@@ -46,8 +47,11 @@ class Modelfile:
         return f"FROM {weights}\n{self.instructions}"
 
 
-def modelfile_for(prompt_format: PromptFormat) -> Modelfile:
-    """Called before any merging. Raises InputError if Ollama cannot reproduce the trained prompts."""
+def modelfile_for(prompt_format: PromptFormat, *, allow_loss: bool = False) -> Modelfile:
+    """Called before any merging. Raises InputError if Ollama cannot reproduce the trained prompts.
+
+    With `allow_loss`, a template that changes only some of them gives a finding instead.
+    """
     model_type = _model_type(prompt_format.settings.model)
     if model_type.lower().startswith(_BUILT_IN_RENDERERS):
         reason = f"it prompts every {model_type} model with a built-in renderer, and ignores a TEMPLATE"
@@ -67,30 +71,36 @@ def modelfile_for(prompt_format: PromptFormat) -> Modelfile:
     if system_argument:
         lines.append(f"SYSTEM {system_argument}")
     default_system_prompt = None if system_argument else prompt_format.system_prompt
-    template, findings = _template(prompt_format, default_system_prompt, model_type)
+    template, findings = _template(prompt_format, default_system_prompt, model_type, allow_loss=allow_loss)
     return Modelfile(instructions="\n".join([*lines, f'TEMPLATE """{template}"""', ""]), findings=findings)
 
 
 def _template(
-    prompt_format: PromptFormat, default_system_prompt: str | None, model_type: str
+    prompt_format: PromptFormat, default_system_prompt: str | None, model_type: str, *, allow_loss: bool
 ) -> tuple[str, tuple[Finding, ...]]:
     prompts = TrainedPrompts(prompt_format)
     messages = []
-    try:
-        derived = Derivation(prompts, default_system_prompt, model_type).derive()
-    except InputError:
-        if not prompts.writes_tool_tags:
-            raise
-        prompts = TrainedPrompts(prompt_format, writes_tool_tags=False)
-        derived = Derivation(prompts, default_system_prompt, model_type).derive()
-        messages.append(_TOOLS_AS_TEXT)
+    derived = None
+    if prompts.writes_tool_tags:
+        with suppress(InputError):
+            derived = Derivation(prompts, default_system_prompt, model_type).derive()
+        if not derived or derived.loss:
+            derived = None
+            prompts = TrainedPrompts(prompt_format, writes_tool_tags=False)
+            messages.append(_TOOLS_AS_TEXT)
+    derived = derived or Derivation(prompts, default_system_prompt, model_type).derive()
+    if derived.loss and not allow_loss:
+        reason = f"{derived.loss}. {option_name('allow_loss', True)} accepts that"
+        raise cannot_reproduce("every prompt that this run trained on", reason)
     for feature, reason in derived.left_out.items():
         if feature in _REPORTED_FEATURES:
             messages.append(
                 f"The Modelfile leaves out {feature}, which this run's prompts do not need: {reason}."
             )
-    findings = tuple(Finding("ollama_template", Severity.MINOR, message) for message in messages)
-    return declarations(derived, prompts) + as_source(derived.actions), findings
+    findings = [Finding("ollama_template", Severity.MINOR, message) for message in messages]
+    if derived.loss:
+        findings.append(Finding("ollama_template", Severity.MAJOR, f"In Ollama, {derived.loss}."))
+    return declarations(derived, prompts) + as_source(derived.actions), tuple(findings)
 
 
 def _as_argument(text: str) -> str | None:
@@ -111,9 +121,5 @@ def _stop_token(prompt_format: PromptFormat, token_id: int) -> str:
 
 
 def _model_type(model: str) -> str:
-    from transformers.utils import cached_file
-
-    with suppress(OSError, ValueError):
-        if path := cached_file(model_location(model), "config.json"):
-            return str(json.loads(Path(path).read_bytes()).get("model_type", ""))
-    return ""
+    path = find_model_file(model, MODEL_CONFIG)
+    return str(json.loads(path.read_bytes()).get("model_type", "")) if path else ""

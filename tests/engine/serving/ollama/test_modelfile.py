@@ -134,3 +134,13 @@ def test_a_switch_in_the_runs_system_prompt_keeps_its_effect(tiny_tokenizer):
     row = {"messages": [message("system", "Be brief. /no_think"), *chat("a", "b", "c", "d")["messages"]]}
     prompt_format = format_of(tiny_tokenizer, "smollm3", [row], system_prompt="Be brief. /no_think")
     assert "if $isLiteralSystem" in modelfile_for(prompt_format).instructions
+
+
+def test_a_few_prompts_that_would_differ_are_counted_and_accepted_only_on_request(tiny_tokenizer):
+    repeated = {"messages": [message("user", "One"), message("user", "Two"), message("assistant", "Yes")]}
+    plain = {"messages": [message("user", "One"), message("assistant", "Yes")]}
+    prompt_format = format_of(tiny_tokenizer, CHATML, [plain, repeated, plain])
+    assert "1 of the 3 prompts" in refusal(prompt_format)
+    [finding] = modelfile_for(prompt_format, allow_loss=True).findings
+    assert finding.severity.name == "MAJOR"
+    assert "joins consecutive messages" in finding.message
