@@ -43,6 +43,7 @@ def error(status, code, kind="error", **headers):
         ("anthropic", "/v1/messages", "x-api-key", "max_tokens"),
         ("ollama", "/api/chat", "authorization", "options"),
         ("vllm", "/v1/chat/completions", "authorization", "max_tokens"),
+        ("llamacpp", "/v1/chat/completions", "authorization", "max_tokens"),
     ],
 )
 def test_each_provider_is_asked_in_its_own_way(serve, provider, path, header, limit):
@@ -53,6 +54,7 @@ def test_each_provider_is_asked_in_its_own_way(serve, provider, path, header, li
     assert not {"n", "temperature", "generation_config"} & asked.body.keys()
     assert ("system" in asked.body) == (provider == "anthropic")
     assert provider != "ollama" or (asked.body["stream"], asked.body["truncate"]) == (False, False)
+    assert ("schema" in asked.body.get("response_format", {})) == (provider == "llamacpp")
     assert result.tokens == {"input": 10, "output": 5}
     row = {"instruction": "Prompt 0", "input": "", "output": "An answer to Prompt 0"}
     assert read("out.jsonl") == [row | {"model": "teacher", "task_type": "t", "topic": "u"}]

@@ -91,6 +91,14 @@ def _build_server_request(endpoint: Endpoint, request: Request) -> HttpRequest:
     return HttpRequest(url, body)
 
 
+def _build_llamacpp_request(endpoint: Endpoint, request: Request) -> HttpRequest:
+    url, body = _build_request(endpoint, request, is_self_hosted=True)
+    if request.wants_json:
+        # Without a schema, llama-server takes the request for JSON and does not enforce it.
+        body["response_format"]["schema"] = {"type": "object"}
+    return HttpRequest(url, body)
+
+
 def _build_azure_request(endpoint: Endpoint, request: Request) -> HttpRequest:
     url, body = _build_request(endpoint, request)
     if endpoint.url.endswith("/v1"):  # Azure's v1 API has the same routes as OpenAI's.
@@ -170,7 +178,7 @@ LLAMACPP = _compatible_provider(
     concurrency=4,
     continues_text=True,
     takes_variable=lambda _: True,
-    build_request=partial(_build_request, is_self_hosted=True),
+    build_request=_build_llamacpp_request,
     models_path="/models",
 )
 SERVER = _compatible_provider(

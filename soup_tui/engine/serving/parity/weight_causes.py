@@ -121,10 +121,9 @@ class WeightEvidence:
                 f"model's weights: {drift}"
             )
             return self._finding(Cause.QUANTIZATION, message)
-        if is_quantized is False and drift.exceeds_rounding:
-            return self._finding(
-                Cause.WRONG_WEIGHTS, f"the server's model is neither the run's nor its base: {drift}"
-            )
+        if is_quantized is False:
+            message = f"the server's model is neither the run's nor its base: {drift}"
+            return self._finding(Cause.WRONG_WEIGHTS, message) if drift.exceeds_rounding else None
         if drift.is_large:
             message = (
                 f"the server's model is neither the run's nor its base, or is heavily quantized: {drift}"

@@ -1,5 +1,6 @@
 """The routes of one server, reached with the client's rules for addresses and keys."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -14,6 +15,8 @@ from soup_tui.engine.inference.request_errors import ProviderError, raise_if_fat
 
 # What reading a response of an unexpected shape can raise.
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
+# `transformers serve` tries to load any name, and gives no reason when that fails.
+_UNKNOWN_MODEL = re.compile("(?i)not found|^internal server error$")
 
 
 class RefusedError(ProviderError):
@@ -86,7 +89,7 @@ class Connection:
         reason = server_message(response, self._client.endpoint.key)
         # llama-server answers to any name, so a name that is not listed is an error only once it is refused.
         may_be_unknown = self.listing and not self.is_model_listed and not self._has_accepted_model
-        is_about_name = response.status == 404 or self.model in reason or "not found" in reason
+        is_about_name = response.status == 404 or self.model in reason or _UNKNOWN_MODEL.search(reason)
         if may_be_unknown and is_about_name:
             raise InputError(f"{self.host} has no model {self.model}. {self._choices}")
         raise_if_fatal(response, self.endpoint(self.api_url), key_has_worked=self._has_accepted_model)
