@@ -14,6 +14,7 @@ from tests.tiny import CHATML
 QUICK = ["--limit", 2, "--max-tokens", 8]
 
 
+@pytest.mark.slow
 def test_a_mismatch_exits_with_2_and_shows_the_first_token_that_differs(cli, serve, classifier_run):
     server = serve(ServedModel("run", shows="vllm", template=CHATML.replace("m.role }}", "m.role }}:")))
     shown = cli("verify", "run", "--provider", "openai", "--base-url", server.url, *QUICK)
