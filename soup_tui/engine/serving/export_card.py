@@ -54,25 +54,19 @@ def describe_weights(export: ExportFormat) -> str:
     merge = export.written.merge
     if merge is None:
         return ""
-    sentences = [_describe_merge(merge)]
-    file_type = export.written.weight_type or ""
-    if file_type != merge.weight_type:
-        sentences.append(
-            f"The GGUF file was converted from those to {file_type}, and was not measured itself."
-        )
-    return " ".join(sentences)
+    file_type = export.written.weight_type
+    if file_type == merge.weight_type:
+        return _describe_merge(merge)
+    return f"{_describe_merge(merge)} They were then converted to {file_type}, and not measured again."
 
 
 def _describe_merge(merge: MergeReport) -> str:
-    sentence = f"The whole weights are in {merge.weight_type}."
+    sentence = f"The weights were saved in {merge.weight_type}."
     if merge.merged_loss is None or merge.tuned_loss is None or merge.base_loss is None:
         return sentence
     rows = count(merge.rows, "held-out row" if merge.is_held_out else "training row")
-    sentence += (
-        f" On {rows} their loss is {merge.merged_loss:.4f}, against {merge.tuned_loss:.4f} as trained and "
-        f"{merge.base_loss:.4f} for the base"
+    return (
+        f"{sentence} On {rows} their loss is {merge.merged_loss:.4f}, "
+        f"against {merge.tuned_loss:.4f} as trained "
+        f"and {merge.base_loss:.4f} for the base, so they keep {merge.kept_gain:.1%} of the gain."
     )
-    kept = (
-        "" if merge.kept_gain is None else f", so they keep {min(max(merge.kept_gain, 0), 1):.1%} of the gain"
-    )
-    return f"{sentence}{kept}."
