@@ -101,7 +101,8 @@ def _configs(splits: Mapping[str, Dataset], folder: Path) -> list[dict[str, obje
     data_files = []
     for split, rows in splits.items():
         paths = [path.relative_to(folder).as_posix() for path in rows.files]
-        if any(not _LOADABLE.search(path) or safe(scrubbed(path)) != path for path in paths):
+        names = [name for path in paths for name in path.split("/")]
+        if not all(map(_LOADABLE.search, paths)) or any(safe(scrubbed(name)) != name for name in names):
             return None
         patterns = list(map(glob.escape, paths))
         data_files.append({"split": split, "path": patterns if len(patterns) > 1 else patterns[0]})

@@ -7,7 +7,6 @@ from markdown_it import MarkdownIt
 
 from soup_tui import engine
 from soup_tui.engine.core.card_file import card_text, front_matter
-from soup_tui.engine.privacy.scrubbing import scrubbed
 from soup_tui.engine.publishing.markdown import table, text
 from tests.support import chat, sums, write
 
@@ -92,7 +91,7 @@ def test_model_written_rows_are_named_with_their_model_but_not_its_server(serve)
         "a | b \\| c\\",
         "# one\n---\n- two",
         "1. x",
-        "http://a.b",
+        "https://hf.co/a",
     ],
 )
 def test_any_text_stays_text(typed):
@@ -106,20 +105,20 @@ def test_any_text_stays_text(typed):
 
 
 @pytest.mark.parametrize(
-    ("typed", "expected"),
+    ("reason", "expected"),
     [
-        ("see /home/ana/My Files/x.csv and ~/y.csv", "see x.csv and y.csv"),
-        (r"from C:\Users\ana\z.csv or /home/ana", "from z.csv or [PATH]"),
-        ("https://ana:pw@example.org/a?key=1", "https://example.org/a"),
-        ("password=swordfish, row of 07700 900123", "password=[API_KEY] row of [NUMBER]"),
+        ("«Ada» „Bo“ `Cy` ‘Di’ »Ed« 「Fu」 'O'Gara' are names", "“…” " * 7 + "are names"),
         (
-            "yes/no, 3/4, </s>, org/model-20241022, 2026-01-02",
-            "yes/no, 3/4, </s>, org/model-20241022, 2026-01-02",
+            "the '90s style isn't the users' own, on a 5\" disk",
+            "the '90s style isn't the users' own, on a 5\" disk",
         ),
+        (f"says '{'Ada ' * 50}'", "says “…”"),
     ],
 )
-def test_scrubbing(typed, expected):
-    assert scrubbed(typed) == expected
+def test_quoted_text_in_a_reason_is_withheld(reason, expected):
+    data = engine.open(write(sums(2)))
+    data.drop(1, reason)
+    assert f"dropped 1 row: {expected} |" in card(data)
 
 
 @pytest.mark.slow

@@ -25,8 +25,28 @@ _NAMING_WORDS = frozenset(
 )
 _SQL_OPTIONS = ("where", "sort")
 _CONNECTION_OPTIONS = ("base_url", "judge_api_base", "api_version", "subscription_id", "device")
-# An opening quote without its end has been cut off by a length limit.
-_QUOTED = re.compile(r"""(?<!\w)'(?:[^']|'')*(?:'|$)|"[^"]*(?:"|$)|“[^”]*(?:”|$)""")
+_CLOSING_QUOTES = {
+    '"': '"',
+    "“": "”",
+    "„": '“”"',
+    "”": "”",
+    "«": "»",
+    "»": "«»",
+    "‹": "›",
+    "「": "」",
+    "『": "』",
+}
+_QUOTED = re.compile(
+    "|".join(
+        [
+            # An opening quote without its end has been cut off by a length limit.
+            *(f"{start}[^{ends}]*[{ends}]|(?<![0-9]){start}.*" for start, ends in _CLOSING_QUOTES.items()),
+            "`+[^`]*(?:`+|$)",
+            # A single quote is an apostrophe inside a word, in '90s, and if nothing closes it.
+            r"(?<!\w)['\u2018\u201a](?!\d0s\b).*?(?:['\u2018\u2019](?!\w)|…$)",
+        ]
+    )
+)
 _SQL_TEXT = re.compile(r"'(?:[^']|'')*(?:'|$)|\$\$.*|--.*|/\*.*")
 _PRIVATE_VERBS = (Verb.NOTE, Verb.TAG)
 
