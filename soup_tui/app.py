@@ -14,6 +14,7 @@ from textual.screen import Screen
 from textual.timer import Timer
 
 from soup_tui.display.cells import drawable
+from soup_tui.display.document import line
 from soup_tui.engine.command.catalog import load_operation, operation_names
 from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.files import config_file
@@ -22,8 +23,10 @@ from soup_tui.engine.data.recent import remember_dataset
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.screens.background import BackgroundWork, attempt, is_saving, report, wait_for_saves
 from soup_tui.screens.base import BenchScreen
+from soup_tui.screens.dialogs.document import Confirmation
+from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.workbench import BrowseRows, Workbench
-from soup_tui.widgets.keys import documented_keys
+from soup_tui.widgets.keys import CANCEL_OPERATION, documented_keys, first_key, spell
 from soup_tui.widgets.look import LIGHT_THEME, THEME
 from soup_tui.widgets.preferences import preferences
 
@@ -69,6 +72,7 @@ class SoupApp(App[None]):
         self._first_tab = tab
         self._tabs: dict[str, BenchScreen] = {}
         self._quit_timer: Timer | None = None
+        self._quit_question: Confirmation | None = None
         self._apply_preferences()
         self.animation_level = "none"
         # A thread that is converting a table would otherwise hold up each step of a redraw by 5 ms.
@@ -111,10 +115,50 @@ class SoupApp(App[None]):
         if self.bench:
             self.bench.poll()
 
+    @property
+    def _running_commands(self) -> list[str]:
+        return self.bench.operations.commands if self.bench else []
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "cancel_operation" or bool(self._running_commands)
+
+    def action_cancel_operation(self) -> None:
+        """Ask even if only one is running, since the same key cuts text in a field."""
+        assert self.bench
+        operations = self.bench.operations
+
+        def cancel(command: str) -> None:
+            if command in operations.commands:
+                operations.cancel(command)
+                self.notify(f"Cancelled {command}.")
+
+        self.push_screen(Menu("cancel", operations.commands, cancel, footnote="enter cancels this command"))
+
+    def action_help_quit(self) -> None:
+        """Answer ctrl+c. Textual's own answer is markup, which `notify` would show as it is."""
+        keys = (name for name, active in self.active_bindings.items() if active.binding.action == "app.quit")
+        message = f"Press {spell(next(keys, 'ctrl+q'))} to quit."
+        if self._running_commands:
+            message += f" Press {first_key(CANCEL_OPERATION)} to cancel a running command."
+        self.notify(message)
+
     async def action_quit(self) -> None:
-        """Quit as soon as any save in progress is on disk. Until then the screen shows its progress."""
+        commands = self._running_commands
+        if not commands:
+            self._quit()
+        elif self._quit_question not in self.screen_stack:
+            warning = f"Still running: {', '.join(commands)}. Quitting cancels it."
+            self._quit_question = Confirmation("quit?", [line(warning)], self._quit)
+            await self.push_screen(self._quit_question)
+
+    def _stop_work(self) -> None:
         if self.bench:
+            self.bench.operations.cancel(*self._running_commands)
             self.bench.close()
+
+    def _quit(self) -> None:
+        """Quit as soon as any save in progress is on disk. Until then the screen shows its progress."""
+        self._stop_work()
         if not is_saving():
             self.exit()
         elif self._quit_timer is None:
@@ -138,8 +182,7 @@ class SoupApp(App[None]):
             self._quit_timer = None
 
     def on_unmount(self) -> None:
-        if self.bench:
-            self.bench.close()
+        self._stop_work()
         wait_for_saves()
 
     async def open(self, data: Dataset, tab: str = "") -> None:
@@ -155,8 +198,7 @@ class SoupApp(App[None]):
         previous = self.bench
         self.bench = Workbench(self, data, self._settings, self._redraw)
         if previous:
-            self.bench.evaluated_run = previous.evaluated_run
-            self.bench.histories = previous.histories
+            self.bench.carry_over(previous)
         self.bench.load()
         await self.action_show(tab or self._first_tab)
         self.bench.background.start("recent", lambda _: remember_dataset(data))

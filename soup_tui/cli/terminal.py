@@ -87,6 +87,8 @@ def progress_bar() -> Iterator[Progress]:
         nonlocal drawn
         filled = "━" * int(status.fraction * _BAR_WIDTH)
         bar = f"{status.stage} {filled.ljust(_BAR_WIDTH, '─')} {status.fraction:.0%}"
+        if not status.fraction:
+            bar = status.label
         if bar != drawn:
             drawn = bar
             _redraw(text_of(truncated([(bar, Tone.PLAIN)], shutil.get_terminal_size().columns - 1)))

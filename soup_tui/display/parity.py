@@ -1,4 +1,4 @@
-"""Shows how a server compares with a run: a line for each conversation, and the first token that differs."""
+"""Shows how a server compares with a run: each prompt and reply, and the first token that differs."""
 
 from collections.abc import Sequence
 
@@ -15,18 +15,21 @@ from soup_tui.engine.serving.parity.report import (
 )
 
 _TONES = {Match.DIFFERS: Tone.BAD, Match.UNKNOWN: Tone.DIM, Match.NEAR_TIE: Tone.PLAIN}
-_HEADINGS = ("", "prompt", "tokens", "reply", "stops", "logprob Δ")
 _BLANK = "", Tone.DIM
 _GUTTER = 8
 _MAX_REPLY_CHARACTERS = 140
 
 
 def show_parity(parity: Parity) -> Document:
-    header = [(heading, Tone.DIM) for heading in _HEADINGS]
+    # Prompts and replies have a table each, as one for both would not fit in 80 columns.
+    prompts = [[_name_cell(each), *_prompt_cells(each.prompt)] for each in parity.conversations]
+    replies = [[_name_cell(each), *_reply_cells(each.reply)] for each in parity.conversations if each.reply]
     document = [
         line(f"The run and the server, on {parity.rows_name} rows", Tone.BOLD),
-        *table([header, *map(_cells, parity.conversations)], align="<<><<>"),
+        *table([_header("prompt", "tokens"), *prompts], align="<<>"),
     ]
+    if replies:
+        document += [GAP, *table([_header("reply", "stops", "logprob Δ"), *replies], align="<<<>")]
     if difference := _first_difference(parity.conversations):
         document += [GAP, *difference]
     if parity.unchecked:
@@ -34,19 +37,21 @@ def show_parity(parity: Parity) -> Document:
     return document
 
 
-def _cells(conversation: ConversationReport) -> Styled:
-    name = conversation.name, Tone.DIM if conversation.row is None else Tone.PLAIN
-    if conversation.prompt is None:
-        return [name, ("refused", Tone.BAD), *[_BLANK] * 4]
-    reply = _reply_cells(conversation.reply) if conversation.reply else [_BLANK] * 3
-    return [name, *_prompt_cells(conversation.prompt), *reply]
+def _header(*headings: str) -> Styled:
+    return [_BLANK, *((heading, Tone.DIM) for heading in headings)]
+
+
+def _name_cell(conversation: ConversationReport) -> Span:
+    return conversation.name, Tone.DIM if conversation.row is None else Tone.PLAIN
 
 
 def _match_cell(match: Match) -> Span:
     return match.value, _TONES.get(match, Tone.GOOD)
 
 
-def _prompt_cells(prompt: PromptReport) -> Styled:
+def _prompt_cells(prompt: PromptReport | None) -> Styled:
+    if prompt is None:
+        return [("refused", Tone.BAD), _BLANK]
     if prompt.server_tokens in (None, prompt.our_tokens):
         return [_match_cell(prompt.match), (f"{prompt.our_tokens:,}", Tone.DIM)]
     return [_match_cell(prompt.match), (f"{prompt.our_tokens:,} → {prompt.server_tokens:,}", Tone.BAD)]

@@ -1,5 +1,6 @@
 """Shows an operation's result as a report."""
 
+from collections.abc import Sequence
 from functools import singledispatch
 
 from soup_tui.display.charts import bar_line
@@ -57,6 +58,22 @@ def show_finding(finding: Finding) -> Block:
 
 def show_result(result: Result) -> Document:
     """Show a result's facts, findings and exhibits, and then its summary."""
+    return [*_show_details(result), line(result.summary, _summary_tone(result))]
+
+
+def show_result_summary_first(result: Result, next_steps: Sequence[Block] = ()) -> Document:
+    """Show a result in a view that starts at its top: the verdict and `next_steps`, and then the rest."""
+    verdict, _, rest = result.summary.partition("\n")
+    document = [line(verdict, _summary_tone(result)), GAP, *next_steps, *_show_details(result)]
+    return [*document, line(rest)] if rest else document[:-1]
+
+
+def _summary_tone(result: Result) -> Tone:
+    return Tone.BAD if result.exit_code else Tone.BOLD
+
+
+def _show_details(result: Result) -> Document:
+    """The facts, the findings and each exhibit, with a gap after each."""
     facts = {
         name.replace("_", " "): value for name, value in result.facts().items() if value not in (None, {})
     }
@@ -70,8 +87,7 @@ def show_result(result: Result) -> Document:
         [show_finding(finding) for finding in result.findings],
         *map(show_exhibit, result.exhibits),
     ]
-    blocks = [block for section in sections if section for block in (*section, GAP)]
-    return [*blocks, line(result.summary, Tone.BAD if result.exit_code else Tone.BOLD)]
+    return [block for section in sections if section for block in (*section, GAP)]
 
 
 @singledispatch

@@ -1,7 +1,7 @@
 """What the numbered screens have in common: the bars around them, and the keys that work on all of them."""
 
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, TypeVar
@@ -28,7 +28,7 @@ from soup_tui.screens.dialogs.help import help_page
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.workbench import MASK_KEYS, Workbench
 from soup_tui.widgets.bar import Bar, Item, KeyBar
-from soup_tui.widgets.keys import key, yielding_key
+from soup_tui.widgets.keys import CANCEL_OPERATION, first_key, key, yielding_key
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -49,6 +49,8 @@ R = TypeVar("R", bound="Result")
 
 
 def _progress_spans(status: Status) -> list[Span]:
+    if not status.fraction:
+        return [(f" {status.label} ", Tone.DIM)]
     filled = round(status.fraction * _PROGRESS_CELLS)
     return [
         (f" {status.stage} ", Tone.DIM),
@@ -96,6 +98,7 @@ class BenchScreen(Screen[None]):
         key("m", "choose_model", "model", "Choose the model, chat template and loss mask"),
         key("o", "app.pick_dataset", "open", "Open another dataset"),
         key("y", "copy_command", "copy command", "Copy the latest action as a command line"),
+        CANCEL_OPERATION,
         key("question_mark", "help", "help", "Explain this screen and list its keys", show=True),
         key("q", "app.quit", "quit", "Quit; decisions are saved and training continues", show=True),
         *(
@@ -156,11 +159,19 @@ class BenchScreen(Screen[None]):
         if self.bench.unmatched:
             left.append((f" · {len(self.bench.unmatched):,} unmatched: R", Tone.WARN))
         left += [(f" · {fact}", Tone.DIM) for fact in self._dataset_facts()]
-        status = self.bench.background.status
-        right = _progress_spans(status) if status else []
-        if width_of(left) + width_of(right) + len(_PROGRAM_NAME) < width:
+        right = self._progress_items()
+        room = max(width - sum(width_of(item.spans) for item in right), 0)
+        if width_of(left) + len(_PROGRAM_NAME) < room:
             left.insert(0, (_PROGRAM_NAME, Tone.KEY))
-        return [Item(single_line(left, max(width - width_of(right), 0))), Item(right)]
+        return [Item(single_line(left, room)), *right]
+
+    def _progress_items(self) -> list[Item]:
+        status = self.bench.operations.status or self.bench.background.status
+        items = [Item(_progress_spans(status))] if status else []
+        if self.bench.operations.commands:
+            hint = [(f" {first_key(CANCEL_OPERATION)}", Tone.KEY), (" cancel ", Tone.DIM)]
+            items.append(Item(hint, CANCEL_OPERATION.action))
+        return items
 
     def _tab_items(self, width: int) -> list[Item]:
         items = []
@@ -273,6 +284,9 @@ class BenchScreen(Screen[None]):
                 return [(f"before these: {count(len(provenance.steps), 'step')} made this file…", Tone.PLAIN)]
             return show_action(actions[index])
 
+        def explain_enter(index: int | None) -> str:
+            return "enter lists those steps" if index is None else "enter undoes a step, or brings it back"
+
         def pick(index: int | None) -> None:
             if index is None:
                 show_earlier()
@@ -288,7 +302,7 @@ class BenchScreen(Screen[None]):
         entries: list[int | None] = [*reversed(range(len(actions)))]
         if provenance.steps:
             entries.append(None)
-        self.app.push_screen(Menu("history", entries, pick, draw, "enter undoes a step, or brings it back"))
+        self.app.push_screen(Menu("history", entries, pick, draw, explain_enter))
 
     def action_unmatched(self) -> None:
         from soup_tui.screens.dialogs.unmatched import UnmatchedDialog
@@ -321,14 +335,27 @@ class BenchScreen(Screen[None]):
         self.remember("undo", redo=redo)
 
     def ask(
-        self, title: str, options_class: type[T], values: Mapping[str, object], accept: Callable[[T], object]
+        self,
+        title: str,
+        options_class: type[T],
+        values: Mapping[str, object],
+        accept: Callable[[T], object],
+        *,
+        settled: Collection[str] = (),
     ) -> None:
-        """Ask for options in a generated form. An InputError from `accept` is shown there."""
+        """Ask for options in a generated form. An InputError from `accept` is shown there.
+
+        The cursor does not start on a field that is `settled`.
+        """
         from soup_tui.screens.dialogs.options import OptionsDialog
 
         self.app.push_screen(
             OptionsDialog(
-                title, parameters(options_class), values, lambda given: accept(build(options_class, given))
+                title,
+                parameters(options_class),
+                values,
+                lambda given: accept(build(options_class, given)),
+                settled=settled,
             )
         )
 
@@ -382,11 +409,9 @@ class BenchScreen(Screen[None]):
         OperationForm(self, load_operation(name)).open(values)
 
     def run_operation(self, operation: "Operation[R]", options: object, done: Callable[[R], object]) -> None:
-        """Run an operation in a child process, and record its command line for the user to copy."""
+        """Run an operation whose result selects rows, and record its command line for the user to copy."""
+        self.bench.operations.start(operation, self.bench.data, options, done, is_for_view=True)
         self.bench.command = operation.command_line(self.bench.data, options)
-        self.bench.background.start_in_child(
-            operation.command, operation.run, (self.bench.data, options), done
-        )
 
     def _app_command_line(self) -> str:
         words = ["soup-tui", *self.bench.data.shell_words()]

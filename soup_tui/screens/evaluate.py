@@ -218,7 +218,7 @@ class EvaluateScreen(BenchScreen):
         self.runner.start(build(EvalOptions, self.runner.values))
 
     def action_ask_options(self) -> None:
-        self.ask("evaluate", EvalOptions, self.runner.form_values, self.runner.start)
+        self.ask("evaluate", EvalOptions, self.runner.form_values, self.runner.start, settled=["run"])
 
     def action_cancel(self) -> None:
         self.runner.cancel()

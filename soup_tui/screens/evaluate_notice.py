@@ -19,7 +19,7 @@ def error_notice(runner: EvaluateRunner) -> Document:
 
 def state_notice(runner: EvaluateRunner, status: Status | None) -> Document:
     if runner.is_busy:
-        stage = f"{status.stage} {status.fraction:.0%}" if status and status.fraction else "starting"
+        stage = status.label if status and status.fraction else "starting"
         if runner.submitted is None:
             return [line("Reading the last evaluation…", Tone.DIM)]
         return [

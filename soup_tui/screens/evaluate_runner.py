@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from soup_tui.engine.core.errors import explain
+from soup_tui.engine.core.errors import InputError, explain
 from soup_tui.engine.core.options import OptionValues, build, values_of
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import key_wording
@@ -142,6 +142,8 @@ class EvaluateRunner:
 
     def start(self, options: EvalOptions) -> None:
         """Evaluate. From here on, a run that finishes does not take the screen."""
+        if self.submitted and self.is_busy:
+            raise InputError("An evaluation is still running. Wait for it, or close this form and press c.")
         self.submitted = options
         self._bench.evaluated_run = self.run.folder if self.run else None
         self._run_in_child(_evaluate, options)

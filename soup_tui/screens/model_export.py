@@ -1,9 +1,13 @@
 """Exports a run's model from the app, and checks the server that then runs it."""
 
+from dataclasses import replace
 from functools import partial
 
-from soup_tui.display.report import show_result
+from soup_tui.display.document import GAP, Document, Tone, line
+from soup_tui.display.report import show_result_summary_first
 from soup_tui.engine.serving.commands.export_model import ExportModelResult, export_model
+from soup_tui.engine.training.runs.registry import find_run
+from soup_tui.engine.training.trained_model import checkpoint_named, saved_model
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.document import DocumentDialog
 from soup_tui.screens.operation_form import OperationForm
@@ -19,7 +23,7 @@ class ExportedDialog(DocumentDialog):
     ]
 
     def __init__(self, screen: BenchScreen, result: ExportModelResult) -> None:
-        super().__init__("exported", show_result(result))
+        super().__init__("exported", _describe(result))
         self._screen = screen
         self._result = result
 
@@ -35,12 +39,26 @@ class ExportedDialog(DocumentDialog):
         verify_run(self._screen, self._result.verify_options["run"])
 
 
+def _describe(result: ExportModelResult) -> Document:
+    """The commands that serve the export come right after the summary, where a small terminal shows them."""
+    serving = [line("To serve it:", Tone.DIM), *map(line, result.commands), GAP] if result.commands else []
+    # The exhibits would repeat those commands.
+    return show_result_summary_first(replace(result, exhibits=result.notes), serving)
+
+
+def _require_weights(run: str) -> None:
+    """Raise InputError before the user fills in a form for a run that has no model to read yet."""
+    saved_model(find_run(run), checkpoint_named(run))
+
+
 def export_run(screen: BenchScreen, run: str) -> None:
+    _require_weights(run)
     OperationForm(screen, export_model, partial(_show_export, screen)).open({"run": run})
 
 
 def verify_run(screen: BenchScreen, run: str) -> None:
     """The form starts from the server that the run's latest export was made for."""
+    _require_weights(run)
     screen.operate("verify", screen.bench.verify_options.get(run, {"run": run}))
 
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from soup_tui.display.document import GAP, Tone, line
-from soup_tui.display.report import show_exhibit, show_finding, show_result
+from soup_tui.display.report import show_exhibit, show_finding, show_result_summary_first
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.command.traits import DetachableOptions
-from soup_tui.engine.core.errors import InputError
-from soup_tui.engine.core.options import OptionValues, is_set, with_value
+from soup_tui.engine.core.errors import InputError, explain
+from soup_tui.engine.core.options import OptionValues, build, is_set, with_value
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.output import WriteOptions
+from soup_tui.screens.background import report
 from soup_tui.screens.dialogs.document import Confirmation, DocumentDialog
+from soup_tui.screens.dialogs.options import OptionsDialog
 
 if TYPE_CHECKING:
     from soup_tui.engine.synthesis.running import SynthesisResult
@@ -22,24 +24,55 @@ if TYPE_CHECKING:
 _TRIAL_ROWS = 3
 
 
+class Submission(NamedTuple):
+    """A form as the user left it: each field's text, the field with the cursor, and why it then failed."""
+
+    values: Mapping[str, object]
+    focus: str = ""
+    failure: str = ""
+
+
 class OperationForm:
-    """Asks for an operation's options, runs it, and shows the result, or else passes it to `show`."""
+    """Asks for an operation's options, runs it, and shows the result, or else passes it to `show`.
+
+    What the user entered is kept until the operation succeeds, and the form opens with it again.
+    """
 
     def __init__(
         self, screen: "BenchScreen", operation: Operation[Any], show: Callable[[Any], object] | None = None
     ) -> None:
         self._show = show or self._show_result
+        self._is_for_view = show is not None and operation.takes_data
         self._screen = screen
         self._bench = screen.bench
         self._app = screen.app
         self._operation = operation
+        self._given_names: list[str] = []
+        self._key = ""
 
     def open(self, values: Mapping[str, object]) -> None:
         """Show the form, filled in with these values and with suggestions for others."""
         operation = self._operation
-        self._screen.ask(
-            operation.command, operation.options, {**self._suggested_values(), **values}, self._submit
+        initial = {**self._suggested_values(), **values}
+        # What was entered for one run or dataset would be wrong for another.
+        self._key = repr((operation.name, self._bench.data.names if operation.takes_data else None, initial))
+        self._given_names = list(values)
+        self._ask(self._bench.submissions.get(self._key, Submission(initial)))
+
+    def _ask(self, last: Submission) -> None:
+        def accept(texts: OptionValues) -> None:
+            self._submit(Submission(texts, dialog.form.focused_field))
+
+        dialog = OptionsDialog(
+            self._operation.command,
+            self._operation.parameters,
+            last.values,
+            accept,
+            settled=self._given_names,
+            focus=last.focus,
+            failure=last.failure,
         )
+        self._app.push_screen(dialog)
 
     def _suggested_values(self) -> OptionValues:
         traits = self._operation.traits
@@ -63,20 +96,42 @@ class OperationForm:
             unmatched = count(len(self._bench.unmatched), "decision")
             raise InputError(f"{unmatched} may still apply to changed rows. Close this form and press R.")
 
-    def _submit(self, options: object) -> None:
+    def _submit(self, submission: Submission) -> None:
+        options: object = build(self._operation.options, submission.values)
         self._check(options)
         if not isinstance(options, DetachableOptions) or options.is_quick:
-            self._screen.run_operation(self._operation, options, self._show)
+            self._run(submission, options, self._finish)
         elif self._operation.parameters_for("trial") and not is_set(options, "resume"):
-            self._screen.run_operation(
-                self._operation,
-                with_value(options, "trial", _TRIAL_ROWS),
-                partial(self._confirm_trial, options),
-            )
+            trial_options = with_value(options, "trial", _TRIAL_ROWS)
+            self._run(submission, trial_options, partial(self._confirm_trial, options))
         else:
             self._start_job(options)
         # The command to copy is that of the whole run, and never of its trial.
         self._bench.command = self._operation.command_line(self._bench.data, options)
+
+    def _run(self, submission: Submission, options: object, done: Callable[[Any], object]) -> None:
+        self._bench.operations.start(
+            self._operation,
+            self._bench.data,
+            options,
+            done,
+            failed=partial(self._fail, submission),
+            is_for_view=self._is_for_view,
+        )
+        self._bench.submissions[self._key] = submission
+        self._bench.changed()
+
+    def _fail(self, submission: Submission, error: Exception) -> None:
+        self._bench.submissions[self._key] = submission._replace(failure=explain(error))
+        if self._screen.is_active:
+            self._ask(self._bench.submissions[self._key])
+        else:
+            report(self._app, error)
+
+    def _finish(self, result: Result) -> None:
+        if result.passed:  # A check that fails is likely to be run again.
+            self._bench.submissions.pop(self._key, None)
+        self._show(result)
 
     def _show_result(self, result: Result) -> None:
         self._bench.poll()
@@ -84,7 +139,7 @@ class OperationForm:
         if only_wrote_a_file:
             self._app.notify(result.summary)
         else:
-            self._app.push_screen(DocumentDialog(self._operation.command, show_result(result)))
+            self._app.push_screen(DocumentDialog(self._operation.command, show_result_summary_first(result)))
 
     def _confirm_trial(self, options: object, trial: "SynthesisResult") -> None:
         cost = f"{count(trial.kept, 'row')} took {count(sum(trial.tokens.values()), 'token')}."
@@ -99,5 +154,6 @@ class OperationForm:
         from soup_tui.engine.command.jobs import detach
 
         self._bench.newest_job = detach(self._operation, self._bench.data, options).name
+        self._bench.submissions.pop(self._key, None)
         self._app.call_later(self._app.run_action, "show('tools')")
         self._bench.changed()

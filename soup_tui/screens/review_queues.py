@@ -40,8 +40,9 @@ def offer_queues(screen: BenchScreen) -> None:
         screen.run_operation(lint, build(lint.options, {}), offer_findings)
 
     def queue_uncertain_rows() -> None:
-        run = partial(screen.run_operation, active_sample, done=select_uncertain)
-        screen.ask(active_sample.command, active_sample.options, {}, run)
+        from soup_tui.screens.operation_form import OperationForm
+
+        OperationForm(screen, active_sample, select_uncertain).open({})
 
     disputed_positions = bench.data.journal.positions_in(State.DISPUTED)
     disputed = Selection(DISAGREEMENTS, array("q", disputed_positions.tobytes()))

@@ -151,6 +151,7 @@ class TrainScreen(BenchScreen):
             self.bench.command = shlex.join(
                 ["soup-tui", "train", "--config", str(run.config_file), "--output", str(output)]
             )
+            self.runs.follow(run.working_folder)
             self.action_show_runs()
             self._poll()
 
@@ -244,7 +245,7 @@ class TrainScreen(BenchScreen):
             await self.app.run_action("show('evaluate')")
 
     def run_to_serve(self) -> str | None:
-        return str(self.runs.selected.run.folder) if self.runs.selected else None
+        return str(self.runs.selected.folder) if self.runs.selected else None
 
     def action_score(self) -> None:
         if selected := self.runs.selected:

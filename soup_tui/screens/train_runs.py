@@ -55,15 +55,14 @@ class RunsReader:
 
     def __init__(self) -> None:
         self._charted: dict[Path, Run] = {}
-        self._newest: Path | None = None
 
     def read(self, runs: Sequence[Run], charted: Collection[Path]) -> list[RunSnapshot]:
         snapshots = []
         followed = {}
         for index, listed in enumerate(runs):
             folder = listed.working_folder
-            # The cursor is about to move to a run that has just started.
-            if folder in charted or (index == 0 and folder != self._newest):
+            # While no run is selected, the first one is about to be.
+            if folder in charted or (index == 0 and not charted):
                 run = followed[folder] = self._charted.get(folder, listed)
                 history = run.history()
                 log = run.log_tail().splitlines()[-_LOG_LINES:]
@@ -71,7 +70,6 @@ class RunsReader:
             else:
                 snapshots.append(RunSnapshot(folder, listed.state()))
         self._charted = followed
-        self._newest = snapshots[0].folder if snapshots else None
         return snapshots
 
 
@@ -97,6 +95,7 @@ class TrainRuns(Horizontal):
         self.log_lines.id = "log"
         self.runs: list[RunSnapshot] = []
         self._pinned: list[Path] = []
+        self._followed: Path | None = None
 
     def compose(self) -> ComposeResult:
         yield Vertical(self.list, self.details, id="left")
@@ -124,15 +123,28 @@ class TrainRuns(Horizontal):
         self._notify_change()
         self._show_details(from_top=True)
 
+    def follow(self, folder: Path) -> None:
+        """Select the run in this folder as soon as it is listed."""
+        self._followed = folder
+
     def update_runs(self, runs: list[RunSnapshot]) -> None:
-        """Show these runs. The cursor moves to one that has just started."""
-        if runs == self.runs:
+        """Show these runs. The cursor stays on its run as others come and go."""
+        if runs == self.runs and self._followed is None:
             return
-        has_new_run = bool(runs) and (not self.runs or self.runs[0].folder != runs[0].folder)
+        folders = [snapshot.folder for snapshot in runs]
+        wanted = []
+        if self._followed in folders:
+            wanted.append(self._followed)
+            self._followed = None
+        previous = self.selected
+        if previous:
+            # A run that replaces another moves into that one's folder when it finishes.
+            wanted += [previous.folder, previous.run.folder]
+        cursor = next((folders.index(folder) for folder in wanted if folder in folders), None)
         self.runs = runs
-        if has_new_run:
+        self.list.update(len(runs), cursor)
+        if not (previous and self.selected and previous.folder == self.selected.folder):
             self.chart.cursor_step = None
-        self.list.update(len(runs), 0 if has_new_run else None)
         self._show_selected()
 
     def toggle_pin(self) -> None:

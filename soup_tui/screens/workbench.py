@@ -31,6 +31,7 @@ from soup_tui.engine.storage.slices import SourceChangedError
 from soup_tui.engine.training.tasks.registry import TASKS
 from soup_tui.screens.action_history import ActionHistory
 from soup_tui.screens.background import BackgroundWork, report
+from soup_tui.screens.running_operations import RunningOperations
 from soup_tui.widgets.row_table import ScoreColumn
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from soup_tui.engine.curation.unmatched import Unmatched
     from soup_tui.engine.query.select import Query
     from soup_tui.engine.training.runs.run import Run
+    from soup_tui.screens.operation_form import Submission
 
 T = TypeVar("T")
 
@@ -121,6 +123,10 @@ class Workbench:
         self.settings = settings
         self.changed = changed
         self.background = BackgroundWork(app, self.changed_soon)
+        self.operations = RunningOperations(app, self.changed_soon)
+        # What the user entered in each form whose operation has not succeeded. It may hold secrets, so it is
+        # never written to disk.
+        self.submissions: dict[str, Submission] = {}
         self.selection: Selection | None = None
         self.cursor = 0
         # The command line that repeats the latest action, and the name of the job that was last detached.
@@ -143,6 +149,15 @@ class Workbench:
         self._notes_shown: set[str] = set()
         self._last_warning = ""
         self._is_redraw_due = False
+
+    def carry_over(self, previous: "Workbench") -> None:
+        """Take over what outlasts a dataset from the workbench of the one that was open before."""
+        self.evaluated_run = previous.evaluated_run
+        self.histories = previous.histories
+        self.verify_options = previous.verify_options
+        self.submissions = previous.submissions
+        self.operations = previous.operations
+        self.operations.cancel_for_other_dataset()
 
     def changed_soon(self) -> None:
         """Redraw after a short delay, so that a stream of updates leaves time for key presses."""
@@ -188,7 +203,7 @@ class Workbench:
         data = self.data
 
         def find(progress: Progress) -> tuple[list["Unmatched"], str]:
-            return data.unmatched(progress), followed_decisions_note(data)
+            return data.unmatched(progress), followed_decisions_note(data, is_brief=True)
 
         def found(result: tuple[list["Unmatched"], str]) -> None:
             self.unmatched, note = result
@@ -210,6 +225,7 @@ class Workbench:
     def replace(self, data: Dataset) -> None:
         """Switch to a reopened copy of the dataset, staying near the current row."""
         self.background.cancel_all(keep=(EVALUATING, BLAMING))
+        self.operations.cancel_for_changed_file()
         row = self.row
         number = row.number if row else 1
         self.data = data

@@ -1,6 +1,6 @@
 """A form generated from declared options."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import NoneType
 from typing import Any
 
@@ -123,8 +123,15 @@ class Form(Vertical):
         """The text of each field, not yet validated. `options.build` validates it."""
         return {name: field.value.strip() for name, field in self.fields.items()}
 
-    def focus_field(self, name: str = "") -> None:
-        """Focus this field, or else the first required one that is blank."""
+    @property
+    def focused_field(self) -> str:
+        return next((name for name, field in self.fields.items() if field is self.screen.focused), "")
+
+    def focus_field(self, name: str = "", *, settled: Collection[str] = ()) -> None:
+        """Focus this field, or else the first required one that is blank, or the first that is not `settled`.
+
+        A field's text is selected on focus, so one stray key would replace a settled value.
+        """
         if not self._parameters:
             return
         blank = (
@@ -132,7 +139,9 @@ class Form(Vertical):
             for parameter in self._parameters
             if parameter.required and not self.values[parameter.name]
         )
-        self.screen.set_focus(self.fields[name or next(blank, self._parameters[0].name)])
+        unsettled = (each for each in self.fields if each not in settled)
+        name = name or next(blank, "") or next(unsettled, self._parameters[0].name)
+        self.screen.set_focus(self.fields[name])
 
     def show_error(self, message: str) -> None:
         self._help.update(Content(drawable(message)), layout=False)

@@ -45,6 +45,11 @@ def yielding_key(keys: str, action: str, label: str, description: str, *, show: 
     return replace(binding, key=spares[taken.index(spell(names[0])) % len(spares)])
 
 
+def first_key(binding: Binding) -> str:
+    """Return the key by which messages name a binding."""
+    return spell(binding.key.split(",")[0])
+
+
 def is_documented(binding: Binding) -> bool:
     """Return whether a binding was declared with `key`, and so is listed in the help."""
     return binding.id == binding.action
@@ -74,3 +79,9 @@ def documented_keys(screen: Screen[object]) -> list[tuple[list[str], ActiveBindi
     for index, binding in enumerate(declared):
         order.setdefault(binding.id, index)
     return [actions[action] for action in sorted(actions, key=lambda name: order.get(name, len(declared)))]
+
+
+# Shared by the screens and the forms, and named in messages.
+CANCEL_OPERATION = yielding_key(
+    "ctrl+x", "app.cancel_operation", "cancel command", "Cancel a running command, such as an export"
+)

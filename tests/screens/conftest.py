@@ -52,10 +52,14 @@ class User:
             await asyncio.sleep(0.02)
         await self.pilot.pause()
 
+    @property
+    def _is_busy(self):
+        return self.bench and (self.bench.background.busy or self.bench.operations.commands)
+
     async def settle(self):
         await self.pilot.pause()
-        while self.bench and self.bench.background.busy:
-            await self.until(lambda: not self.bench.background.busy)
+        while self._is_busy:
+            await self.until(lambda: not self._is_busy)
 
     async def press(self, *keys):
         for key in keys:

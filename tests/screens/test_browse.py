@@ -26,7 +26,11 @@ async def test_the_history_shows_how_an_output_was_made(use):
     async with use("few.jsonl") as user:
         await user.press("H")
         assert "sample  data.jsonl → few.jsonl  9 → 4 rows" in user.text
-        await user.press("q", "d", "H", "j", "enter")
+        await user.press("q", "d", "H")
+        assert "enter undoes a step" in user.text
+        await user.press("j")
+        assert "enter lists those steps" in user.text
+        await user.press("enter")
         assert "sample  data.jsonl → few.jsonl" in user.text
 
 
@@ -119,7 +123,8 @@ async def test_a_failed_worker_reaches_the_user(use):
     async with use(write(sums(3))) as user:
         await user.press("x")
         await user.enter("file/out.jsonl")
-        assert any("file" in toast for toast in user.toasts)
+        assert "file" in user.screen.query_one("TextView").text
+        assert user.screen.form.values["output"] == "file/out.jsonl"
 
 
 async def test_a_file_that_changes_is_opened_again_with_its_decisions(use):

@@ -19,7 +19,7 @@ async def fill(user, tool, **values):
 
 async def test_a_tool_runs_from_its_generated_form(use):
     async with use(write([*sums(3), chat("Q")])) as user:
-        await user.press("8", "G")
+        await user.press("8", "G", "k")
         await user.matches_snapshot("tools")
         await user.press("enter", "down")
         await user.enter("2")
@@ -81,6 +81,8 @@ async def test_a_tool_with_no_options_is_described_and_runs(use):
 async def test_editing_keys_keep_their_order_among_keys_that_are_typed_ahead(use):
     async with use(write(sums(1))) as user:
         user.screen.operate("evaluate", {"run": "old"})
+        await user.settle()
+        user.screen.form.focus_field("run")
         await user.settle()
         for name in ("end", "ctrl+u", "r", "u", "x", "backspace", "n"):
             user.app.post_message(Key(name, name if len(name) == 1 else None))

@@ -26,14 +26,35 @@ async def test_a_run_started_from_the_form_outlives_the_app(use, tiny_model):
     assert Path("output/adapter_model.safetensors").exists()
 
 
+def stored_run(name):
+    run = engine.Run(shutil.copytree(CASES.with_name("stored") / "run-1", name))
+    run.state_file.write_text(run.state_file.read_text().replace('"name": "output"', f'"name": "{name}"'))
+    register_run(run)
+    return run
+
+
+@pytest.mark.slow
+async def test_the_cursor_follows_only_a_run_that_was_started_here(use, monkeypatch):
+    stored_run("first")
+    monkeypatch.setattr(engine, "train", lambda _: stored_run("mine"))
+    async with use(write(sums(3)), base="any") as user:
+        await user.press("6")
+        runs = user.screen.runs
+        stored_run("elsewhere")
+        user.screen.on_screen_resume()
+        await user.until(lambda: len(runs.runs) == 2)
+        assert [each.state.name for each in runs.runs] == ["elsewhere", "first"]
+        assert runs.selected.state.name == "first"
+        await user.press("e", "ctrl+s")
+        await user.until(lambda: runs.selected.state.name == "mine", seconds=10)
+
+
 async def test_runs_share_a_chart(use):
     for name, scale in (("first", "1"), ("second", "0.")):
-        run = engine.Run(shutil.copytree(CASES.with_name("stored") / "run-1", name))
+        run = stored_run(name)
         run.metrics_file.write_text(
             run.metrics_file.read_text().replace('loss":1.', f'loss":{scale.rstrip(".")}.')
         )
-        run.state_file.write_text(run.state_file.read_text().replace('"name": "output"', f'"name": "{name}"'))
-        register_run(run)
     async with use(write(sums(3))) as user:
         await user.press("6", "space", "j")
         assert "▲ second  ◆ first" in user.text

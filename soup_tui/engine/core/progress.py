@@ -11,6 +11,11 @@ class Status(NamedTuple):
     stage: str
     fraction: float
 
+    @property
+    def label(self) -> str:
+        """The stage, with a percentage only if it has one, since many stages cannot tell how far they are."""
+        return f"{self.stage} {self.fraction:.0%}" if self.fraction else f"{self.stage}…"
+
 
 @dataclass(frozen=True)
 class Progress:

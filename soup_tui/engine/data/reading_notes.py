@@ -8,6 +8,7 @@ from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.data.dataset import Dataset
 
 _MAX_LIST_CHARACTERS = 200
+_MAX_BRIEF_LIST_CHARACTERS = 24
 
 
 def reading_notes(data: Dataset, *, has_options: bool = True) -> list[str]:
@@ -60,14 +61,22 @@ def curated_view_note(data: Dataset, *, has_options: bool = True) -> str:
     return f"Curated view of {data.name}: {summary}{advice}."
 
 
-def followed_decisions_note(data: Dataset) -> str:
-    """Return a sentence that names the other files whose decisions apply here, or an empty one."""
+def followed_decisions_note(data: Dataset, *, is_brief: bool = False) -> str:
+    """Return a sentence that names the other files whose decisions apply here, or an empty one.
+
+    A brief one fits on a line, so it has only the end of a long path.
+    """
     data.journal.refresh()
     paths = dict.fromkeys(Path(name) for names in data.journal.followed().values() for name in names)
     if not paths:
         return ""
     home = data.origins[0].home
     shown = (path.name if home and path.parent == home.parent else str(path) for path in paths)
-    listed = clip(", ".join(shown), _MAX_LIST_CHARACTERS)
+    listed = ", ".join(shown)
+    if is_brief:
+        if len(listed) > _MAX_BRIEF_LIST_CHARACTERS:
+            listed = f"…{listed[1 - _MAX_BRIEF_LIST_CHARACTERS :]}"
+        return f"Decisions on {listed} have followed their rows here."
+    listed = clip(listed, _MAX_LIST_CHARACTERS)
     unlink = command_name("data decisions unlink")
     return f"Decisions on {listed} have followed their rows here; {unlink} sets them aside."

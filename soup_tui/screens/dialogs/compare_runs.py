@@ -109,7 +109,7 @@ class CompareRunsDialog(Dialog):
 
     def _show_status(self) -> None:
         status = self._work.status
-        progress = f"{status.stage} {status.fraction:.0%}" if status else ""
+        progress = status.label if status else ""
         caption(self.report, "compare runs", [(progress, Tone.KEY)])
         self.refresh_bindings()
 

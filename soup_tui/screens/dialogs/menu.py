@@ -16,7 +16,8 @@ from soup_tui.widgets.look import caption
 class Menu(Dialog):
     """Calls `accept` with the value that the user picks.
 
-    `choices` maps names to values, or is a sequence of values that `draw(value, width)` shows.
+    `choices` maps names to values, or is a sequence of values that `draw(value, width)` shows. `footnote`
+    may be a function of the highlighted value.
     """
 
     DEFAULT_CSS = """
@@ -31,18 +32,26 @@ class Menu(Dialog):
         choices: Mapping[str, Any] | Sequence[Any],
         accept: Callable[[Any], object],
         draw: Callable[[Any, int], Styled] | None = None,
-        footnote: str = "",
+        footnote: str | Callable[[Any], str] = "",
     ) -> None:
         super().__init__(title)
-        caption(self.frame, title, [(footnote, Tone.DIM)])
+        self._footnote = footnote
         names = list(choices)
         self._values = list(choices.values()) if isinstance(choices, Mapping) else names
         self._accept = accept
         self.list = LineList(
             lambda index, width: draw(names[index], width) if draw else [(names[index], Tone.PLAIN)],
+            moved=self._show_footnote,
             picked=lambda _: self.action_pick(),
         )
         self.list.when_empty = "There is nothing here yet."
+        self._show_footnote(0)
+
+    def _show_footnote(self, index: int) -> None:
+        footnote = self._footnote
+        if callable(footnote):
+            footnote = footnote(self._values[index]) if self._values else ""
+        caption(self.frame, self._heading, [(footnote, Tone.DIM)])
 
     def body(self) -> ComposeResult:
         yield self.list

@@ -11,10 +11,7 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.publishing.hub import check_can_push, upload
 from soup_tui.engine.publishing.hub_client import Pushed
-from soup_tui.engine.serving.export_card import describe_weights, write_card
 from soup_tui.engine.serving.export_folder import ExportFolder
-from soup_tui.engine.serving.export_source import ExportSource
-from soup_tui.engine.serving.formats import FORMATS, shell_command
 from soup_tui.engine.serving.options import ExportModelOptions
 from soup_tui.engine.training.merging.report import MergeReport
 
@@ -58,6 +55,11 @@ def export_model(options: ExportModelOptions, progress: Progress) -> ExportModel
     and a model card. It has no training rows, logs or local paths. An adapter is merged one tensor at a time,
     and the result is measured on held-out rows.
     """
+    # Imported here, as they need transformers, and a form or a help page needs only the options.
+    from soup_tui.engine.serving.export_card import describe_weights, write_card
+    from soup_tui.engine.serving.export_source import ExportSource
+    from soup_tui.engine.serving.formats import FORMATS
+
     source = ExportSource(options, progress)
     path = options.output or Path(f"{source.name}-{options.format}")
     folder = ExportFolder(path, source.folders, force=options.force)
@@ -123,6 +125,8 @@ def _push(
 
 
 def _verify_command(run: str, provider: str, base_url: str, model: str) -> str:
+    from soup_tui.engine.serving.formats import shell_command
+
     return shell_command(
         [["soup-tui", "verify", run], ["--provider", provider], ["--base-url", base_url], ["-m", model]]
     )
