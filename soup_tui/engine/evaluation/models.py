@@ -63,17 +63,19 @@ def have_same_tokenizer(first: MaskSettings, second: MaskSettings) -> bool:
 class Endpoint:
     """A provider's model, as PROVIDER://MODEL or a server's URL followed by /MODEL.
 
-    `trained` are the settings of the run that it is compared with.
+    `trained` are the settings of the run that it is compared with, whose name is `tuned_name`.
     """
 
     spec: str
     trained: MaskSettings
+    tuned_name: str = ""
     outputs = frozenset({Output.REPLY})
 
     @property
     def name(self) -> str:
         """Never its address, which may hold a secret."""
-        return endpoint_options(self.spec).model or "the endpoint"
+        name = endpoint_options(self.spec).model or "the endpoint"
+        return f"{name} (served)" if name == self.tuned_name else name
 
     def as_sent(self, example: Example) -> Example:
         """The example with what the run's settings add to its prompt."""
@@ -143,7 +145,7 @@ def baseline_for(tuned: LocalModel, against: str | None) -> Baseline:
 
 def _model_named(name: str, tuned: LocalModel) -> Baseline:
     if is_endpoint(name):
-        return Endpoint(name, tuned.ref.settings)
+        return Endpoint(name, tuned.ref.settings, tuned.name)
     try:
         find_run(name)
     except InputError:

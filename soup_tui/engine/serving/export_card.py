@@ -5,7 +5,8 @@ from pathlib import Path
 from soup_tui.engine.core.card_file import README
 from soup_tui.engine.core.text import count
 from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
-from soup_tui.engine.inference.model_files import copy_model_files, multimodal_class
+from soup_tui.engine.inference.model_files import copy_model_files, is_hub_model, multimodal_class
+from soup_tui.engine.privacy.scrubbing import public_name
 from soup_tui.engine.publishing.markdown import code_block, text
 from soup_tui.engine.serving.formats import ExportFormat
 from soup_tui.engine.training.merging.report import MergeReport
@@ -30,6 +31,13 @@ def write_card(export: ExportFormat, folder: Path, repo: str | None) -> None:
             repo=repo,
         )
         usage.append(code_block(example.code(), "python"))
+    if (folder / ADAPTER_CONFIG).exists() and not is_hub_model(source.base):
+        usage.insert(
+            0,
+            f"This is an adapter for {text(public_name(source.base))}, which is not on the Hub. "
+            "Put that model's "
+            "folder, or a link to it, in this one first.",
+        )
     if commands := export.commands(Path()):
         usage += ["To serve it, run this in the model's folder:", code_block("\n".join(commands), "sh")]
     if source.withholds_system_prompt:

@@ -5,9 +5,11 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from soup_tui.engine.core.card_file import README, is_unedited
 from soup_tui.engine.core.errors import InputError, require_known_version
 from soup_tui.engine.core.staging import swap
 from soup_tui.engine.core.wording import option_name
@@ -42,6 +44,8 @@ class ExportFolder:
                 f"{path} holds a run or its base model, which is never written; name another output."
             )
         self._force = force
+        # The new names of the user's own files that had the name of one of the export's.
+        self.set_aside: list[str] = []
         self._require_consent()
 
     @contextmanager
@@ -106,8 +110,21 @@ class ExportFolder:
         for path in _files_in(drafts):
             with suppress(PermissionError):  # Some network mounts have one mode for all their files.
                 path.chmod(ordinary_mode)
+        for name in names:
+            if (self.path / name).exists() and (name not in earlier or _is_edited_card(self.path / name)):
+                self._move_aside(name)
         removals: dict[Path, Path | None] = dict.fromkeys(self.path / name for name in earlier)
         swap(removals | {self.path / name: drafts / name for name in (*names, _MANIFEST)})
+
+    def _move_aside(self, name: str) -> None:
+        candidates = (self.path / f"{name}.old{number or ''}" for number in count())
+        target = next(path for path in candidates if not path.exists())
+        (self.path / name).rename(target)
+        self.set_aside.append(target.name)
+
+
+def _is_edited_card(path: Path) -> bool:
+    return path.name == README and not is_unedited(path.read_text("utf-8", errors="replace"))
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from soup_tui.engine.core.errors import InputError, require_extra
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.records import leaves
 from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.evaluation.models import LocalModel, changed_base_findings, tuned_model
 from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG
@@ -14,12 +15,13 @@ from soup_tui.engine.inference.model_files import is_hub_model
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.masking.tokenizer import model_location
 from soup_tui.engine.metrics.case import Output
-from soup_tui.engine.privacy.detection import KINDS, find_pii
+from soup_tui.engine.privacy.scrubbing import private_part
 from soup_tui.engine.serving.options import ExportModelOptions
 from soup_tui.engine.serving.prompt_format import PromptFormat, prompt_format_of
 from soup_tui.engine.serving.transformers_folder import write_tokenizer_and_configs
 from soup_tui.engine.training.merging.report import MergeReport
 from soup_tui.engine.training.merging.whole_model import write_whole_model
+from soup_tui.engine.training.rows.unservable_prompts import unservable_findings
 from soup_tui.engine.training.runs.run import Run
 
 # What Ollama, the Hub and a file's name all accept.
@@ -41,12 +43,14 @@ class ExportSource:
         self.progress = progress
         self.findings: list[Finding] = []
         self._weight_type = options.dtype
+        self._allows_private = options.allow_private
 
         task = self.run.config().training_task
         self.generates_text = task.generates_text
         if not self.generates_text and options.format != "merged":
             raise InputError(
-                f"{self.model.name} is a {task.name} run, whose model generates no text. Export it with "
+                f"{self.model.name} is a run of task: {task.name}, whose model generates no text. "
+                "Export it with "
                 f"{option_name('format', 'merged')}."
             )
         self._require_same_base()
@@ -54,9 +58,9 @@ class ExportSource:
         self.withholds_system_prompt = False
         if Output.RANKS not in self.model.outputs:
             progress.update("reading the run's prompts", 0, 1)
-            self._prompt_format = self._with_shareable_system_prompt(
-                prompt_format_of(self.model), is_wanted=options.system_prompt
-            )
+            self._prompt_format = self._as_shareable(prompt_format_of(self.model), options)
+            if self.generates_text:
+                self.findings += unservable_findings(self.prompt_format.settings, self.prompt_format.cases)
 
     @property
     def prompt_format(self) -> PromptFormat:
@@ -100,25 +104,33 @@ class ExportSource:
                 "adapter would give another model. Restore that version of the base model."
             )
 
-    def _with_shareable_system_prompt(
-        self, prompt_format: PromptFormat, *, is_wanted: bool | None
-    ) -> PromptFormat:
-        if prompt_format.system_prompt is None:
-            if is_wanted:
-                raise InputError(
-                    f"The rows of {self.model.name} share no system prompt. "
-                    f"Remove {option_name('system_prompt', True)}."
-                )
-            return prompt_format
-        hits = find_pii(prompt_format.system_prompt)
-        if is_wanted or (is_wanted is None and not hits):
-            return prompt_format
-        if is_wanted is None:
-            message = (
-                f"the trained system prompt has {KINDS[hits[0].kind]}, so it was left out, and every request "
-                "must send it"
+    def require_shareable(self, what: str, value: object) -> None:
+        """Raise InputError if a JSON value that the export cannot do without has something private."""
+        private = next(filter(None, (private_part(text) for _, text in leaves(value))), None)
+        if private and not self._allows_private:
+            raise InputError(
+                f"The export would hold {what}, in which there is {private}. "
+                f"{option_name('allow_private', True)} accepts that."
             )
-            advice = f"{option_name('system_prompt', True)} includes it"
+
+    def _as_shareable(self, prompt_format: PromptFormat, options: ExportModelOptions) -> PromptFormat:
+        """A client can send the system prompt itself, so a private one is left out."""
+        if prompt_format.masker.has_template:
+            template = prompt_format.masker.renderer(prompt_format.has_tools, {}).template
+            used = {name: value for name, value in prompt_format.variables.items() if template.uses(name)}
+            self.require_shareable("the run's template variables", used)
+        if prompt_format.system_prompt is None:
+            return prompt_format
+        private = None if self._allows_private else private_part(prompt_format.system_prompt)
+        if options.system_prompt and not private:
+            return prompt_format
+        if options.system_prompt:
+            message = (
+                f"the trained system prompt has {private}, so it was left out, and every request must send it"
+            )
+            advice = (
+                f"read all of it, and if it may be shared, export with {option_name('allow_private', True)}"
+            )
             self.findings.append(Finding("private_system_prompt", Severity.MINOR, message, advice=advice))
         self.withholds_system_prompt = True
         return replace(prompt_format, system_prompt=None)

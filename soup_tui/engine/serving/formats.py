@@ -1,6 +1,8 @@
 """What each export format writes, and the commands that serve it."""
 
 import json
+import os
+import re
 import shlex
 import shutil
 from abc import ABC, abstractmethod
@@ -11,6 +13,7 @@ from safetensors import safe_open
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
+from soup_tui.engine.core.url_credentials import without_credentials
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.inference.adapter_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from soup_tui.engine.inference.model_files import is_hub_model
@@ -26,6 +29,7 @@ from soup_tui.engine.training.merging.report import MergeReport
 
 _MODELFILE = "Modelfile"
 _COMMAND_WIDTH = 72
+_OLLAMA_PORT = 11434
 
 
 @dataclass(kw_only=True)
@@ -89,7 +93,11 @@ class MergedFormat(ExportFormat):
         self._merge_into(drafts.files)
 
     def commands(self, folder: Path) -> list[str]:
-        return [shell_command([["transformers", "serve", str(folder)]])] if self.source.generates_text else []
+        return (
+            [shell_command([["transformers", "serve", self.served_name(folder)]])]
+            if self.source.generates_text
+            else []
+        )
 
     def served_name(self, folder: Path) -> str:
         return str(folder)
@@ -122,11 +130,16 @@ class OllamaFormat(ExportFormat):
     """The weights are GGUF if there is a converter. Otherwise `ollama create` converts the safetensors."""
 
     provider = "ollama"
-    base_url = "http://localhost:11434"
 
     def __init__(self, source: ExportSource, options: ExportModelOptions) -> None:
         super().__init__(source, options)
         self._modelfile = modelfile_for(source.prompt_format, allow_loss=options.allow_loss)
+        # Ollama drops parts of some tools' definitions, so the template spells those out.
+        embedded = [tool for tool in source.prompt_format.tools if self._modelfile.mentions(tool)]
+        if embedded:
+            source.require_shareable("the definitions of the run's tools", embedded)
+            self.written.notes.append("The Modelfile holds definitions of the tools that all rows share.")
+        self.base_url = _ollama_url()
         self._converter: GgufConverter | None = None
         try:
             self._converter = GgufConverter.find(options.llama_cpp, options.quant)
@@ -219,6 +232,17 @@ FORMATS: dict[str, type[ExportFormat]] = {
     "ollama": OllamaFormat,
     "vllm": VllmFormat,
 }
+
+
+def _ollama_url() -> str:
+    """The address of the server that the `ollama` command talks to."""
+    host = os.environ.get("OLLAMA_HOST", "").strip()
+    if "://" in host:
+        return without_credentials(host)
+    if not re.search(r":\d+$", host):
+        host += f":{_OLLAMA_PORT}"
+    # A server that listens on every address is reached on loopback.
+    return "http://" + re.sub(r"^(0\.0\.0\.0|\[::\])?:", "localhost:", host)
 
 
 def shell_command(groups: list[list[str]]) -> str:

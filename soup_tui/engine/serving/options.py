@@ -43,16 +43,23 @@ class _OwnOptions:
         "only if vLLM cannot apply it or the base is a local folder.",
         None,
     )
-    system_prompt: bool | None = option(
-        "Make the system prompt that all training rows share the model's default; by default, unless it has "
-        "personal data or a secret.",
-        None,
+    system_prompt: bool = option(
+        "Make the system prompt that all training rows share the model's default.", True
+    )
+    allow_private: bool = option(
+        "Export the system prompt, template variables and tools even if they hold personal data or a secret.",
+        False,
     )
     allow_loss: bool = option("Export for Ollama even if it would change some of the trained prompts.", False)
     llama_cpp: Path | None = option(
         "A checkout of llama.cpp, whose converter is used instead of Ollama's.", None, role="input"
     )
-    force: bool = option("Replace an earlier export in the folder.", False, short="-f", purpose="overwrite")
+    force: bool = option(
+        "Write to a folder that is not empty, and replace an earlier export there.",
+        False,
+        short="-f",
+        purpose="overwrite",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,8 @@ def model_of_run(run: Run, checkpoint: Path | None = None) -> ModelRef:
     task = run.config().training_task
     if not task.generates_text:
         raise InputError(
-            f"{run.state().name} is a {task.name} run, whose model predicts no tokens. Choose another run."
+            f"{run.state().name} is a run of task: {task.name}, whose model predicts no tokens. "
+            "Choose another run."
         )
     return saved_model(run, checkpoint)
 
@@ -29,7 +30,11 @@ def saved_model(run: Run, checkpoint: Path | None = None) -> ModelRef:
     state = run.state()
     weights = checkpoint or (run.folder if state.saved else run.last_checkpoint())
     if weights is None:
-        raise InputError(f"{state.name} has saved no weights yet. Wait for its first checkpoint.")
+        if state.phase.is_live:
+            raise InputError(f"{state.name} has saved no weights yet. Wait for its first checkpoint.")
+        raise InputError(
+            f"{state.name} has saved no weights, as it {state.phase} before its first checkpoint."
+        )
     if state.plan and state.plan.fsdp and not any(weights.glob("*.safetensors")):
         raise InputError(f"The weights in {weights} are in shards. Wait for the run to save its model.")
     if Output.RANKS in config.training_task.outputs and weights != run.folder:

@@ -13,7 +13,7 @@ from soup_tui.engine.serving.export_source import ExportSource
 from tests.cards import run_example
 from tests.evaluation import SYSTEM, labelled
 from tests.support import chat, sums, write
-from tests.tiny import CHATML
+from tests.tiny import CHATML, real_template
 from tests.training import PAIRS, config, trained
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inline_models")]
@@ -69,7 +69,7 @@ def test_a_private_system_prompt_is_exported_only_on_request(tiny_model):
     result = engine.export_model("output", output="safe")
     assert [finding.check for finding in result.findings] == ["private_system_prompt"]
     assert b"zoe.baker" not in everything_in("safe")
-    engine.export_model("output", output="whole", system_prompt=True)
+    engine.export_model("output", output="whole", allow_private=True)
     assert system in prompt_of("whole")
     assert "zoe.baker" not in Path("whole/README.md").read_text()
 
@@ -112,10 +112,19 @@ def test_force_replaces_an_earlier_export_and_nothing_else(tiny_model):
     trained(config(tiny_model, max_steps=1))
     engine.export_model("output", format="vllm", merge=False, output="out")
     Path("out/notes.txt").write_text("mine")
+    Path("out/config.json").write_text("mine too")
+    Path("out/README.md").write_text("My own card")
     with pytest.raises(engine.InputError, match="not empty"):
         engine.export_model("output", output="out")
     result = engine.export_model("output", output="out", force=True)
-    assert names_in("out") == {*result.files, "notes.txt", ".soup-tui-export.json"}
+    assert names_in("out") == {
+        *result.files,
+        "notes.txt",
+        "config.json.old",
+        "README.md.old",
+        ".soup-tui-export.json",
+    }
+    assert Path("out/README.md.old").read_text() == "My own card"
     assert "adapter_config.json" not in result.files
 
     Path("out/model-00001-of-00002.safetensors").write_text("another model")
@@ -216,3 +225,43 @@ def test_whole_weights_are_exported_after_their_base_has_gone(tiny_model):
     result = engine.export_model("output", output="out")
     assert prompt_of("out") == prompt_of("output")
     assert any("not measured" in note for note in result.notes)
+
+
+def test_private_variables_and_tools_are_exported_only_on_request(tiny_model, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    write(sums(8))
+    data = {"chat_template": "{{ notes }}" + CHATML, "chat_template_kwargs": {"notes": "See /home/zoe/keys"}}
+    trained(config(tiny_model, data=data, max_steps=1))
+    with pytest.raises(engine.InputError, match="template variables, in which there is a local path"):
+        engine.export_model("output")
+    assert "/home/zoe" in prompt_of(engine.export_model("output", allow_private=True).output)
+
+    to = {"type": "string", "default": "zoe.baker@acme-corp.com"}
+    function = {
+        "name": "mail",
+        "description": "Send.",
+        "parameters": {"type": "object", "properties": {"to": to}},
+    }
+    write([row | {"tools": [{"type": "function", "function": function}]} for row in sums(8)])
+    trained(
+        config(tiny_model, data={"chat_template": real_template("qwen2_5")}, max_steps=1)
+        | {"output": "tools"}
+    )
+    with pytest.raises(engine.InputError, match="tools, in which there is an email address"):
+        engine.export_model("tools", format="ollama")
+    assert b"zoe.baker" not in everything_in(engine.export_model("tools").output)
+
+
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [
+        ("", "http://localhost:11434"),
+        ("127.0.0.1:28401", "http://127.0.0.1:28401"),
+        ("0.0.0.0", "http://localhost:11434"),
+        ("https://gpu.example", "https://gpu.example"),
+    ],
+)
+def test_the_printed_check_is_of_the_server_that_ollama_would_use(classifier_run, monkeypatch, host, url):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    assert engine.export_model("run", format="ollama").verify_options["base_url"] == url

@@ -11,6 +11,7 @@ CHECKS = (
     Check("default_system_prompt", "a server has another default system prompt", Stage.NOTICE),
     Check("template_variables", "a server's template variables are not the run's", Stage.NOTICE),
     Check("wrong_tokenizer", "a server splits the same prompt into other tokens", Stage.NOTICE),
+    Check("unservable_prompt", "no server can give a model the prompt that it was trained on", Stage.NOTICE),
     Check("request_refused", "a server refuses a conversation like those that were trained", Stage.NOTICE),
     # The reply.
     Check("wrong_stop_token", "a server's replies run on, or are cut short", Stage.NOTICE),

@@ -8,7 +8,8 @@ from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.core.findings import worst_first
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.core.result import Result
+from soup_tui.engine.core.result import Result, show_names
+from soup_tui.engine.core.text import clip
 from soup_tui.engine.publishing.hub import check_can_push, upload
 from soup_tui.engine.publishing.hub_client import Pushed
 from soup_tui.engine.serving.export_folder import ExportFolder
@@ -16,6 +17,7 @@ from soup_tui.engine.serving.options import ExportModelOptions
 from soup_tui.engine.training.merging.report import MergeReport
 
 _BYTES_PER_MEGABYTE = 1e6
+_SHOWN_PROMPT_LENGTH = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,10 @@ def export_model(options: ExportModelOptions, progress: Progress) -> ExportModel
 
     source = ExportSource(options, progress)
     path = options.output or Path(f"{source.name}-{options.format}")
+    if str(path).startswith("-"):  # The commands that serve it would take it for a flag.
+        path = path.absolute()
+    # A later run may take the same name.
+    run = options.run if Path(options.run).exists() else str(source.run.folder)
     folder = ExportFolder(path, source.folders, force=options.force)
     export = FORMATS[options.format](source, options)
     repo = check_can_push(options.push, "model", not options.public) if options.push else None
@@ -70,15 +76,20 @@ def export_model(options: ExportModelOptions, progress: Progress) -> ExportModel
         write_card(export, drafts.files, repo)
 
     files = folder.files()
-    summary = f"Exported {source.model.name} to {path}."
+    summary = f"Exported {run} to {path}."
     pushed = _push(repo, files, options, progress, summary) if repo else None
     notes = [*source.model.notes, describe_weights(export), *export.written.notes]
     if source.has_system_prompt:
-        notes.append("The system prompt that all training rows share is in the export, as its default.")
+        system_prompt = clip(source.prompt_format.system_prompt or "", _SHOWN_PROMPT_LENGTH)
+        notes.append(f"Its default system prompt is the one that all training rows share: {system_prompt}")
+    if folder.set_aside:
+        notes.append(
+            f"What was in the way was not an export's, and is now in {show_names(folder.set_aside)}."
+        )
     notes = list(filter(None, notes))
     commands = export.commands(path)
     verify_options = {
-        "run": options.run,
+        "run": run,
         "provider": export.provider,
         "base_url": export.base_url,
         "model": export.served_name(path),

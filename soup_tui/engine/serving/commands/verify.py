@@ -14,7 +14,7 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
-from soup_tui.engine.core.wording import is_command_line
+from soup_tui.engine.core.wording import is_command_line, option_name
 from soup_tui.engine.evaluation.models import changed_base_findings, tuned_model
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
@@ -101,6 +101,11 @@ def verify(options: VerifyOptions, progress: Progress) -> VerifyResult:
         server.serves_raw_text = not prompt_format.is_chat
         rows = rows_to_ask(tuned.run, options.data, options.limit, Path(scratch), progress)
         probes = ranked_probes(rows, prompt_format, options.max_tokens)
+        if options.data and prompt_format.is_chat and not any(probe.is_chat for probe in probes):
+            raise InputError(
+                f"{rows.name} has no conversations, so it cannot show how the server prompts {tuned.name}. "
+                f"Name a chat dataset, or remove {option_name('data')}."
+            )
         with ModelProcess() as process:
             models = LocalModels(tuned.ref, prompt_format.stop_ids, options.device, process, progress)
             findings, parity = Verifier(server, models, prompt_format, progress).verify(
@@ -109,6 +114,8 @@ def verify(options: VerifyOptions, progress: Progress) -> VerifyResult:
 
     connection = server.connection
     notes = list(tuned.notes)
+    if not Path(options.run).exists():
+        notes.append(f"{tuned.name} is the run in {tuned.run.folder}.")
     if connection.listing and not connection.is_model_listed:
         notes.append(
             f"The server lists no {connection.model}, and answered with the model that it has loaded."

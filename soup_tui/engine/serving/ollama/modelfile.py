@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
+from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.inference.model_files import find_model_file
 from soup_tui.engine.serving.ollama.derivation import Derivation
@@ -41,6 +42,11 @@ class Modelfile:
 
     instructions: str
     findings: tuple[Finding, ...] = ()
+
+    def mentions(self, tool: Record) -> bool:
+        """Whether the template has a tool's definition, in which its name stands in escaped quotes."""
+        name = tool.get("function", tool).get("name")
+        return quoted(json.dumps(name, ensure_ascii=False))[1:-1] in self.instructions
 
     def text(self, weights: str) -> str:
         """The file, for weights at this relative path: a GGUF file, or "." for safetensors."""

@@ -18,6 +18,7 @@ class Cause(StrEnum):
     DEFAULT_SYSTEM_PROMPT = "default_system_prompt"
     TEMPLATE_VARIABLES = "template_variables"
     WRONG_TOKENIZER = "wrong_tokenizer"
+    UNSERVABLE_PROMPT = "unservable_prompt"
     REQUEST_REFUSED = "request_refused"
     WRONG_STOP_TOKEN = "wrong_stop_token"
     ADAPTER_NOT_APPLIED = "adapter_not_applied"
@@ -26,10 +27,12 @@ class Cause(StrEnum):
     QUANTIZATION = "quantization"
     WRONG_WEIGHTS = "wrong_weights"
 
-    def finding(self, message: str, probes: Iterable["Probe"] = (), *, is_mismatch: bool = True) -> Finding:
+    def finding(
+        self, message: str, probes: Iterable["Probe"] = (), *, is_mismatch: bool = True, advice: str = ""
+    ) -> Finding:
         rows = sorted({probe.row for probe in probes if probe.row is not None})
         severity = Severity.MAJOR if is_mismatch else Severity.MINOR
-        return Finding(self.value, severity, message, rows, advice=_ADVICE[self])
+        return Finding(self.value, severity, message, rows, advice=advice or _ADVICE[self])
 
 
 _USE_EXPORTED_TEMPLATE = (
@@ -40,7 +43,10 @@ _ADVICE = {
     Cause.WRONG_TEMPLATE: _USE_EXPORTED_TEMPLATE,
     Cause.DOUBLED_BOS: "turn off add_bos_token, or take the extra token out of the server's template",
     Cause.MISSING_BOS: "turn on add_bos_token, or start the server's template with the token",
-    Cause.DEFAULT_SYSTEM_PROMPT: "serve the run's export unchanged, or always send the trained system prompt",
+    Cause.DEFAULT_SYSTEM_PROMPT: (
+        "serve an export that has the trained system prompt (a private one needs --allow-private), "
+        "or send it with every request"
+    ),
     Cause.TEMPLATE_VARIABLES: "serve the run's export, whose template has them as defaults",
     Cause.WRONG_TOKENIZER: "export the run again; in a GGUF file, check tokenizer.ggml.pre",
     Cause.REQUEST_REFUSED: "check the server's template, its context size, and that it allows tools",

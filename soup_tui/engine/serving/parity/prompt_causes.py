@@ -10,14 +10,16 @@ from soup_tui.engine.core.findings import Finding, RowError
 from soup_tui.engine.core.text import count
 from soup_tui.engine.formats.example import Role
 from soup_tui.engine.masking.prompts import trained_prompt
+from soup_tui.engine.masking.unservable import Obstacle, unservable_prompt
 from soup_tui.engine.serving.parity.causes import Cause
 from soup_tui.engine.serving.parity.differences import shared_length
+from soup_tui.engine.serving.parity.probes import Probe
 from soup_tui.engine.serving.parity.prompt_comparison import PromptComparison
 from soup_tui.engine.serving.parity.servers.observations import DeclaredSettings
 from soup_tui.engine.serving.prompt_format import PromptFormat
 
 PROMPT_PROBLEMS = {
-    Cause.MISSING_TEMPLATE: "the server has no chat template for this model",
+    Cause.MISSING_TEMPLATE: "the server lacks this model's chat template, and uses none or a generic one",
     Cause.WRONG_TEMPLATE: "the server's chat template is not the one that was trained",
     Cause.DOUBLED_BOS: "the server adds a BOS token that the trained prompt does not have",
     Cause.MISSING_BOS: "the server leaves out the BOS token that the trained prompt starts with",
@@ -33,12 +35,26 @@ def prompt_findings(
 ) -> list[Finding]:
     """A finding for each cause. It is MINOR if only variations of the rows show it."""
     by_cause = defaultdict[Cause, list[PromptComparison]](list)
+    by_obstacle = defaultdict[Obstacle, list[Probe]](list)
     for comparison in comparisons:
-        if comparison.differs:
+        if not comparison.differs:
+            continue
+        probe = comparison.probe
+        unservable = unservable_prompt(prompt_format.masker, probe.turns, probe.prompt_ids)
+        if unservable and comparison.could_be(unservable.served_ids):
+            by_obstacle[unservable.obstacle].append(probe)
+        else:
             by_cause[_cause_of(comparison, comparisons, prompt_format, declared)].append(comparison)
     findings = [_finding(cause, differing) for cause, differing in by_cause.items()]
+    findings += [_unservable_finding(obstacle, probes) for obstacle, probes in by_obstacle.items()]
     # What is wrong with the rows explains their variations too.
     return [finding for finding in findings if finding.rows] or findings
+
+
+def _unservable_finding(obstacle: Obstacle, probes: list[Probe]) -> Finding:
+    message = f"the server is set up rightly, but none can give the trained prompt: {obstacle.reason}"
+    has_rows = any(probe.row is not None for probe in probes)
+    return Cause.UNSERVABLE_PROMPT.finding(message, probes, is_mismatch=has_rows, advice=obstacle.advice)
 
 
 def _finding(cause: Cause, differing: list[PromptComparison]) -> Finding:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from soup_tui.engine.core.findings import Finding
+from soup_tui.engine.core.text import count
 from soup_tui.engine.serving.parity.causes import Cause
 from soup_tui.engine.serving.parity.probes import Probe
 from soup_tui.engine.serving.parity.reply_comparison import ReplyComparison
@@ -53,7 +54,9 @@ class StopEvidence:
     def findings(self) -> list[Finding]:
         if not self.vocabulary.stop_ids:
             return []
-        finding = self._runs_on() or self._cuts_short() or self._has_other_stop_strings()
+        finding = (
+            self._runs_on() or self._cuts_short() or self._has_low_limit() or self._has_other_stop_strings()
+        )
         return [finding] if finding else []
 
     @property
@@ -130,6 +133,21 @@ class StopEvidence:
             message = "the server cuts replies short: it stopped where the run's model clearly goes on"
             return Cause.WRONG_STOP_TOKEN.finding(message, cut)
         return None
+
+    def _has_low_limit(self) -> Finding | None:
+        """Our requests set a limit of their own, so the replies do not show this."""
+        limit = self.declared.max_tokens
+        if not limit or limit < 0:
+            return None
+        longer = [probe for probe in self.references if len(self.vocabulary.encode(probe.reference)) > limit]
+        if not longer:
+            return None
+        message = (
+            f"the server ends a reply after {count(limit, 'token')}, and some of the rows' own are longer"
+        )
+        return Cause.WRONG_STOP_TOKEN.finding(
+            message, longer, advice="raise its limit, which is num_predict in Ollama"
+        )
 
     def _has_other_stop_strings(self) -> Finding | None:
         stop_strings = self.declared.stop_strings

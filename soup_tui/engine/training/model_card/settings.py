@@ -8,7 +8,7 @@ from soup_tui.engine.masking.settings import MaskOptions
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.runs.state import RunState
 
-_ALWAYS_LISTED = ("training.optimizer", "training.scheduler", "training.seed", "data.max_length")
+_ALWAYS_LISTED = ("training.optimizer", "training.scheduler", "training.seed")
 _LORA_LISTED = ("training.lora.r", "training.lora.alpha")
 # These are listed with the values that the run settled on, or change nothing in the model.
 _NOT_LISTED = {
@@ -37,6 +37,8 @@ def settings_rows(config: Config, state: RunState) -> list[tuple[str, object]]:
 
     task_keys = [f"training.{key.name}" for key in fields(config.training_task.options)]
     listed = {*_ALWAYS_LISTED, *task_keys, *(_LORA_LISTED if config.training.lora.r else ())}
+    if config.training_task.generates_text:  # An embedding model has a limit of its own.
+        listed.add("data.max_length")
     mask_keys = {f"data.{key.name}" for key in fields(MaskOptions)}
     values = values_of(config)
     for key in parameters(Config):

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.history.snapshot import shareable_provenance
+from soup_tui.engine.metrics.case_building import cases_if_any
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.model_card.records import store_provenance
 from soup_tui.engine.training.plan import TrainingWorkload
@@ -23,6 +25,7 @@ from soup_tui.engine.training.rows.provenance import record_sources
 from soup_tui.engine.training.rows.row_choice import RunDatasets, choose_rows
 from soup_tui.engine.training.rows.sources import open_replay, open_training, open_validation
 from soup_tui.engine.training.rows.stored_rows import RowUse, store_rows
+from soup_tui.engine.training.rows.unservable_prompts import PROMPTS_TO_CHECK, unservable_findings
 from soup_tui.engine.training.runs.sources import DataSource
 from soup_tui.engine.training.tasks.base import SequenceBuilder
 
@@ -68,7 +71,18 @@ def prepare(config: Config, folder: Path, progress: Progress, processes: int = 1
             _write_files(config, datasets, prepared, folder, progress)
             prepared.sources = record_sources(config, datasets, folder, progress)
             _store_provenance(datasets, folder)
+            prepared.notes += _notes_on_serving(config, datasets)
     return prepared
+
+
+def _notes_on_serving(config: Config, datasets: RunDatasets) -> list[str]:
+    """Once the run has trained, it is too late to change how its prompts are tokenized."""
+    if not config.training_task.generates_text:
+        return []
+    rows = (row for dataset in datasets.training for row in islice(dataset.data.rows(), PROMPTS_TO_CHECK))
+    cases = [case for row in rows for case in cases_if_any(row.position, row)]
+    findings = unservable_findings(config.inference_settings, cases)
+    return [f"Note, {finding.message}. To avoid that, {finding.advice}." for finding in findings]
 
 
 def _store_provenance(datasets: RunDatasets, folder: Path) -> None:

@@ -54,6 +54,8 @@ class DeclaredSettings:
     eos_tokens: Sequence[int | str] = ()
     stop_strings: Sequence[str] = ()
     ignores_eos: bool = False
+    # Its limit on the tokens of a reply, for a request that sets none.
+    max_tokens: int | None = None
     lacks_template: bool = False
     weight_type: str | None = None
     bits_per_weight: float | None = None

@@ -41,6 +41,7 @@ class OllamaServer(CompatibleServer):
         declared = DeclaredSettings(
             eos_tokens=[token for token in dict.fromkeys(eos_ids) if isinstance(token, int)],
             stop_strings=parameters.get("stop", []),
+            max_tokens=int(float(parameters.get("num_predict", ["0"])[-1])),
             weight_type=weight_type if bits else None,
             bits_per_weight=int(bits[0]) if bits else None,
             penalties=active_penalties({name: values[-1] for name, values in parameters.items()}),
