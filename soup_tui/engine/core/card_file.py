@@ -55,3 +55,14 @@ def front_matter(card: str) -> dict[str, object]:
     except (yaml.YAMLError, RecursionError, ValueError):
         return {}
     return metadata if isinstance(metadata, dict) else {}
+
+
+def with_front_matter(card: str, metadata: Mapping[str, object]) -> str | None:
+    """Return a card with other metadata and the same text, or None if its own metadata cannot be read."""
+    import yaml
+
+    match = _FRONT_MATTER.match(card)
+    if match and match[1].strip() not in ("", "{}") and not front_matter(card):
+        return None
+    header = yaml.safe_dump(dict(metadata), sort_keys=False, width=float("inf"))
+    return f"---\n{header}---\n{card[match.end() :] if match else card}"

@@ -5,11 +5,14 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from soup_tui.engine.core.card_file import README
+from soup_tui.engine.data.locating.split_names import files_by_split
+from soup_tui.engine.publishing.kept_card import loaded_files
 
 # What transformers or PEFT would load from a repository's top folder.
 _WEIGHTS = re.compile(
     r"(model|pytorch_model|adapter_model)(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?|adapter_config\.json"
 )
+_ROWS = re.compile(r"(?!dataset_infos?\.json).*\.(jsonl?|parquet|arrow|csv|tsv)(\.\w+)?")
 
 
 class EarlierFiles(NamedTuple):
@@ -42,3 +45,26 @@ def sort_earlier_files(
         else:
             result.stale.append(name)
     return result
+
+
+def lost_weights(stale: Collection[str], new: Collection[str]) -> list[str]:
+    """Return the stale weights that have no successor: a whole model's beside an adapter, or the reverse."""
+
+    def is_adapter(name: str) -> bool:
+        return name.rpartition("/")[2].startswith("adapter_")
+
+    def weights(names: Collection[str]) -> list[str]:
+        return [name for name in names if _WEIGHTS.fullmatch(name.rpartition("/")[2])]
+
+    new_kinds = set(map(is_adapter, weights(new)))
+    return [name for name in weights(stale) if is_adapter(name) not in new_kinds]
+
+
+def served_splits(files: Collection[str], card: str) -> dict[str, list[str]]:
+    """Return the files of each split that `datasets` loads from a repository with this card."""
+    splits = loaded_files(card, files)
+    if splits is None:
+        splits = {
+            str(split): names for split, names in files_by_split(list(filter(_ROWS.fullmatch, files))).items()
+        }
+    return {split: names for split, names in splits.items() if names}

@@ -29,9 +29,14 @@ class PushOptions:
     replace_card: bool = option(
         "Replace a README.md on the Hub that you wrote or edited.", False, purpose="upload"
     )
+    replace_all: bool = option(
+        "Also remove the repository's splits or weights that this push does not replace.",
+        False,
+        purpose="upload",
+    )
 
     def require_push_for_its_options(self, *others: str) -> None:
-        for name in ("public", "replace_card", *others):
+        for name in ("public", "replace_card", "replace_all", *others):
             if getattr(self, name) and not self.push:
                 raise InputError(
                     f"{option_name(name)} needs a repository. Name one with {option_name('push')}."
@@ -51,14 +56,23 @@ def upload(
     *,
     private: bool,
     replace_card: bool = False,
+    replace_all: bool = False,
     progress: Progress = SILENT,
 ) -> Pushed:
     """Upload files, given by their paths in the repository, in one commit.
 
-    That commit also removes what an earlier push left that would be mistaken for part of this one. A README
-    is replaced only if it is an unedited card from `core.card_file.card_text`, or with `replace_card`.
+    That commit also removes the earlier files that these replace. If other splits or another kind of weights
+    would be lost too, it needs `replace_all`. A README's text is replaced only if it is an unedited card from
+    `core.card_file.card_text`, or with `replace_card`.
     """
     with Child() as child:
         return child.call(
-            hub_client.push, repo, repo_type, dict(files), private, replace_card, progress=progress
+            hub_client.push,
+            repo,
+            repo_type,
+            dict(files),
+            private,
+            replace_card,
+            replace_all,
+            progress=progress,
         )

@@ -9,14 +9,14 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from soup_tui.engine.core.card_file import README, is_unedited
+from soup_tui.engine.core.card_file import README
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.result import show_names
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
-from soup_tui.engine.publishing.earlier_files import EarlierFiles, sort_earlier_files
 from soup_tui.engine.publishing.hub_errors import LOG_IN, explained_errors
+from soup_tui.engine.publishing.push_plan import Contents, Plan, plan_push
 from soup_tui.engine.runtime.addresses import check_encrypted, host_of
 
 RepoType = Literal["model", "dataset"]
@@ -111,13 +111,15 @@ class _Repository:
         ours = (commit for commit in commits if commit.title == _COMMIT_TITLE)
         return {line.removeprefix(_FILE_BULLET) for commit in ours for line in commit.message.splitlines()}
 
-    def has_users_readme(self) -> bool:
+    def readme(self) -> str:
         if README not in self.files:
-            return False
+            return ""
         with tempfile.TemporaryDirectory() as folder:
             path = self.api.hf_hub_download(self.id, README, repo_type=self.type, cache_dir=folder)
-            card = Path(path).read_bytes().decode(errors="replace")
-        return bool(card.strip()) and not is_unedited(card)
+            return Path(path).read_bytes().decode(errors="surrogateescape")
+
+    def contents(self) -> Contents:
+        return Contents(self.id, self.type == "dataset", self.files, self.files_pushed_by_us(), self.readme())
 
 
 @contextmanager
@@ -148,6 +150,7 @@ def push(
     files: dict[str, Path],
     private: bool,
     replace_card: bool,
+    replace_all: bool,
     progress: Progress,
 ) -> Pushed:
     with _opened(name, repo_type, private) as repository:
@@ -155,35 +158,25 @@ def push(
             repository.create(private)
             # Creating does nothing to a repository that someone has made in the meantime.
             repository.check_visibility(private)
-        keeps_readme = README in files and not replace_card and repository.has_users_readme()
-        if keeps_readme:
-            del files[README]
-        earlier = sort_earlier_files(repository.files, repository.files_pushed_by_us(), files)
-        if earlier.conflicting:
-            raise InputError(
-                f"{repository.id} has {show_names(earlier.conflicting)}, which soup-tui did not push, "
-                "and which "
-                "could be loaded instead of these weights. Delete that on the Hub, "
-                "or name another repository."
-            )
-        _commit(repository, files, earlier.stale, progress)
-        return _report(repository, len(files), earlier, keeps_readme=keeps_readme)
+        plan = plan_push(repository.contents(), files, replace_card=replace_card, replace_all=replace_all)
+        _commit(repository, plan.added, plan.removed, progress)
+        return _report(repository, plan, wants_public=not private)
 
 
 def _commit(
-    repository: _Repository, files: Mapping[str, Path], stale: Sequence[str], progress: Progress
+    repository: _Repository, files: Mapping[str, Path | bytes], stale: Sequence[str], progress: Progress
 ) -> None:
     from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
     api = repository.api
-    total_bytes = sum(path.stat().st_size for path in files.values())
+    total_bytes = sum(map(_size, files.values()))
     sent_bytes = 0
     additions = []
-    for name, path in files.items():
-        addition = CommitOperationAdd(name, path)
+    for name, content in files.items():
+        addition = CommitOperationAdd(name, content)
         send = partial(api.preupload_lfs_files, repository.id, [addition], repo_type=repository.type)
         _run_reporting(send, partial(progress.update, "uploading", sent_bytes, total_bytes))
-        sent_bytes += path.stat().st_size
+        sent_bytes += _size(content)
         additions.append(addition)
     if ignored := [addition.path_in_repo for addition in additions if addition._should_ignore]:
         raise InputError(
@@ -199,6 +192,10 @@ def _commit(
     )
 
 
+def _size(content: Path | bytes) -> int:
+    return len(content) if isinstance(content, bytes) else content.stat().st_size
+
+
 def _run_reporting(work: Callable[[], object], report: Callable[[], None]) -> None:
     """Keep reporting while `work` runs, because the parent can cancel only at a report."""
     with ThreadPoolExecutor(1) as executor:
@@ -209,18 +206,14 @@ def _run_reporting(work: Callable[[], object], report: Callable[[], None]) -> No
         future.result()
 
 
-def _report(repository: _Repository, files: int, earlier: EarlierFiles, *, keeps_readme: bool) -> Pushed:
+def _report(repository: _Repository, plan: Plan, *, wants_public: bool) -> Pushed:
     prefix = "datasets/" if repository.type == "dataset" else ""
     url = f"{repository.api.endpoint}/{prefix}{repository.id}"
     visibility = "private" if repository.info and repository.info.private else "public"
-    sentences = [f"Pushed {count(files, 'file')} to {url}, which is {visibility}."]
-    if earlier.stale:
-        sentences.append(f"Removed {show_names(earlier.stale)}, from an earlier push.")
-    if earlier.left:
-        sentences.append(f"It still has {show_names(earlier.left)}, from an earlier push.")
-    if keeps_readme:
+    sentences = [f"Pushed {count(len(plan.added), 'file')} to {url}, which is {visibility}."]
+    if wants_public and visibility == "private":
         sentences.append(
-            f"Kept the {README} that was written or edited there, which may be out of date; "
-            f"{option_name('replace_card', True)} replaces it."
+            f"{option_name('public', True)} does not change a repository that exists: "
+            "make it public in its settings on the Hub."
         )
-    return Pushed(url, " ".join(sentences))
+    return Pushed(url, " ".join([*sentences, *plan.notes]))

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from soup_tui import engine
 from soup_tui.engine.core.card_file import card_text, front_matter
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.publishing.markdown import table, text
 from tests.support import chat, sums, write
 
@@ -150,7 +151,7 @@ def test_a_push_has_the_curated_splits_and_their_card_and_nothing_else(cli, hub)
         "path": "data/test.jsonl",
     }
 
-    engine.export("set/train.jsonl", output="out.parquet", push="cook/sums")
+    engine.export("set/train.jsonl", output="out.parquet", push="cook/sums", replace_all=True)
     assert set(repo.files) == {".gitattributes", "README.md", "data/train.parquet"}
     assert repo.files["data/train.parquet"] == Path("out.parquet").read_bytes()
 
@@ -159,3 +160,17 @@ def test_a_push_has_the_curated_splits_and_their_card_and_nothing_else(cli, hub)
 def test_an_export_needs_somewhere_to_go(cli, flags):
     refused = cli("data", "export", write(sums(1)), *flags)
     assert (refused.code, "--push" in refused.err) == (3, True)
+
+
+def test_a_card_does_not_replace_or_overrule_a_stated_licence():
+    source = write(sums(3), "crm/data.jsonl")
+    stated = "---\nlicense: cc-by-nc-4.0\n---\nOurs."
+    Path("crm/README.md").write_text(stated)
+    with pytest.raises(InputError, match=r"cc-by-nc-4\.0, which would be lost"):
+        card(source, license="mit")
+    assert Path("crm/README.md").read_text() == stated
+
+    source = write(sums(3), "web/data.jsonl")
+    Path("web/LICENSE").write_text(APACHE)
+    card(source, license="mit")
+    assert "apache-2.0, according to the LICENSE file" in card(source)

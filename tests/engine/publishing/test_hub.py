@@ -29,7 +29,11 @@ def test_a_push_is_one_private_commit_that_removes_only_our_stale_files(hub):
 
     repo.files["notes.txt"] = b"mine"
     newer = card_text({}, "# Stew")
-    pushed = upload("cook/soup", "model", files("model.safetensors", "README.md", card=newer), private=True)
+    merged = files("model.safetensors", "README.md", card=newer)
+    with pytest.raises(InputError, match=r"would lose adapter_config\.json, adapter_model"):
+        upload("cook/soup", "model", merged, private=True)
+    pushed = upload("cook/soup", "model", merged, private=False, replace_all=True)
+    assert "does not change a repository that exists" in pushed.summary
     assert set(repo.files) == {".gitattributes", "notes.txt", "model.safetensors", "README.md"}
     assert (repo.files["README.md"].decode(), len(repo.commits)) == (newer, 2)
     assert "Removed adapter_config.json, adapter_model.safetensors" in pushed.summary

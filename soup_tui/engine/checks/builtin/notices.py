@@ -15,6 +15,10 @@ CHECKS = (
     Check("unscored", "active sampling left out a row that has no reward score", Stage.NOTICE),
     Check("unknown_rows", "an imported decision is about a row that the dataset lacks", Stage.NOTICE),
     Check("left_out", "a row was left out of what a model generated", Stage.NOTICE),
+    # Publishing a dataset.
+    Check("not_loadable", "`datasets` would not load the files that a card describes", Stage.NOTICE),
+    Check("pushed_pii", "rows with personal data or secrets were pushed to the Hub", Stage.NOTICE),
+    Check("unpushed_media", "pushed rows refer to local media files", Stage.NOTICE),
     # Ingesting traces.
     Check("failed", "a traced model call failed", Stage.NOTICE),
     Check("not_chat", "a trace is not a chat", Stage.NOTICE),

@@ -58,16 +58,26 @@ def license_beside(file: Path) -> StatedLicense | None:
     while folders[-1].name in _DATA_FOLDERS:
         folders.append(folders[-1].parent)
     for folder in folders:
-        card = _head(folder / README, _MAX_CARD_BYTES)
-        # A card of ours is about the files that it lists, and not about their sources in the same folder.
-        applies = not is_generated(card) or f"path: {file.relative_to(folder).as_posix()}\n" in card
-        if applies and (name := license_in_card(card)):
+        if name := handwritten_license(folder):
             return StatedLicense(name, "its card")
     with suppress(OSError):
         for path in sorted(file.parent.glob("[LlCc][IiOo][CcPp]*")):
             if _LICENSE_FILE.fullmatch(path.name) and (text := _head(path, _MAX_LICENSE_BYTES)):
                 return StatedLicense(_identify(text), f"the {path.name} file beside it")
+    # A card of ours comes last, so that it cannot overrule what came with the file. It is about the files
+    # that it lists, and not about their sources in the same folder.
+    for folder in folders:
+        card = _head(folder / README, _MAX_CARD_BYTES)
+        path_line = rf"(?:path:|-) {re.escape(file.relative_to(folder).as_posix())}\n"
+        if re.search(path_line, card) and (name := license_in_card(card)):
+            return StatedLicense(name, "its card")
     return None
+
+
+def handwritten_license(folder: Path) -> str | None:
+    """Return the licence that a folder's card states, unless soup-tui wrote that card."""
+    card = _head(folder / README, _MAX_CARD_BYTES)
+    return None if is_generated(card) else license_in_card(card)
 
 
 def _head(path: Path, size: int) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.card_file import README, front_matter
 from soup_tui.engine.core.decision import State
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.output_guard import claim
 from soup_tui.engine.core.progress import Progress
@@ -14,6 +15,7 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.licenses import handwritten_license
 from soup_tui.engine.publishing.dataset_card import CardOptions, dataset_card
 
 
@@ -48,6 +50,16 @@ def _folder_of(data: Dataset, output: Path | None) -> Path | None:
     return Path(os.path.commonpath([path.parent for path in data.files]))
 
 
+def _protect_stated_license(output: Path) -> None:
+    """Refuse to replace what may be the only record of the licence of the files in its folder."""
+    if output.name == README and (name := handwritten_license(output.parent)):
+        raise InputError(
+            f"{output} states the licence of the files beside it, {name}, which would be lost if it were "
+            f"replaced. Name another file with {option_name('output')}, or export the rows to a folder of "
+            "their own and make the card there."
+        )
+
+
 @Operation
 def card(data: Dataset, options: DataCardOptions, progress: Progress) -> CardResult:
     """It lists the sources with their licences, each curation step with its reasons and counts, and
@@ -55,9 +67,10 @@ def card(data: Dataset, options: DataCardOptions, progress: Progress) -> CardRes
     """
     folder = _folder_of(data, options.output)
     output = options.output or Path(os.path.relpath((folder or Path()) / README))
+    _protect_stated_license(output)
     claim(output, force=options.force)
     data.require_matched(progress)
-    text = dataset_card(data, folder, options, progress)
+    text, findings = dataset_card(data, folder, options, progress)
     with staged(output) as file:
         file.write(text.encode())
 
@@ -72,4 +85,4 @@ def card(data: Dataset, options: DataCardOptions, progress: Progress) -> CardRes
             f"It describes the curated view, but {data.name} still has its rows as they were: "
             f"share what {command_name('data export')} writes or pushes."
         )
-    return CardResult(rows=len(data), summary=" ".join(sentences), output=str(output))
+    return CardResult(rows=len(data), summary=" ".join(sentences), findings=findings, output=str(output))

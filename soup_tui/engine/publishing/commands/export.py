@@ -1,22 +1,26 @@
 """`data export`: write the curated dataset, or the rows of it that match a query, or push it to the Hub."""
 
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.card_file import README
-from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.files import cache_folder
-from soup_tui.engine.core.options import narrowed, stored_values
+from soup_tui.engine.core.options import narrowed, option, stored_values
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.recording import recording
-from soup_tui.engine.data.output import WriteOptions, Written, check_target, output_option, write
+from soup_tui.engine.data.history.snapshot import shareable_provenance
+from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
 from soup_tui.engine.data.output_chunks import at_positions, in_order
 from soup_tui.engine.publishing.dataset_card import CardOptions, dataset_card
 from soup_tui.engine.publishing.hub import PushOptions, check_can_push, upload
+from soup_tui.engine.publishing.hub_client import Pushed
+from soup_tui.engine.publishing.joint_schema import unify_schemas
+from soup_tui.engine.publishing.row_checks import check_media, check_personal_data
 from soup_tui.engine.publishing.splits import by_split
 from soup_tui.engine.query.select import Query, select
 from soup_tui.engine.storage.open_options import OpenOptions
@@ -24,7 +28,17 @@ from soup_tui.engine.storage.open_options import OpenOptions
 
 @dataclass(frozen=True, kw_only=True)
 class _ExportFields:
-    output: Path | None = output_option("none, when the rows are pushed")
+    output: Path | None = option(
+        "The file to write; its suffix picks the file type. A push to the Hub needs none.",
+        None,
+        short="-o",
+        aliases=("--out",),
+        role="output",
+        purpose="main_output",
+    )
+    allow_pii: bool = option(
+        "Push to a public repository even if rows hold personal data or secrets.", False, purpose="upload"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +49,7 @@ class ExportOptions(CardOptions, PushOptions, Query, WriteOptions, _ExportFields
             raise InputError(
                 f"{option_name('output')} is required, unless {option_name('push')} names a Hub repository."
             )
-        self.require_push_for_its_options("license")
+        self.require_push_for_its_options("license", "allow_pii")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -52,43 +66,60 @@ def _write(data: Dataset, path: Path, options: ExportOptions, progress: Progress
     return write(data, {path: chunks}, options)
 
 
-def _push(data: Dataset, repo: str, folder: Path, options: ExportOptions, progress: Progress) -> Written:
-    """Write each split's rows and their card into an empty folder, and upload that."""
+def _stage(data: Dataset, repo: str, folder: Path, options: ExportOptions, progress: Progress) -> Written:
+    """Write each split's rows and their card into an empty folder, and check that they may be pushed."""
     suffix = ".parquet" if options.output and options.output.suffix == ".parquet" else ".jsonl"
-    files = {}
+    files = []
     results = []
     for split, rows in by_split(data).items():
-        name = f"data/{split}{suffix}"
+        path = folder / "data" / f"{split}{suffix}"
         with recording("export", stored_values(narrowed(options, Query))):
-            written = _write(rows, folder / name, options, progress)
+            written = _write(rows, path, options, progress)
         if not written.passed:
             return written
         results.append(written)
         if written.written:
-            files[name] = folder / name
+            files.append(path)
+        else:
+            path.unlink()
     if not files:
         raise InputError("No rows are left to push.")
 
     # Rows that were read through a column mapping would have no format without it.
-    exported = Dataset(list(map(str, files.values())), OpenOptions(raw=True), reader=data.reader)
-    files[README] = folder / README
-    files[README].write_text(dataset_card(exported, folder, options, progress, repo=repo), "utf-8")
-    pushed = upload(
-        repo,
-        "dataset",
-        files,
-        private=not options.public,
-        replace_card=options.replace_card,
-        progress=progress,
-    )
-    return Exported(
+    exported = Dataset(list(map(str, files)), OpenOptions(raw=True), reader=data.reader)
+    findings = [finding for each in results for finding in each.findings]
+    findings += check_personal_data(exported, progress, refuse=options.public and not options.allow_pii)
+    findings += check_media(exported, progress)
+    # A history is found by its file's content, so it is read before any file is rewritten.
+    provenance = shareable_provenance(exported)
+    if suffix == ".parquet":
+        unify_schemas(files)
+        exported = Dataset(exported.names, exported.options, reader=data.reader)
+    card = dataset_card(exported, folder, options, progress, repo=repo, provenance=provenance)
+    (folder / README).write_text(card.text, "utf-8")
+    return Written(
         rows=sum(each.rows for each in results),
-        summary=pushed.summary,
-        findings=[finding for each in results for finding in each.findings],
+        summary="",
+        findings=[*findings, *card.findings],
         written=sum(each.written for each in results),
         output=None,
-        url=pushed.url,
     )
+
+
+def _push(repo: str, folder: Path, options: ExportOptions, progress: Progress, done: str) -> Pushed:
+    paths = [*sorted(folder.glob("data/[!.]*")), folder / README]
+    try:
+        return upload(
+            repo,
+            "dataset",
+            {path.relative_to(folder).as_posix(): path for path in paths},
+            private=not options.public,
+            replace_card=options.replace_card,
+            replace_all=options.replace_all,
+            progress=progress,
+        )
+    except SoupError as error:
+        raise type(error)(f"{done} {error}".strip()) from error
 
 
 @Operation
@@ -96,13 +127,26 @@ def export(data: Dataset, options: ExportOptions, progress: Progress) -> Written
     """A push uploads these rows and their dataset card, and never the journal or dropped rows. Files that
     are named for splits, such as train and test, stay apart there.
     """
-    repo = options.push and check_can_push(options.push, "dataset", not options.public)
-    written = _write(data, options.output, options, progress) if options.output else None
-    if written and not (repo and written.passed):
-        return written
-    assert repo
-    with tempfile.TemporaryDirectory(prefix="push-", dir=cache_folder()) as folder:
-        pushed = _push(data, repo, Path(folder).resolve(), options, progress)
-    if not written:
-        return pushed
-    return replace(pushed, summary=f"{written.summary} {pushed.summary}", output=written.output)
+    if not options.push:
+        assert options.output
+        return _write(data, options.output, options, progress)
+    repo = check_can_push(options.push, "dataset", not options.public)
+    if options.output:
+        check_target(data, options.output, options)
+    with tempfile.TemporaryDirectory(prefix="push-", dir=cache_folder()) as name:
+        folder = Path(name).resolve()
+        staged = _stage(data, repo, folder, options, progress)
+        if not staged.passed:
+            return staged
+        written = _write(data, options.output, options, progress) if options.output else staged
+        if not written.passed:
+            return written
+        pushed = _push(repo, folder, options, progress, written.summary)
+    return Exported(
+        rows=staged.rows,
+        summary=f"{written.summary} {pushed.summary}".strip(),
+        findings=staged.findings,
+        written=staged.written,
+        output=written.output,
+        url=pushed.url,
+    )

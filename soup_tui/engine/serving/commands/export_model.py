@@ -129,6 +129,7 @@ def _push(
             files,
             private=not options.public,
             replace_card=options.replace_card,
+            replace_all=options.replace_all,
             progress=progress,
         )
     except SoupError as error:
