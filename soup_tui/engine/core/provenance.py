@@ -1,23 +1,32 @@
 """The types that describe where a dataset came from. They are stored as JSON; see docs/formats.md."""
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from soup_tui.engine.core.decision import Verb
 
 MAX_SOURCES = 200
 MAX_STEPS = 200
+# What `told_apart` adds to a name.
+FOLDER_NOTE = re.compile(r" \(in .*\)\Z")
 
 Setting = bool | int | float | str
 
 
 class DataSource(msgspec.Struct, frozen=True, kw_only=True):
-    """A file or Hub dataset that soup-tui did not write. `license_from` says where its licence is stated."""
+    """A file or Hub dataset that soup-tui did not write. `license_from` says where its licence is stated.
+
+    `folder` is the name of its folder, which tells it from another source of the same name.
+    """
 
     id: str
     name: str
+    folder: str | None = None
     rows: int | None = None
     is_on_hub: bool = False
     revision: str | None = None
@@ -70,8 +79,10 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
         for step in later_steps:
             steps.setdefault(step.id, step)
         is_too_long = len(sources) > MAX_SOURCES or len(steps) > MAX_STEPS
+        kept = list(sources.values())[:MAX_SOURCES]
+        names = told_apart([(source.name, source.folder) for source in kept])
         return cls(
-            sources=tuple(sources.values())[:MAX_SOURCES],
+            sources=tuple(replace(source, name=name) for source, name in zip(kept, names, strict=True)),
             steps=_abridged(list(steps.values())),
             is_abridged=is_too_long or any(part.is_abridged for part in parts),
         )
@@ -80,6 +91,22 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     def models(self) -> list[str]:
         """The models that wrote text of the rows."""
         return list(dict.fromkeys(step.written_by for step in self.steps if step.written_by))
+
+
+def told_apart(files: Sequence[tuple[str, str | None]]) -> list[str]:
+    """Given each file's name and folder, return names that differ, such as "chat.jsonl (in 2025)"."""
+    files = [(FOLDER_NOTE.sub("", name), folder) for name, folder in files]
+    uses = Counter(name for name, _ in files)
+    seen: Counter[tuple[str, str]] = Counter()
+    names = []
+    for name, folder in files:
+        if uses[name] == 1 or not folder:
+            names.append(name)
+            continue
+        seen[name, folder] += 1
+        number = f", {seen[name, folder]}" if seen[name, folder] > 1 else ""
+        names.append(f"{name} (in {folder}{number})")
+    return names
 
 
 def _abridged(steps: list[DataStep]) -> tuple[DataStep, ...]:

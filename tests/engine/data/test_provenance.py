@@ -9,6 +9,7 @@ import yaml
 
 from soup_tui import engine
 from soup_tui.engine.core.provenance import MAX_STEPS, DataStep, Provenance
+from soup_tui.engine.data.history.sharing import shareable
 from tests.support import alpaca, chat, pair, sums, write
 
 
@@ -61,13 +62,48 @@ def test_the_final_file_has_the_whole_chain_after_the_others_are_gone(cli, curat
 
 def test_only_the_decisions_in_force_count_and_each_dropped_row_once(curated):
     curated.drop([2, 3, 4], "too short")
-    curated.keep(4, "fine")
+    curated.keep(4, "restored")
+    curated.keep(6, "fine")
     curated.drop(5, "a mistake")
     curated.undo()
     engine.export(curated, output="out.jsonl")
     assert reasons("out.jsonl") == [("drop", "off topic", 2), ("drop", "too short", 1), ("keep", "fine", 1)]
     engine.export(engine.open("data.jsonl", raw=True), output="raw.jsonl")
     assert steps("raw.jsonl") == [("export", 10, 10)]
+
+
+def test_decisions_that_follow_their_rows_are_counted_once():
+    data = engine.open(
+        write([chat(f"Why is soup number {n} so salty today?", f"Cook {n} slipped.") for n in range(9)])
+    )
+    data.keep([1, 3, 4], "fine")
+    engine.decide(data, verb="note", rows=[2], reason="check")
+    engine.merge(["data.jsonl", write([chat("Hi", "Hello")], "b.jsonl")], output="all.jsonl")
+    engine.export("all.jsonl", output="out.jsonl")
+    merged = engine.open("all.jsonl")
+    assert [decision.reason for decision in merged.decisions(1)] == ["fine"]
+    assert [step[0] for step in steps("out.jsonl")] == ["decide", "merge", "export"]
+
+
+def test_a_filter_on_row_numbers_keeps_a_step_of_its_own(cli, curated):
+    engine.decide(curated, verb="drop", where="_row > 8")
+    curated.drop(3, "matched Ada Quill")
+    curated.drop(4, "too short")
+    engine.export(curated, output="out.jsonl")
+    assert [step.settings for step in provenance("out.jsonl").steps] == [{}, {"where": "_row > 8"}, {}, {}]
+    assert "drop 2 rows: off topic" in cli("data", "history", "data.jsonl").out
+
+
+def test_sources_of_one_name_are_told_apart_without_publishing_their_folders():
+    files = [write(sums(3), "logs/spring/chat.jsonl"), write(sums(2), "logs/autumn/chat.jsonl")]
+    engine.merge(files, output="all.jsonl")
+    for made, notes in [
+        (provenance("all.jsonl"), ("in spring", "in autumn")),
+        (shareable(provenance("all.jsonl")), (1, 2)),
+    ]:
+        names = tuple(f"chat.jsonl ({note})" for note in notes)
+        assert tuple(source.name for source in made.sources) == made.steps[0].inputs == names
+    assert "spring" not in repr(shareable(provenance("all.jsonl")))
 
 
 def test_a_verdict_that_drops_a_row_counts_as_a_drop():

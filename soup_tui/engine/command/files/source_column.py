@@ -7,9 +7,8 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.json_spelling import respelled
 from soup_tui.engine.core.records import Record, decode, encode
 from soup_tui.engine.core.wording import option_name
-from soup_tui.engine.data.history.sources import hub_name, source_name
+from soup_tui.engine.data.history.sources import folder_name, hub_name, source_name
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.privacy.scrubbing import public_name
 from soup_tui.engine.storage.origins import Origin
 
 
@@ -23,8 +22,7 @@ def source_labels(origins: Sequence[Origin]) -> list[str]:
         if uses[name] == 1 or hub_name(origin):
             labels.append(name)
             continue
-        folder = origin.key.rpartition("/")[0]
-        label = f"{public_name(folder).rpartition('/')[2]}/{name}"
+        label = f"{folder_name(origin)}/{name}"
         seen[label] += 1
         labels.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
     return labels

@@ -1,8 +1,10 @@
 """`data history`: list the steps that made a dataset, and those in its journal."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import msgspec
+import numpy as np
 
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.files import JOURNAL_FOLDER
@@ -13,8 +15,11 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.curation.dataset_journal import Action
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.history.changes import general_reason, short_text
 from soup_tui.engine.data.history.snapshot import file_provenance
 from soup_tui.engine.data.history.store import copy_provenance_beside
+
+_MAX_REASONS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +47,22 @@ class HistoryResult(Result):
         }
 
 
+def _reasons(action: Action) -> list[str]:
+    """Return the commonest reasons that a step gives for its decisions."""
+    counts: Counter[str] = Counter()
+    for file_journal in action.file_journals:
+        decisions = file_journal.decisions
+        ids = decisions["id"][np.isin(decisions["step"], file_journal.history.ids_of(action.step.uid))]
+        for _, _, reason, rows in file_journal.database.count_reasons(ids.tolist()):
+            counts[general_reason(reason)] += rows
+    return [reason for reason, _ in counts.most_common(_MAX_REASONS) if reason]
+
+
+def _with_reasons(action: Action) -> Action:
+    listed = "; ".join(short_text(reason) for reason in _reasons(action) if reason not in action.label)
+    return action._replace(step=action.step._replace(label=f"{action.label}: {listed}")) if listed else action
+
+
 @Operation
 def history(data: Dataset, options: HistoryOptions, progress: Progress) -> HistoryResult:
     """A file that soup-tui wrote also shows its sources, and every step since. To undo a step of the
@@ -53,7 +74,7 @@ def history(data: Dataset, options: HistoryOptions, progress: Progress) -> Histo
     provenance = file_provenance(data)
     exhibits: list[object] = [provenance] if provenance.steps else []
     if shown:
-        exhibits.append(NumberedActions(shown))
+        exhibits.append(NumberedActions([(number, _with_reasons(action)) for number, action in shown]))
     summary = f"The journal has {count(len(actions), 'step')}."
     if provenance.steps:
         made = f"It was made in {count(len(provenance.steps), 'step')}."

@@ -29,11 +29,15 @@ def summed(changes: Iterable[ChangeCount]) -> tuple[ChangeCount, ...]:
     return tuple(ChangeCount(verb, reason, rows) for (verb, reason), rows in totals.most_common())
 
 
+def general_reason(reason: str) -> str:
+    """Make one reason of "copy of row 3" and "copy of row 8"."""
+    return _ROW_REFERENCE.sub(lambda match: _GENERAL_REFERENCES[match[1]], reason)
+
+
 def summarized(counts: Mapping[tuple[Verb, str], int]) -> tuple[ChangeCount, ...]:
-    """Return the commonest reasons with their counts. "Copy of row 3" and "copy of row 8" are one reason."""
+    """Return the commonest reasons with their counts."""
     changes = summed(
-        ChangeCount(verb, _ROW_REFERENCE.sub(lambda match: _GENERAL_REFERENCES[match[1]], reason), rows)
-        for (verb, reason), rows in counts.items()
+        ChangeCount(verb, general_reason(reason), rows) for (verb, reason), rows in counts.items()
     )
     listed = [ChangeCount(each.verb, short_text(each.reason), each.rows) for each in changes[:_MAX_REASONS]]
     others = [ChangeCount(each.verb, "other reasons", each.rows) for each in changes[_MAX_REASONS:]]

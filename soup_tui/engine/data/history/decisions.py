@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import Step, Verb
+from soup_tui.engine.core.decision import MATCHED_PREFIX, Step, Verb
 from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.core.provenance import DataStep
 from soup_tui.engine.curation.dataset_journal import DatasetJournal
@@ -21,6 +21,10 @@ from soup_tui.engine.storage.origins import fingerprint
 
 _Counts = Counter[tuple[Verb, str]]
 _VERDICTS = (Verb.JUDGE, Verb.RULE)
+_REWRITES = (Verb.EDIT, Verb.SWAP)
+_FILTER_ON_PLACE = re.compile(
+    r"""\b_?(?:row|file)"? ?(?:[<>=!%]|(?:not )?(?:in ?\(|between \d|i?like '))""", re.IGNORECASE
+)
 _BY_HAND = "decide"
 # These repeat what the step's changes say.
 _IMPLIED_OPTIONS = ("apply", "verb", "reason")
@@ -57,7 +61,8 @@ def decision_steps(journal: DatasetJournal) -> list[DecisionStep]:
             counts[uid][verb, reason] += rows
             dropped[uid][file_journal.index] += rows if verb is Verb.DROP else 0
     groups: list[_Group] = []
-    for step in (action.step for action in actions if action.step.uid in counts):
+    with_effect = (action.step for action in actions if action.step.uid in counts)
+    for step in (_with_filter(each, counts[each.uid]) for each in with_effect):
         if not groups or not groups[-1].continues_with(step, dropped[step.uid]):
             groups.append(_Group())
         groups[-1].steps.append(step)
@@ -65,6 +70,15 @@ def decision_steps(journal: DatasetJournal) -> list[DecisionStep]:
         groups[-1].dropped_by_file.update(dropped[step.uid])
     authors = [author for author in journal.authors() if author.lower() not in _GENERIC_AUTHORS]
     return [DecisionStep(_as_data_step(group, authors), group.dropped_by_file) for group in groups]
+
+
+def _with_filter(step: Step, counts: _Counts) -> Step:
+    """Give a step back its filter on row numbers or file names, which the journal has only as a reason."""
+    (_, reason), *others = counts
+    where = reason.removeprefix(MATCHED_PREFIX)
+    if step.repeat or others or where == reason or not _FILTER_ON_PLACE.search(where):
+        return step
+    return step._replace(repeat=json.dumps([_BY_HAND, {"where": where}]))
 
 
 def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str, Verb, str, int]]:
@@ -87,9 +101,15 @@ def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str
     parts = file_journal.history.parts
     for part, verb, reason, rows in file_journal.database.count_reasons(causes["id"].tolist()):
         yield parts[part].uid, Verb.DROP, f"judged {reason}" if verb in _VERDICTS else reason, rows
-    others = decisions[~is_dropped & ~is_drop]
+    # Restoring a row only takes back its drop.
+    is_restoration = _has_verb(decisions, Verb.KEEP) & np.isin(
+        decisions["position"], decisions["position"][is_drop]
+    )
+    others = decisions[~is_dropped & ~is_drop & ~is_restoration]
     for part, verb, reason, rows in file_journal.database.count_reasons(others["id"].tolist()):
-        yield parts[part].uid, verb, "" if verb is Verb.NOTE else reason, rows
+        # A decision that followed its row from another file counts only if it changes this one.
+        if not parts[part].followed or verb in _REWRITES:
+            yield parts[part].uid, verb, "" if verb is Verb.NOTE else reason, rows
 
 
 def _has_verb(decisions: DecisionArray, *verbs: Verb) -> NDArray[np.bool_]:

@@ -18,7 +18,7 @@ from soup_tui.engine.core.provenance import DataStep, Provenance
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.changes import as_settings, short_text, summarized
 from soup_tui.engine.data.history.snapshot import Snapshot
-from soup_tui.engine.data.history.sources import input_files, listed, provenance_of_files
+from soup_tui.engine.data.history.sources import input_files, listed, names_of, provenance_of_files
 from soup_tui.engine.data.history.store import WrittenFile, save_provenance
 from soup_tui.engine.storage.origins import fingerprint
 
@@ -52,7 +52,7 @@ class _Recording:
             datasets = [self.data]
         if not datasets:
             files = input_files(self.source_files)
-            return _Inputs(provenance_of_files(files), listed(file.name for file in files), None, set())
+            return _Inputs(provenance_of_files(files), listed(names_of(files)), None, set())
         snapshots = list(map(self.snapshot_of, datasets))
         provenances, rows = zip(*(snapshot.count_rows() for snapshot in snapshots), strict=True)
         return _Inputs(

@@ -5,11 +5,12 @@ was typed or quoted is withheld, unless it is the reason for a decision, or an o
 """
 
 import re
+from collections import Counter
 
 from msgspec.structs import replace
 
 from soup_tui.engine.core.decision import MATCHED_PREFIX, Verb
-from soup_tui.engine.core.provenance import DataStep, Provenance, Setting
+from soup_tui.engine.core.provenance import FOLDER_NOTE, DataStep, Provenance, Setting
 from soup_tui.engine.data.history.changes import summed
 
 WITHHELD = "…"
@@ -53,8 +54,31 @@ _PRIVATE_VERBS = (Verb.NOTE, Verb.TAG)
 
 def shareable(provenance: Provenance) -> Provenance:
     """Return the provenance as it may be published."""
-    steps = (_shareable_step(step) for step in provenance.steps)
-    return replace(provenance, steps=tuple(step for step in steps if step.output or step.changes))
+    numbered = _numbers_for_folders(provenance)
+    sources = (
+        replace(source, name=numbered.get(source.name, source.name), folder=None)
+        for source in provenance.sources
+    )
+    steps = (
+        replace(_shareable_step(step), inputs=tuple(numbered.get(name, name) for name in step.inputs))
+        for step in provenance.steps
+    )
+    return replace(
+        provenance, sources=tuple(sources), steps=tuple(step for step in steps if step.output or step.changes)
+    )
+
+
+def _numbers_for_folders(provenance: Provenance) -> dict[str, str]:
+    """Map each name such as "chat.jsonl (in 2025)" to one such as "chat.jsonl (1)"."""
+    names = [source.name for source in provenance.sources]
+    names += [name for step in provenance.steps for name in step.inputs]
+    uses: Counter[str] = Counter()
+    numbered = {}
+    for name in filter(FOLDER_NOTE.search, dict.fromkeys(names)):
+        file_name = FOLDER_NOTE.sub("", name)
+        uses[file_name] += 1
+        numbered[name] = f"{file_name} ({uses[file_name]})"
+    return numbered
 
 
 def _shareable_step(step: DataStep) -> DataStep:

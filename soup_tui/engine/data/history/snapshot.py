@@ -6,7 +6,7 @@ from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.decisions import decision_steps
 from soup_tui.engine.data.history.sharing import shareable
-from soup_tui.engine.data.history.sources import InputFile, listed, provenance_of_files
+from soup_tui.engine.data.history.sources import InputFile, listed, names_of, provenance_of_files
 
 
 class Snapshot:
@@ -15,7 +15,8 @@ class Snapshot:
     def __init__(self, data: Dataset) -> None:
         self.data = data
         self._files = [InputFile.of(origin) for origin in data.origins]
-        self.names = listed(file.name for file in self._files)
+        self._file_names = names_of(self._files)
+        self.names = listed(self._file_names)
         self._decisions = decision_steps(data.journal)
 
     def count_rows(self) -> tuple[Provenance, int]:
@@ -26,7 +27,7 @@ class Snapshot:
         of_files = provenance_of_files(self._files, rows)
         steps = []
         for step, dropped_by_file in self._decisions:
-            names = listed(self._files[index].name for index in dropped_by_file)
+            names = listed(self._file_names[index] for index in dropped_by_file)
             rows_in = sum(rows[index] for index in dropped_by_file)
             steps.append(
                 replace(step, inputs=names, rows_in=rows_in, rows_out=rows_in - dropped_by_file.total())

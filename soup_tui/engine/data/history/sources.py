@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from soup_tui.engine.core.provenance import DataSource, Provenance
+from soup_tui.engine.core.provenance import FOLDER_NOTE, DataSource, Provenance, told_apart
 from soup_tui.engine.data.history.changes import short_text
 from soup_tui.engine.data.history.licenses import license_beside
 from soup_tui.engine.data.history.store import stored_provenance
+from soup_tui.engine.privacy.scrubbing import public_name
 from soup_tui.engine.storage.archives import Member
 from soup_tui.engine.storage.origins import File, LocalFile, Origin, fingerprint
 
@@ -51,12 +52,21 @@ def source_name(origin: Origin) -> str:
     return hub_name(origin) or short_text(Path(origin.name).name)
 
 
+def folder_name(origin: Origin) -> str:
+    """The name of a file's folder, unless that is a user's. A Hub dataset has none."""
+    return "" if hub_name(origin) else public_name(origin.key.rpartition("/")[0]).rpartition("/")[2]
+
+
+def names_of(files: Sequence[InputFile]) -> list[str]:
+    return told_apart([(file.name, short_text(folder_name(file.origin))) for file in files])
+
+
 def listed(names: Iterable[str]) -> tuple[str, ...]:
     """Return the distinct names or, if there are many, the first with a count of the others."""
     distinct = tuple(dict.fromkeys(names))
     if len(distinct) <= _MAX_SEPARATE_FILES:
         return distinct
-    return (f"{distinct[0]} and {len(distinct) - 1:,} more",)
+    return (f"{FOLDER_NOTE.sub('', distinct[0])} and {len(distinct) - 1:,} more",)
 
 
 def provenance_of_files(files: Sequence[InputFile], rows: Sequence[int] | None = None) -> Provenance:
@@ -89,6 +99,7 @@ def _as_source(origins: Sequence[Origin], rows: int | None) -> DataSource:
     return DataSource(
         id=fingerprint([origin.stamp for origin in origins]),
         name=", ".join(listed(map(source_name, origins))),
+        folder=short_text(folder_name(first)) or None,
         rows=rows,
         is_on_hub=bool(hub_name(first)),
         revision=card.revision if card else None,

@@ -5,6 +5,7 @@ The whole record is in the user's data folder. A shareable copy in `.soup-tui/` 
 folder, but an output never creates that: scripts expect its folder to hold only what they asked for.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ _READ_BYTES = 1 << 20
 _NANOSECONDS_PER_SECOND = 10**9
 # Archives and FAT disks round a file's time down by up to this much.
 _COARSEST_TIME_NANOSECONDS = 2 * _NANOSECONDS_PER_SECOND
+# The folder or the number that tells two files of one name apart.
+_NAME_NOTE = re.compile(r" \((in .*|\d+)\)\Z")
 
 
 class WrittenFile(NamedTuple):
@@ -154,7 +157,11 @@ def _may_be_copy(record: _Record, path: Path, modified: int) -> bool:
 
     An operation that changes nothing writes the same bytes as its input, which is older and has its own name.
     """
-    has_input_name = any(path.name in step.inputs for step in record.provenance.steps)
+    has_input_name = any(
+        path.name in (_NAME_NOTE.sub("", name), name)
+        for step in record.provenance.steps
+        for name in step.inputs
+    )
     if record.may_equal_input and has_input_name and path.name != record.name:
         return False
     if modified % _NANOSECONDS_PER_SECOND == 0:
