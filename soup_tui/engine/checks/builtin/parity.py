@@ -18,6 +18,7 @@ CHECKS = (
     Check("adapter_not_applied", "a server replies as the base model does", Stage.NOTICE),
     Check("tuning_undetected", "a run's model and its base reply too alike to tell apart", Stage.NOTICE),
     Check("sampling", "a server samples or penalizes repetition, even at temperature 0", Stage.NOTICE),
+    Check("tool_grammar", "a server forces tool calls into another form than was trained", Stage.NOTICE),
     Check("quantization", "a server's quantized weights change its predictions", Stage.NOTICE),
     Check("wrong_weights", "a server replies like neither a run's model nor its base", Stage.NOTICE),
 )

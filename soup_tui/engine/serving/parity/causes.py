@@ -24,6 +24,7 @@ class Cause(StrEnum):
     ADAPTER_NOT_APPLIED = "adapter_not_applied"
     TUNING_UNDETECTED = "tuning_undetected"
     SAMPLING = "sampling"
+    TOOL_GRAMMAR = "tool_grammar"
     QUANTIZATION = "quantization"
     WRONG_WEIGHTS = "wrong_weights"
 
@@ -54,6 +55,7 @@ _ADVICE = {
     Cause.ADAPTER_NOT_APPLIED: "serve the run's export, and ask for it by its own name",
     Cause.TUNING_UNDETECTED: "compare more or longer replies, or use a server that gives log-probabilities",
     Cause.SAMPLING: "set the server's repetition penalty to 1 (in a Modelfile, PARAMETER repeat_penalty 1)",
+    Cause.TOOL_GRAMMAR: "train on calls that follow their schemas, with their arguments in the same order",
     Cause.QUANTIZATION: "measure the cost with eval, or export with more bits, such as q8_0",
     Cause.WRONG_WEIGHTS: "check that it serves this run and checkpoint, or export the run again",
 }

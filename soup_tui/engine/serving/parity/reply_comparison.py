@@ -1,9 +1,12 @@
 """One conversation's reply from the server, against the greedy reply of the run's model."""
 
+import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 
+from soup_tui.engine.inference.reply_reading import read_reply
 from soup_tui.engine.inference.request_types import GeneratedTokens
 from soup_tui.engine.serving.parity.differences import first_difference
 from soup_tui.engine.serving.parity.local_models import LocalModels
@@ -38,6 +41,23 @@ class ReplyComparison:
             return Match.SAME
         is_close = self.scores and all(score.gap <= NEAR_TIE for score in self.scores)
         return Match.NEAR_TIE if is_close else Match.DIFFERS
+
+    def changes_calls(self, vocabulary: Vocabulary) -> bool:
+        """Whether our reply has whole tool calls, and the server's has others, in any order of arguments."""
+        ours = read_reply(
+            vocabulary.decode(self.ours.token_ids),
+            stopped=self.ours.stopped,
+            tools=self.probe.request.tools,
+            masker=vocabulary.masker,
+        )
+        served = []
+        for call in self.observation.reply.calls:
+            arguments = call["arguments"]
+            with suppress(TypeError, ValueError):  # Some servers give them as text.
+                arguments = json.loads(arguments)
+            served.append((call["name"], arguments))
+        expected = [(call.name, call.arguments) for call in ours.calls]
+        return self.ours.stopped and bool(expected) and served != expected
 
     def report(self, vocabulary: Vocabulary) -> ReplyReport:
         text = generated_text(self.observation)

@@ -102,6 +102,7 @@ class Verifier:
             self.server.declared,
             has_own_penalty=self.prompt_format.generation_config.get("repetition_penalty") not in (None, 1),
             is_sampled=self._is_sampled(),
+            vocabulary=self._vocabulary,
         )
         findings = evidence.findings()
         is_prompt_hidden = any(each.prompt.match is Match.UNKNOWN for each in self._exchanges)

@@ -17,6 +17,7 @@ from soup_tui.engine.serving.parity.reply_comparison import ReplyComparison, log
 from soup_tui.engine.serving.parity.report import Match
 from soup_tui.engine.serving.parity.servers.observations import DeclaredSettings
 from soup_tui.engine.serving.parity.token_scores import NEAR_TIE, TokenScore
+from soup_tui.engine.serving.parity.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class WeightEvidence:
     declared: DeclaredSettings
     has_own_penalty: bool
     is_sampled: bool
+    vocabulary: Vocabulary
 
     @property
     def scores(self) -> list[TokenScore]:
@@ -89,6 +91,11 @@ class WeightEvidence:
             return None
         settings = ", ".join(f"{name} {value:g}" for name, value in self.declared.penalties.items())
         is_penalty = bool(settings) or all(score.is_best_repeated for score in passed_over)
+        constrained = [
+            each for each in self.comparisons if any(score in passed_over for score in each.scores)
+        ]
+        if not settings and all(each.probe.request.tools for each in constrained):
+            return self._grammar_finding(constrained)
         cause = "a repetition penalty" if is_penalty else "sampling"
         if settings:
             cause += f" ({settings})"
@@ -99,6 +106,14 @@ class WeightEvidence:
             )
         is_clear = any(score.gap > NEAR_TIE for score in passed_over)
         return self._finding(Cause.SAMPLING, message, is_mismatch=is_clear)
+
+    def _grammar_finding(self, constrained: Sequence[ReplyComparison]) -> Finding:
+        """llama-server lets a call have only the arguments of its schema, in that order."""
+        changed = [each.probe for each in constrained if each.changes_calls(self.vocabulary)]
+        message = "the server's grammar for tool calls rules out tokens that the model would write"
+        if changed:
+            return Cause.TOOL_GRAMMAR.finding(f"{message}, which changes its calls", changed)
+        return Cause.TOOL_GRAMMAR.finding(message, [each.probe for each in constrained], is_mismatch=False)
 
     def _passed_over(self) -> list[TokenScore]:
         """The positions at which the server did not take its own likeliest token."""
