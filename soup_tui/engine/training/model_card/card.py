@@ -16,7 +16,7 @@ from soup_tui.engine.inference.model_files import is_hub_model, multimodal_class
 from soup_tui.engine.masking.tokenizer import CHAT_TEMPLATE_FILE
 from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.metrics.formatting import format_difference, format_interval, format_value
-from soup_tui.engine.privacy.scrubbing import public_name, scrubbed
+from soup_tui.engine.privacy.scrubbing import private_part, public_name
 from soup_tui.engine.publishing.history_section import history_section, hub_datasets
 from soup_tui.engine.publishing.markdown import code_block, table, text
 from soup_tui.engine.training.model_card.records import EvaluationResult, stored_provenance, stored_results
@@ -160,7 +160,7 @@ def _usage(run: Run) -> list[str]:
     config = run.config()
     form = trained_form_of(run)
     has_template = (run.folder / CHAT_TEMPLATE_FILE).exists()
-    is_private = form.system_prompt is not None and scrubbed(form.system_prompt) != form.system_prompt
+    is_private = private_part(form.system_prompt or "") is not None
     usage = PythonUsage(
         outputs=config.training_task.outputs,
         is_adapter=(run.folder / ADAPTER_CONFIG).exists(),
