@@ -79,6 +79,7 @@ class Form(Vertical):
         self._parameters = parameters
         self._help = Static(classes="help")
         self.fields = {parameter.name: _make_field(parameter) for parameter in parameters}
+        self._state_at_error: tuple[str, dict[str, Any]] | None = None
         self.fill(values)
 
     def compose(self) -> ComposeResult:
@@ -146,9 +147,14 @@ class Form(Vertical):
     def show_error(self, message: str) -> None:
         self._help.update(Content(drawable(message)), layout=False)
         self._help.add_class("-error")
+        self._state_at_error = self.focused_field, self.values
 
     def _show_help(self) -> None:
         """Show the focused field's help, or its error if its text does not parse."""
+        # The events of keys that were typed just before enter can arrive after its error.
+        if self._state_at_error == (self.focused_field, self.values):
+            return
+        self._state_at_error = None
         for parameter in self._parameters:
             field = self.fields[parameter.name]
             if not field.has_focus:

@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from textual.events import Key
 
 from soup_tui import engine
 from soup_tui.engine.command.catalog import load_operation
@@ -58,6 +59,16 @@ async def test_a_second_run_is_refused_and_the_first_goes_on(use, gate):
         await user.settle()
     assert read("first.jsonl") == sums(3)
     assert not Path("second.jsonl").exists()
+
+
+async def test_the_refusal_stays_in_sight_after_keys_that_were_typed_ahead(use, gate):
+    async with use(write(sums(3))) as user:
+        await start_export(user)
+        for name in ("x", "down", "up", *"b.jsonl", "enter"):
+            user.app.post_message(Key(name, name if len(name) == 1 else None))
+        await user.until(lambda: "export is still running" in user.text, seconds=10)
+        await user.pilot.pause(0.1)
+        assert "export is still running" in user.text
 
 
 async def test_the_title_shows_the_stage_and_the_key_that_cancels(use, gate):
