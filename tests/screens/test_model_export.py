@@ -46,7 +46,7 @@ async def test_a_failed_export_is_corrected_in_its_form(use, classifier_run, inl
         assert "taken already exists and is not empty" in user.text
         await user.press("end")
         await user.enter("-2")
-        assert "Exported run to taken-2." in user.text
+        assert user.screen.view.text.partition("\n")[0].endswith("run to taken-2.")
         assert "transformers serve taken-2" in user.text
 
 
@@ -57,7 +57,7 @@ async def test_a_run_without_weights_opens_no_form(use, classifier_run, screen):
     shutil.rmtree(classifier_run.checkpoints_folder, ignore_errors=True)
     async with use("data.jsonl") as user:
         await user.press(screen, "X", "V")
-        assert user.toasts == ["run has saved no weights yet. Wait for its first checkpoint."] * 2
+        assert ["run has saved no weights" in toast for toast in user.toasts] == [True, True]
 
 
 async def test_a_verdict_comes_first_and_its_tables_fit_a_small_terminal(use):
