@@ -87,6 +87,7 @@ class ExportSource:
 
     def write_merged(self, folder: Path) -> MergeReport:
         """Write a complete transformers folder."""
+        self.progress.update("starting to merge", 0, 1)
         with ModelProcess() as process:
             arguments = (self.run.folder, self.weights, folder, self._weight_type)
             report = process.run_with_progress(write_whole_model, *arguments, progress=self.progress)
