@@ -88,7 +88,7 @@ def test_replies_to_private_rows_stay_private(classifier_run):
     engine.evaluate("run", data="private.jsonl", **SHORT)
     engine.blind_review("run")
     written = [*classifier_run.evaluations_folder.glob("*"), *Path("run/reviews").glob("*.jsonl")]
-    assert [stat.S_IMODE(path.stat().st_mode) for path in written] == [0o600] * 3
+    assert [stat.S_IMODE(path.stat().st_mode) for path in written] == [0o600] * 4
 
 
 def test_an_evaluated_row_is_not_looked_up_by_its_number_in_a_changed_file(classifier_run):
