@@ -75,6 +75,6 @@ def _describe_merge(merge: MergeReport) -> str:
     rows = count(merge.rows, "held-out row" if merge.is_held_out else "training row")
     return (
         f"{sentence} On {rows} their loss is {merge.merged_loss:.4f}, "
-        f"against {merge.tuned_loss:.4f} as trained "
+        f"against {merge.tuned_loss:.4f} before saving "
         f"and {merge.base_loss:.4f} for the base, so they keep {merge.kept_gain:.1%} of the gain."
     )
