@@ -8,6 +8,7 @@ from pathlib import Path
 
 from soup_tui.engine.masking.tokenizer import model_location
 
+MODEL_CONFIG = "config.json"
 # What a server needs to load a multimodal model, even for text.
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 
@@ -29,7 +30,7 @@ def find_model_file(model: str, name: str, *, download: bool = True) -> Path | N
 
 def multimodal_class(model: str) -> str | None:
     """The class of a multimodal model that has been downloaded, or None for a model of text alone."""
-    path = find_model_file(model, "config.json", download=False)
+    path = find_model_file(model, MODEL_CONFIG, download=False)
     config = json.loads(path.read_bytes()) if path else {}
     return next(iter(config.get("architectures") or ()), None) if "text_config" in config else None
 

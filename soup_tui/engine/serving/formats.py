@@ -33,7 +33,7 @@ _OLLAMA_PORT = 11434
 
 
 @dataclass(kw_only=True)
-class Written:
+class ExportContents:
     """What an export holds. `weight_type` is that of the final weights, such as bf16 or Q4_K_M."""
 
     weight_type: str | None = None
@@ -51,7 +51,7 @@ class ExportFormat(ABC):
 
     def __init__(self, source: ExportSource, options: ExportModelOptions) -> None:
         self.source = source
-        self.written = Written()
+        self.written = ExportContents()
 
     @abstractmethod
     def write(self, drafts: Drafts) -> None:
@@ -64,12 +64,11 @@ class ExportFormat(ABC):
     def served_name(self, folder: Path) -> str:
         return self.source.name
 
-    def _merge_into(self, folder: Path) -> MergeReport:
+    def _merge_into(self, folder: Path) -> None:
         report = self.source.write_merged(folder)
         self.written.merge = report
         self.written.weight_type = report.weight_type
         self.written.notes += report.notes
-        return report
 
     def _convert(self, converter: GgufConverter, drafts: Drafts) -> str:
         """Write a GGUF file, and return its name."""

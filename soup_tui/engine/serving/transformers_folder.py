@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.inference.model_files import PROCESSOR_FILES, copy_model_files
+from soup_tui.engine.inference.model_files import MODEL_CONFIG, PROCESSOR_FILES, copy_model_files
 from soup_tui.engine.masking.template import as_message
 from soup_tui.engine.masking.tokenizer import load_tokenizer
 from soup_tui.engine.serving.prompt_format import GENERATION_CONFIG, PromptFormat
@@ -17,7 +17,6 @@ from soup_tui.engine.serving.prompt_format import GENERATION_CONFIG, PromptForma
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-MODEL_CONFIG = "config.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 # The converters to GGUF read a SentencePiece vocabulary from this file, which transformers no longer saves.
 _SENTENCEPIECE_FILE = "tokenizer.model"

@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.inference.model_files import find_model_file, multimodal_class
+from soup_tui.engine.inference.model_files import MODEL_CONFIG, find_model_file, multimodal_class
 from soup_tui.engine.inference.reply_reading.probes import KEYS, REASONING, Prober
 from soup_tui.engine.serving.prompt_format import PromptFormat
-from soup_tui.engine.serving.transformers_folder import MODEL_CONFIG
 from soup_tui.engine.training.merging.report import WeightType
 
 # The values that --max-lora-rank accepts.

@@ -8,12 +8,13 @@ from gguf import LlamaFileType
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.inference.model_files import MODEL_CONFIG
 from soup_tui.engine.serving.gguf import llama_cpp, ollama_models
 from soup_tui.engine.serving.gguf.gguf_file import GgufFile
 from soup_tui.engine.serving.gguf.metadata import FILE_TYPE
 from soup_tui.engine.serving.gguf.model_folder import weight_files, with_legacy_rope
 from soup_tui.engine.serving.gguf.private_ollama import PrivateOllama
-from soup_tui.engine.serving.transformers_folder import MODEL_CONFIG, edited_json
+from soup_tui.engine.serving.transformers_folder import edited_json
 
 _LANGUAGE_MODEL_NOTE = "The GGUF file has only the language model, so it takes no images or audio."
 

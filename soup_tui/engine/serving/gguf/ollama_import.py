@@ -7,6 +7,7 @@ from pathlib import Path
 
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.inference.model_files import MODEL_CONFIG
 from soup_tui.engine.serving.gguf.errors import how_to_get_llama_cpp
 from soup_tui.engine.serving.gguf.model_folder import with_legacy_rope
 from soup_tui.engine.serving.gguf.ollama_models import (
@@ -20,7 +21,7 @@ from soup_tui.engine.serving.gguf.pre_tokenizers import DEFAULT, as_in_llama_cpp
 from soup_tui.engine.serving.gguf.run_tokenizer import RunTokenizer
 from soup_tui.engine.serving.gguf.token_check import token_findings
 from soup_tui.engine.serving.prompt_format import PromptFormat
-from soup_tui.engine.serving.transformers_folder import MODEL_CONFIG, TOKENIZER_CONFIG, edited_json
+from soup_tui.engine.serving.transformers_folder import TOKENIZER_CONFIG, edited_json
 
 # Ollama names a pre-tokenizer by the SHA-256 of its regular expressions. These are the first digits.
 _PRE_TOKENIZERS = {

@@ -8,7 +8,7 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.wording import option_name
-from soup_tui.engine.inference.model_files import find_model_file
+from soup_tui.engine.inference.model_files import MODEL_CONFIG, find_model_file
 from soup_tui.engine.serving.ollama.derivation import Derivation
 from soup_tui.engine.serving.ollama.differences import cannot_reproduce
 from soup_tui.engine.serving.ollama.go.syntax import as_source, quoted
@@ -17,7 +17,6 @@ from soup_tui.engine.serving.ollama.probes import Feature
 from soup_tui.engine.serving.ollama.reply_tags import declarations
 from soup_tui.engine.serving.ollama.trained_prompts import TrainedPrompts
 from soup_tui.engine.serving.prompt_format import PromptFormat
-from soup_tui.engine.serving.transformers_folder import MODEL_CONFIG
 
 # For these architectures `ollama create` picks a built-in renderer, and no Modelfile can turn that off.
 _BUILT_IN_RENDERERS = ("gemma4", "laguna", "nemotron_h", "nemotronh")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import dropwhile
 
+from soup_tui.engine.masking.tokenizer import without_surrogates
 from soup_tui.engine.serving.prompt_format import PromptFormat
 
 # What a decoder writes for bytes that are not a whole character.
@@ -24,9 +25,9 @@ class Vocabulary:
 
     def encode_with_offsets(self, text: str) -> tuple[list[int], list[int]]:
         """The tokens of exactly this text, and the character at which each starts."""
-        # A server's JSON can hold half of a surrogate pair, which the tokenizer refuses.
-        valid = text.encode(errors="replace").decode()
-        encoded = self._tokenizer(valid, add_special_tokens=False, return_offsets_mapping=True)
+        encoded = self._tokenizer(
+            without_surrogates(text), add_special_tokens=False, return_offsets_mapping=True
+        )
         return list(encoded["input_ids"]), [start for start, _ in encoded["offset_mapping"]]
 
     def decode(self, token_ids: Sequence[int]) -> str:

@@ -10,10 +10,9 @@ from pathlib import Path
 import torch
 
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.inference.model_files import find_model_file
+from soup_tui.engine.inference.model_files import MODEL_CONFIG, find_model_file
 from soup_tui.engine.training.merging.skeleton import Skeleton
 
-MODEL_CONFIG = "config.json"
 # A local path, a quantization that has been undone, and pointers to files that are not copied.
 _DROPPED_KEYS = ("_name_or_path", "name_or_path", "quantization_config", "auto_map", "transformers_weights")
 # transformers 5 reads the first, and most other programs the second.
