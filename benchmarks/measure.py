@@ -29,7 +29,10 @@ def arguments(description, **defaults):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("shared", type=Path, help="The folder with data/corpus.jsonl.gz and checks/.")
     for name, default in defaults.items():
-        parser.add_argument(f"--{name}", type=type(default), default=default)
+        if default is False:
+            parser.add_argument(f"--{name}", action="store_true")
+        else:
+            parser.add_argument(f"--{name}", type=type(default), default=default)
     given = parser.parse_args()
     given.shared = given.shared.resolve()
     return given

@@ -74,6 +74,8 @@ class Check:
     qc_name: Its name in `data qc`, if that differs.
     in_health: Whether Health shows it.
     advisory: Health shows it as OK, since many good datasets fail it.
+    opt_in: Its flags are too often no fault for it to be on by default. It is a signal: Health shows it
+        only on request, and it counts against nothing.
     stops_stage: When it fails, the other checks of its stage cannot run.
     """
 
@@ -91,6 +93,7 @@ class Check:
     qc_name: str = ""
     in_health: bool = True
     advisory: bool = False
+    opt_in: bool = False
     stops_stage: bool = False
 
     def grade(self, value: float) -> Severity:

@@ -8,6 +8,8 @@ from typing import cast
 
 import regex
 
+from soup_tui.engine.checks.text_regions import prose_of
+
 LATIN = "latin"
 # Each script's Unicode name, and the language to assume of a text in it.
 USUAL_LANGUAGES = {
@@ -37,20 +39,14 @@ USUAL_LANGUAGES = {
     "hangul": "ko",
     "han": "zh",
 }
-_NOT_PROSE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{1,200}`|https?://\S+", re.DOTALL)
 _NOT_LETTERS = regex.compile(r"\P{L}+")
 # One character of these scripts says about as much as this many letters.
 _WEIGHTS = {"han": 3, "hangul": 2}
 _CHARACTERS_TO_EXAMINE = 2000
 
 
-def prose_of(text: str) -> str:
-    """The text without its code and links, which are in Latin letters whatever the language."""
-    return _NOT_PROSE.sub("", text)
-
-
 def letters_of(text: str) -> str:
-    """The letters of a text's prose."""
+    """The letters of a text's prose. Code and links are in Latin letters whatever the language."""
     return str(_NOT_LETTERS.sub("", prose_of(text)))
 
 

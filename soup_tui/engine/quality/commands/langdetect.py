@@ -7,7 +7,7 @@ from functools import partial
 from soup_tui.engine.checks.builtin import builtin_checks
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.checks.sample import Sample
-from soup_tui.engine.checks.writing_systems import prose_of
+from soup_tui.engine.checks.text_regions import prose_of
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.language import UNKNOWN, language_of

@@ -1,0 +1,1 @@
+"""The precision of every check on real datasets."""

@@ -1,0 +1,42 @@
+"""Tells the code and the quotations in a text from its prose, so that a check knows what it is looking at."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_FENCED = re.compile(
+    r"(?P<fence>`{3,}+)(?P<info>[^`\n]*+)\n(?P<code>.*?)(?:(?P<close>^[ \t]*+(?P=fence)`*+)|\Z)",
+    re.DOTALL | re.MULTILINE,
+)
+_CODE_OR_LINK = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{1,200}`|https?://\S+", re.DOTALL)
+_QUOTATION = re.compile(
+    r'"[^"\n]{1,400}"|“[^“”\n]{1,400}”|«[^«»\n]{1,400}»|「[^「」\n]{1,400}」|^>.*', re.MULTILINE
+)
+
+
+class CodeBlock(NamedTuple):
+    """A fenced block. `language` is the first word after the fence, in lower case, and may be empty."""
+
+    language: str
+    code: str
+    start: int
+    end: int
+    is_closed: bool
+
+
+def code_blocks(text: str) -> Iterator[CodeBlock]:
+    if "```" not in text:
+        return
+    for match in _FENCED.finditer(text):
+        language, _, _ = match["info"].strip().lower().partition(" ")
+        yield CodeBlock(language, match["code"], match.start(), match.end(), bool(match["close"]))
+
+
+def prose_of(text: str) -> str:
+    """The text without its fenced code, inline code and links."""
+    return _CODE_OR_LINK.sub("", text)
+
+
+def own_words(text: str) -> str:
+    """The prose without its quotations: what the writer says in their own voice."""
+    return _QUOTATION.sub("", prose_of(text))
