@@ -2,7 +2,7 @@
 
 import pytest
 
-from soup_tui.engine.metrics.answers.loops import has_loop
+from soup_tui.engine.checks.loops import has_loop
 from tests.engine.metrics.cases import call, case, metric, reply, score
 
 ANSWER = case("It is four.")

@@ -2,9 +2,9 @@
 
 import json
 
+from soup_tui.engine.checks.loops import has_loop
 from soup_tui.engine.core.text import is_invisible
 from soup_tui.engine.inference.model_reply import ModelReply
-from soup_tui.engine.metrics.answers.loops import has_loop
 from soup_tui.engine.metrics.answers.reference import expected_text
 from soup_tui.engine.metrics.case import Case
 from soup_tui.engine.metrics.metric import ReplyMetric
