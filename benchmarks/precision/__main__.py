@@ -26,6 +26,8 @@ def print_flag(flag, context):
     print(f"{flag.dataset}\t{flag.number}\t{flag.finding.reason}")
     print(f"  prompt: {Sample(flag.row).prompt[:context]!r}")
     print(f"  {f'{before}⟦{hit}⟧{after}' if hit else before!r}")
+    if flag.finding.explain:
+        print(f"  why: {flag.finding.explain(flag.row)}")
 
 
 def target_of(check):

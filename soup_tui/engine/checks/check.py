@@ -111,6 +111,7 @@ Found = Sequence[str] | bool
 class Rule(Check):
     """A check that `find` decides from the text of one row. All the rules run in one pass.
 
+    explain: Says in one sentence why a failing row fails, such as "3 * 30 is 90."
     normal_in: The kind of dataset in which such rows are normal. A rule that has one is held back
         when it finds a large share of the rows.
     threshold_option: Setting this option asks for the rule, so that it is never held back.
@@ -121,6 +122,7 @@ class Rule(Check):
     """
 
     find: Callable[[Sample, RuleContext], Found]
+    explain: Callable[[Sample, RuleContext], str] | None = None
     stage: Stage = Stage.RULES
     severity: Severity = Severity.MINOR
     normal_in: str = ""

@@ -52,7 +52,8 @@ class Finding:
     """A check's result.
 
     `rows` holds row numbers. `fix` changes rows, and `advice` names a setting to change. `marks` takes one
-    of the rows and returns its offending pieces of text. `reason` is the message without its count of rows.
+    of the rows and returns its offending pieces of text, and `explain` one sentence on why that row fails, or
+    "". `reason` is the message without its count of rows.
     """
 
     check: str
@@ -63,6 +64,7 @@ class Finding:
     advice: str = field(default="", repr=False)
     marks: Callable[[Any], Sequence[str]] | None = field(default=None, repr=False, compare=False)
     reason: str = field(default="", repr=False)
+    explain: Callable[[Any], str] | None = field(default=None, repr=False, compare=False)
 
     _repr_html_ = as_html
 

@@ -105,8 +105,9 @@ def is_held_back(rule: Rule, failing: int, total: int, thresholds: Thresholds) -
 
 
 def rule_finding(rule: Rule, rows: Sequence[int], context: RuleContext) -> Finding:
-    """The finding that these rows fail a rule, with its fix and a way to highlight the offending text."""
-    return replace(finding_for(rule, rows), marks=partial(_marks, rule.name, context))
+    """The finding that these rows fail a rule, with its fix and the means to show each row's fault."""
+    explain = partial(_explain, rule.name, context) if rule.explain else None
+    return replace(finding_for(rule, rows), marks=partial(_marks, rule.name, context), explain=explain)
 
 
 def held_back_finding(rule: Rule, rows: Sequence[int], total: int, context: RuleContext) -> Finding:
@@ -138,3 +139,12 @@ def scan_findings(scan: RuleScan, context: RuleContext) -> list[Finding]:
 def _marks(name: str, context: RuleContext, row: Row) -> Sequence[str]:
     found = all_rules()[name].find(Sample(row), context)
     return () if isinstance(found, bool) else found
+
+
+def _explain(name: str, context: RuleContext, row: Row) -> str:
+    rule = all_rules()[name]
+    sample = Sample(row)
+    # The row may have been repaired since it was found.
+    if not rule.explain or not rule.find(sample, context):
+        return ""
+    return rule.explain(sample, context)
