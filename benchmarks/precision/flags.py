@@ -43,11 +43,13 @@ def _findings(data, checks, options):
 def flags_by_check(datasets, names, shared):
     """The flags of these checks, by check and part. An OK finding flags nothing, unless it is a signal's."""
     checks = all_checks()
-    benchmarks = tuple(str(shared / "data/benchmarks" / name) for name in BENCHMARKS)
-    options = HealthOptions(benchmark_file=benchmarks)
+    benchmarks = [shared / "data/benchmarks" / name for name in BENCHMARKS]
     flags = defaultdict(dict)
     for dataset in datasets:
         data = engine.open(dataset.path, raw=True)
+        options = HealthOptions(
+            benchmark_file=tuple(str(path) for path in benchmarks if path != dataset.path)
+        )
         for finding in _findings(data, [checks[name] for name in names], options):
             if finding.check in names and (finding.severity or checks[finding.check].opt_in):
                 for number in finding.rows:

@@ -130,7 +130,7 @@ class QuestionIndex:
     """An inverted index from n-grams to the benchmark questions that contain them."""
 
     def __init__(self, questions: list[Question], ngram_size: int, threshold: float) -> None:
-        self._questions = questions
+        self.questions = questions
         self._ngram_size = ngram_size
         self._threshold = threshold
         self._postings: defaultdict[Words, list[int]] = defaultdict(list)
@@ -162,7 +162,7 @@ class QuestionIndex:
         for index in sorted(shares, key=lambda index: (-shares[index], index)):
             if shares[index] < self._threshold:
                 break
-            question = self._questions[index]
+            question = self.questions[index]
             is_too_short = len(question.words) < self._ngram_size and not question.choices
             if is_too_short and question.words not in short_messages:
                 continue

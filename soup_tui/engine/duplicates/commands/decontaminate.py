@@ -27,6 +27,8 @@ from soup_tui.engine.duplicates.contamination import (
 
 # Checking a row is slow next to reading it, so worker processes pay off early.
 _CHECKING_COST = 3
+# Building an index takes seconds, and one program often checks many datasets against the same benchmarks.
+_last_index: dict[str, QuestionIndex] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,12 +81,23 @@ def _propose_drops(overlaps: list[Overlap]) -> Proposal:
     return Proposal(f"drop {count(len(overlaps), 'contaminated row')}", changes)
 
 
-def _load_questions(options: DecontaminateOptions) -> list[Question]:
+def _load_index(options: DecontaminateOptions) -> QuestionIndex:
     benchmarks: list[tuple[str, Dataset, str | None]] = []
     for name in options.benchmarks:
         benchmarks.append((name, open_benchmark(name), None))
     for name in options.benchmark_file:
         benchmarks.append((name, open_dataset(name), options.benchmark_field))
+    versions = [
+        (name, each.index.stamp, each.decisions_digest(), column) for name, each, column in benchmarks
+    ]
+    key = repr((versions, options.n, options.threshold))
+    if key not in _last_index:
+        _last_index.clear()
+        _last_index[key] = QuestionIndex(_load_questions(benchmarks), options.n, options.threshold)
+    return _last_index[key]
+
+
+def _load_questions(benchmarks: list[tuple[str, Dataset, str | None]]) -> list[Question]:
     questions = []
     for name, benchmark, question_field in benchmarks:
         loaded = list(read_questions(benchmark, Path(name).name, question_field))
@@ -112,9 +125,8 @@ def _findings(benchmarks: Iterable[str], overlaps: list[Overlap]) -> list[Findin
 def decontaminate(data: Dataset, options: DecontaminateOptions, progress: Progress) -> DecontaminateResult:
     """Nothing changes unless --output or --apply is given."""
     check_removal(data, options)
-    questions = _load_questions(options)
-    question_counts = Counter(question.benchmark for question in questions)
-    index = QuestionIndex(questions, options.n, options.threshold)
+    index = _load_index(options)
+    question_counts = Counter(question.benchmark for question in index.questions)
     batches = data.map(index.overlaps_in, "checking", progress, cost=_CHECKING_COST)
     overlaps = [overlap for batch in batches for overlap in batch]
     rows = len(data)
