@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from soup_tui.engine.metrics.answers.choices import options_in
-from soup_tui.engine.metrics.answers.label_reading import LabelReader
+from soup_tui.engine.answers.choices import options_in
+from soup_tui.engine.answers.label_reading import LabelReader
 from soup_tui.engine.metrics.confusion import confusion_of
 from tests.engine.metrics.cases import case, cases_of, chosen, reply, score
 

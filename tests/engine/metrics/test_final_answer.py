@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
-from soup_tui.engine.metrics.answers.final_answers import has_answer, reference_answer
+from soup_tui.engine.answers.final_answers import has_answer, reference_answer
 from tests.engine.metrics.cases import case, metric, reply, score
 
 

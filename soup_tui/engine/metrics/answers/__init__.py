@@ -1,1 +1,1 @@
-"""Reads the answer out of a reply or a reference: a label, a choice, a number, JSON, or a loop."""
+"""What a test case expects: its reference text, its option, its label or its JSON."""

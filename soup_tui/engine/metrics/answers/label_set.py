@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from soup_tui.engine.answers.choices import is_letter
+from soup_tui.engine.answers.label_reading import LabelReader, label_key
+from soup_tui.engine.answers.short_answers import unwrapped
 from soup_tui.engine.formats.example import Kind
-from soup_tui.engine.metrics.answers.choices import is_letter, question_in
 from soup_tui.engine.metrics.answers.json_answers import json_container
-from soup_tui.engine.metrics.answers.label_reading import LabelReader, label_key
-from soup_tui.engine.metrics.answers.reference import expected_text, short_answer, unwrapped
+from soup_tui.engine.metrics.answers.reference import expected_text, question_in, short_answer
 from soup_tui.engine.metrics.case import Case
 
 MAX_LABELS = 1000

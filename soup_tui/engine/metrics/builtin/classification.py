@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from soup_tui.engine.answers.choices import LETTERS, chosen_option
 from soup_tui.engine.inference.model_reply import ModelReply
-from soup_tui.engine.metrics.answers.choices import LETTERS, chosen_option, question_in
 from soup_tui.engine.metrics.answers.label_set import MAX_LABELS
+from soup_tui.engine.metrics.answers.reference import question_in
 from soup_tui.engine.metrics.case import Case, Prediction
 from soup_tui.engine.metrics.metric import Floats, ReplyMetric, ratio
 

@@ -1,10 +1,9 @@
 """The metric of a worked solution's result."""
 
+from soup_tui.engine.answers.final_answers import has_answer, reference_answer
 from soup_tui.engine.formats.example import Role
 from soup_tui.engine.inference.model_reply import ModelReply
-from soup_tui.engine.metrics.answers.choices import question_in
-from soup_tui.engine.metrics.answers.final_answers import has_answer, reference_answer
-from soup_tui.engine.metrics.answers.reference import expected_text
+from soup_tui.engine.metrics.answers.reference import expected_text, question_in
 from soup_tui.engine.metrics.case import Case
 from soup_tui.engine.metrics.metric import ReplyMetric
 

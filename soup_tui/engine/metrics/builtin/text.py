@@ -7,10 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from soup_tui.engine.answers.short_answers import is_short, short_form
 from soup_tui.engine.core.words import words
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.inference.model_reply import ModelReply
-from soup_tui.engine.metrics.answers.choices import question_in
 from soup_tui.engine.metrics.answers.json_answers import (
     canonical,
     expected_json,
@@ -18,13 +18,7 @@ from soup_tui.engine.metrics.answers.json_answers import (
     makes_calls,
     without_fence,
 )
-from soup_tui.engine.metrics.answers.reference import (
-    expected_text,
-    is_short,
-    question_of,
-    short_answer,
-    short_form,
-)
+from soup_tui.engine.metrics.answers.reference import expected_text, question_in, question_of, short_answer
 from soup_tui.engine.metrics.builtin.final_answer import expected_answer
 from soup_tui.engine.metrics.case import Case, Prediction
 from soup_tui.engine.metrics.metric import Floats, Metric, ReplyMetric, ratio

@@ -5,8 +5,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from soup_tui.engine.answers.short_answers import unwrapped
 from soup_tui.engine.core.words import UNSPACED
-from soup_tui.engine.metrics.answers.reference import unwrapped
 
 # Korean has spaces, but attaches its particles to the word.
 _WORD_CHARACTER = rf"[^\W{UNSPACED}\uac00-\ud7af]"

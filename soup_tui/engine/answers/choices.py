@@ -4,9 +4,8 @@ import re
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from soup_tui.engine.metrics.answers.label_reading import LabelReader, label_key
-from soup_tui.engine.metrics.answers.reference import expected_text, question_of, unwrapped
-from soup_tui.engine.metrics.case import Case
+from soup_tui.engine.answers.label_reading import LabelReader, label_key
+from soup_tui.engine.answers.short_answers import unwrapped
 
 LETTERS = ascii_uppercase[:10]
 
@@ -39,12 +38,9 @@ class Question(NamedTuple):
     answer: int
 
 
-def question_in(case: Case) -> Question | None:
-    """The case as a multiple-choice question, or None if its reference does not pick an option."""
-    reference = expected_text(case)
-    if not reference:
-        return None
-    options = options_in(question_of(case))
+def read_question(prompt: str, reference: str) -> Question | None:
+    """The prompt as a multiple-choice question, or None if its reference does not pick an option."""
+    options = options_in(prompt)
     if not options:
         letter = _ALONE.fullmatch(unwrapped(reference))
         return Question([], _index(letter[1])) if letter else None

@@ -6,8 +6,8 @@ know GSM8K's marks, takes the text between two prices for LaTeX, and needs a spa
 
 import re
 
-from soup_tui.engine.metrics.answers.math_process import are_equivalent
-from soup_tui.engine.metrics.answers.plain_numbers import NUMBER, are_equal
+from soup_tui.engine.answers.math_process import are_equivalent
+from soup_tui.engine.answers.plain_numbers import NUMBER, are_equal
 
 # The answer comes last, so a long reply is searched only this far from its end.
 _MAX_SEARCHED_CHARACTERS = 20_000
