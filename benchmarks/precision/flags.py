@@ -48,7 +48,7 @@ def flags_by_check(datasets, names, shared):
     for dataset in datasets:
         data = engine.open(dataset.path, raw=True)
         options = HealthOptions(
-            benchmark_file=tuple(str(path) for path in benchmarks if path != dataset.path)
+            signals=True, benchmark_file=tuple(str(path) for path in benchmarks if path != dataset.path)
         )
         for finding in _findings(data, [checks[name] for name in names], options):
             if finding.check in names and (finding.severity or checks[finding.check].opt_in):

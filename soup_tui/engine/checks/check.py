@@ -114,7 +114,7 @@ class Rule(Check):
     explain: Says in one sentence why a failing row fails, such as "3 * 30 is 90."
     normal_in: The kind of dataset in which such rows are normal. A rule that has one is held back
         when it finds a large share of the rows.
-    threshold_option: Setting this option asks for the rule, so that it is never held back.
+    threshold_options: Setting one of these asks for the rule, so that it is on and never held back.
     in_qc: Whether `data qc` runs it.
     in_clean: Whether `data clean` applies its fix.
     clean_option: The option of `data clean` that turns it on. Without one, it is always on.
@@ -126,7 +126,7 @@ class Rule(Check):
     stage: Stage = Stage.RULES
     severity: Severity = Severity.MINOR
     normal_in: str = ""
-    threshold_option: str = ""
+    threshold_options: tuple[str, ...] = ()
     in_qc: bool = False
     in_clean: bool = False
     clean_option: str = ""

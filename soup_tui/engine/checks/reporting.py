@@ -40,7 +40,8 @@ def finding_for(check: Check, rows: Sequence[int], reason: str = "") -> Finding:
     """The finding that these rows fail a check. By default the reason is the check's description."""
     reason = reason or check.description
     severity = Severity.MINOR if check.severity is None else check.severity
-    return Finding.of_rows(check.name, severity, reason, rows, fix_for(check, rows, reason))
+    finding = Finding.of_rows(check.name, severity, reason, rows, fix_for(check, rows, reason))
+    return replace(finding, advice=check.advice)
 
 
 def fix_for(check: Check, rows: Sequence[int], reason: str) -> Proposal | None:

@@ -12,6 +12,12 @@ _CODE_OR_LINK = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{1,200}`|https?://\S+", re.
 _QUOTATION = re.compile(
     r'"[^"\n]{1,400}"|“[^“”\n]{1,400}”|«[^«»\n]{1,400}»|「[^「」\n]{1,400}」|^>.*', re.MULTILINE
 )
+# What prose seldom has: braces, tags, operators, a call, a comment, a table's bar or a keyword of SQL.
+_CODE_SIGN = re.compile(
+    r"[{}|=_\\]|</?\w|->|::|\w\(|\w\[|\w\.[a-z]{2,}\b|;\s*$|^\s*(?://|#|/\*|\*/|--|\$ |>>>)"
+    r"|\b(?:SELECT|FROM|WHERE|INSERT|UPDATE|ORDER BY)\b|^(?:import|from|def|class|return|print) "
+)
+_LIST_ITEM = re.compile(r"\s*(?:[-*•–+]|\(?\w{1,3}[.)])\s")
 
 
 class CodeBlock(NamedTuple):
@@ -40,3 +46,18 @@ def prose_of(text: str) -> str:
 def own_words(text: str) -> str:
     """The prose without its quotations: what the writer says in their own voice."""
     return _QUOTATION.sub("", prose_of(text))
+
+
+def is_code_line(line: str) -> bool:
+    """Whether a line outside any fence looks like code, markup, a formula or a row of a table."""
+    is_indented = line.startswith(("\t", "  ")) and not is_list_item(line)
+    return is_indented or bool(_CODE_SIGN.search(line))
+
+
+def is_list_item(line: str) -> bool:
+    return bool(_LIST_ITEM.match(line))
+
+
+def running_text(text: str) -> str:
+    """The writer's own words, without the lines that look like unfenced code."""
+    return "\n".join(line for line in own_words(text).splitlines() if not is_code_line(line))

@@ -1,20 +1,11 @@
-"""Edits that take junk out of a text. Applying one twice gives the same as applying it once."""
+"""Edits that take stock phrases out of a text, and close its code fence.
+
+Applying one twice gives the same as applying it once.
+"""
 
 import re
 
-import regex
-
-MAYBE_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u200b-\u200d\ufeff]")
-_CONTROL_BYTES = bytes([*range(9), *range(11, 32), 127])
-_LINE_ENDS = re.compile("\r\n?|(?<=\\S)[\x0b\x0c](?=\\S)")
-_ALWAYS_JUNK = re.compile("\x1b\\[[0-9;]{0,40}[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
-_ZERO_WIDTH = re.compile("[\u200b-\u200d]+")
-# Joiners shape the letters of scripts other than these, and make one emoji of several.
-_USES_JOINERS = regex.compile(
-    r"(?V1)[[\p{L}\p{M}]--[\p{Latin}\p{Greek}\p{Cyrillic}\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\u0300-\u036f]]|[\p{Extended_Pictographic}\p{Emoji_Modifier}]"
-)
-# In these scripts, a zero-width space separates words.
-_USES_ZERO_WIDTH_SPACE = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
+from soup_tui.engine.checks.truncation import stops_mid_code
 
 _PLEASANTRY = (
     r"sure(?: thing)?|certainly|of course|absolutely|no problem"
@@ -25,9 +16,11 @@ _PLEASANTRY = (
 _AS_AN_AI = (
     r"as an? (?:ai|artificial intelligence|(?:large )?language model)(?: (?:language )?model| assistant)?"
 )
+# Without its opening, "As an AI, I have no feelings" is still a disclaimer, and one that makes less sense.
+_NOT_ABOUT_ITSELF = r"(?![^.!?]{0,400}?\b(?:i|me|my)\b)"
 # Only a whole clause is removed, and never the first half of "Absolutely, not" or "Of course, no".
 _OPENER = re.compile(
-    rf"(?:(?:{_PLEASANTRY})(?:[!.]++|,(?!\s++(?:not|no|never)\b))|{_AS_AN_AI},)"
+    rf"(?:(?:{_PLEASANTRY})(?:[!.]++|,(?!\s++(?:not|no|never)\b))|{_AS_AN_AI},{_NOT_ABOUT_ITSELF})"
     r"(?=\s)[ \t]*+(?:\n(?:[ \t]*+\n)*+)?",
     re.IGNORECASE,
 )
@@ -42,34 +35,15 @@ _CLOSER = re.compile(
 )
 _LONGEST_CLOSER = 110
 _FENCE = re.compile("`{3,}")
+# In the middle of a sentence, backticks with spaces or quotes around them are only mentioned.
+_MENTIONED_FENCE = re.compile(r"""(?<=\w )[("']?`{3}[)"']?(?=[,.]| [a-z])""")
+# "Can you ...?" is a request, but "Absolutely." is the very answer to these.
+_YES_NO_QUESTION = re.compile(
+    r"(?:\A|[.!?,]\s+|\n)(?:is|are|was|were|do|does|did|has|have|should|am"
+    r"|(?:can|could|will|would|may)(?! you\b))\b[^.!?\n]{0,400}\?",
+    re.IGNORECASE,
+)
 _LONGEST_FIRST_WORD = 40
-
-
-def without_invisibles(text: str) -> str:
-    """The text with LF line ends, and without control characters or needless zero-width ones."""
-    if text.isascii():
-        raw = text.encode()
-        is_clean = len(raw.translate(None, _CONTROL_BYTES)) == len(raw)
-    else:
-        is_clean = not MAYBE_INVISIBLE.search(text)
-    if is_clean:
-        return text
-    text = _ALWAYS_JUNK.sub("", _LINE_ENDS.sub("\n", text))
-    return _ZERO_WIDTH.sub(_needed_zero_width, text)
-
-
-def _needed_zero_width(run: re.Match[str]) -> str:
-    """Those characters of a zero-width run that the script or emoji around it needs."""
-    before = run.string[max(run.start() - 1, 0) : run.start()]
-    after = run.string[run.end() : run.end() + 1]
-    separates_words = _USES_ZERO_WIDTH_SPACE.match(before) and _USES_ZERO_WIDTH_SPACE.match(after)
-    joins_letters = _USES_JOINERS.match(before) or (_USES_JOINERS.match(after) and after.isalpha())
-    kept = run[0]
-    if not separates_words:
-        kept = kept.replace("\u200b", "")
-    if not joins_letters:
-        kept = kept.replace("\u200c", "").replace("\u200d", "")
-    return kept
 
 
 def open_fence(text: str) -> str:
@@ -82,15 +56,30 @@ def open_fence(text: str) -> str:
             opened = fence
         elif len(fence) >= len(opened):
             opened = ""
+    if opened and _MENTIONED_FENCE.search(text):
+        return open_fence(_MENTIONED_FENCE.sub("", text))
     return opened
 
 
+def unclosed_code(text: str) -> str:
+    """The code after the text's open fence, without the name of its language."""
+    after_fence = text.rpartition(open_fence(text))[2]
+    return after_fence.partition("\n")[2] if "\n" in after_fence else after_fence
+
+
 def with_fence_closed(text: str) -> str:
+    """Code that is cut off is left open, since closing the fence would pass it off as complete."""
     fence = open_fence(text)
-    return text.removesuffix("\n") + "\n" + fence if fence else text
+    if not fence or stops_mid_code(unclosed_code(text)):
+        return text
+    return text.removesuffix("\n") + "\n" + fence
 
 
-def content_span(text: str) -> tuple[int, int]:
+def asks_yes_or_no(prompt: str) -> bool:
+    return "?" in prompt and bool(_YES_NO_QUESTION.search(prompt))
+
+
+def content_span(text: str, *, keep_opener: bool) -> tuple[int, int]:
     """Where the text starts and ends without its opening and closing boilerplate. It is never empty."""
     first = len(text) - len(text.lstrip())
     last = len(text.rstrip())
@@ -98,7 +87,7 @@ def content_span(text: str) -> tuple[int, int]:
     if end < last and open_fence(text):
         end = last  # What looked like a closer is part of the code.
     start = first
-    while (opener := _OPENER.match(text, start, end)) and opener.end() < end:
+    while not keep_opener and (opener := _OPENER.match(text, start, end)) and opener.end() < end:
         start = opener.end()
     # Where nothing is cut, the whitespace stays too.
     return (start if start > first else 0), (end if end < last else len(text))
@@ -118,9 +107,9 @@ def _end_before_closers(text: str, start: int, end: int) -> int:
             end -= 1
 
 
-def without_boilerplate(text: str) -> str:
+def without_boilerplate(text: str, *, keep_opener: bool) -> str:
     """The text without stock openers and closers. After "Sure, ", the next word gets a capital."""
-    start, end = content_span(text)
+    start, end = content_span(text, keep_opener=keep_opener)
     first_word = text[start : start + _LONGEST_FIRST_WORD].partition(" ")[0]
     letters = first_word.strip("'’,.:!?").replace("'", "").replace("’", "")
     follows_comma = text[:start].rstrip(" \t").endswith(",")

@@ -3,8 +3,10 @@
 import re
 from typing import NamedTuple
 
+from soup_tui.engine.checks.language_names import NAMES
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.checks.writing_systems import LATIN, USUAL_LANGUAGES, script_of
+from soup_tui.engine.formats.example import Role
 
 # By language code: its script, and its names in English, in itself, and as others most often ask for it.
 _LANGUAGES = {
@@ -64,6 +66,11 @@ _TRANSLATE_STEMS = (
     "übersetz",
 )
 _LANGUAGE_NAME = re.compile(f"(?<![a-z])(?:{'|'.join(sorted(_CODES, key=len, reverse=True))})")
+_ENGLISH_NAMES = "|".join(name.lower() for name in NAMES.values())
+_ANY_LANGUAGE = re.compile(
+    rf"{_LANGUAGE_NAME.pattern}|\b(?:{_ENGLISH_NAMES}|languages?|dialects?|langue|sprache|idioma)\b"
+    r"|[语語]|[英日韩韓法德俄]文|拼音|язык|भाषा|மொழி|언어|영어"
+)
 # Words and suffixes that mark a language as the target, before its name and after it.
 _TARGET_BEFORE = re.compile(
     r"(?:\b(?:to|into|in|al|en|ins|на) |[成为為到]|เป็น(?:ภาษา)?|(?:→|->|_to_|-to-) ?)\Z"
@@ -101,6 +108,13 @@ def translation_intent(sample: Sample) -> TranslationIntent:
             source = others.pop() if len(others) == 1 else _guess_source(instruction, target)
             return _intent(source, target)
     return TranslationIntent(is_translation=bool(requests))
+
+
+def mentions_a_language(sample: Sample) -> bool:
+    """Whether the row's instructions are about a language, so that a reply may well be in another one."""
+    turns = sample.example.turns if sample.example else ()
+    text = "\n".join(_ends_of(turn.text) for turn in turns if turn.role is not Role.ASSISTANT).lower()
+    return translation_intent(sample).is_translation or bool(_ANY_LANGUAGE.search(text))
 
 
 def _intent(source: str, target: str) -> TranslationIntent:

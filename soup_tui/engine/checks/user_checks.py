@@ -74,7 +74,9 @@ def _run_user_check(
     name: str, triggered: Callable[..., object], sample: Sample, context: RuleContext
 ) -> Found:
     output = sample.reply or ("" if sample.example else sample.body)
-    config = {**values_of(context.thresholds), **context.user_config}
+    thresholds = context.thresholds
+    purities = {"script_drop": thresholds.purity_to_drop, "script_flag": thresholds.purity_to_flag}
+    config = {**values_of(thresholds), **purities, **context.user_config}
     try:
         found = triggered(sample.instruction, sample.input, output, config)
     except Exception as error:

@@ -134,4 +134,4 @@ class Profile:
 def _is_kept_as_translation(sample: Sample, context: RuleContext) -> bool:
     """Whether the reply would be dropped for its script if it were not a translation."""
     impurity = impurity_of(sample, context)
-    return bool(impurity and impurity.is_exempt and impurity.share < context.thresholds.script_drop)
+    return bool(impurity and impurity.is_exempt and impurity.share < context.thresholds.purity_to_drop)

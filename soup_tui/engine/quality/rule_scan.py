@@ -46,7 +46,14 @@ def rule_context(
         if name not in rules:
             raise InputError(f"{option_name('allow')} names the unknown rule {name}{suggestion(name, rules)}")
     script = commonest_script(Sample(row).body for row in data.evenly(_ROWS_TO_INFER_SCRIPT))
-    return RuleContext(narrowed(thresholds, Thresholds), script, dict(user_config or {}))
+    by_threshold = (name for name, rule in rules.items() if thresholds.sets_any(*rule.threshold_options))
+    requested = frozenset((*thresholds.named_checks, *by_threshold))
+    return RuleContext(narrowed(thresholds, Thresholds), script, dict(user_config or {}), requested)
+
+
+def is_on(rule: Rule, context: RuleContext) -> bool:
+    """Whether a rule counts against a dataset. One that does not is at most shown as a signal."""
+    return not rule.opt_in or rule.name in context.requested
 
 
 def scan_rules(
@@ -99,7 +106,7 @@ def is_held_back(rule: Rule, failing: int, total: int, thresholds: Thresholds) -
     """Whether a rule finds so many rows that they are more likely what the dataset is about."""
     if not rule.normal_in or rule.name in thresholds.allow:
         return False
-    if rule.threshold_option and getattr(thresholds, rule.threshold_option):
+    if thresholds.sets_any(*rule.threshold_options):
         return False
     return any(failing > share * total and failing >= minimum for share, minimum in _LARGE_SHARES)
 
@@ -123,15 +130,27 @@ def held_back_finding(rule: Rule, rows: Sequence[int], total: int, context: Rule
     return replace(finding, severity=Severity.OK, message=message, fix=None, advice=advice)
 
 
+def _signal_finding(rule: Rule, rows: Sequence[int], context: RuleContext) -> Finding:
+    """The finding of an opt-in rule that is not turned on. It is OK, and has no fix."""
+    advice = f"this is a signal, and often no fault; {option_name('allow', rule.name)} makes it a finding"
+    if rule.drops or rule.repair:
+        advice += " with a fix"
+    return replace(rule_finding(rule, rows, context), severity=Severity.OK, fix=None, advice=advice)
+
+
 def scan_findings(scan: RuleScan, context: RuleContext) -> list[Finding]:
     """A finding for each rule that some row fails."""
     rules = all_rules()
     total = scan.tally.rows
     findings = []
     for name, rows in scan.failing.items():
-        if is_held_back(rules[name], len(rows), total, context.thresholds):
+        if not rows:
+            continue
+        if not is_on(rules[name], context):
+            findings.append(_signal_finding(rules[name], rows, context))
+        elif is_held_back(rules[name], len(rows), total, context.thresholds):
             findings.append(held_back_finding(rules[name], rows, total, context))
-        elif rows:
+        else:
             findings.append(rule_finding(rules[name], rows, context))
     return findings
 

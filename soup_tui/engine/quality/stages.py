@@ -22,12 +22,16 @@ from soup_tui.engine.data.scores import load_scores, score_names
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.masking.settings import MaskOptions
 from soup_tui.engine.quality.diversity import Profile
-from soup_tui.engine.quality.rule_scan import rule_context, scan_findings, scan_rules
+from soup_tui.engine.quality.rule_scan import is_on, rule_context, scan_findings, scan_rules
 
 
 @dataclass(frozen=True, kw_only=True)
 class _OptionalStages:
     model: str | None = option("Also check the rows against this model's chat template.", None, short="-m")
+    signals: bool = option(
+        "Also show the opt-in signals, such as short replies and refusals, which count against nothing.",
+        False,
+    )
     toxicity: bool = option("Also run the toxicity classifier, which is slow without a GPU.", False)
     benchmarks: tuple[str, ...] = option("Also look for the questions of mmlu, gsm8k or humaneval.", ())
     benchmark_file: tuple[str, ...] = option(
@@ -77,7 +81,8 @@ def unmet_need(stage: Stage, data: Dataset, options: HealthOptions) -> str | Non
 def _run_rules(data: Dataset, options: HealthOptions, progress: Progress) -> StageResult:
     """Read the rows and run every rule, in one pass."""
     context = rule_context(data, options)
-    scan = scan_rules(data, all_rules().values(), context, progress, with_profile=True)
+    rules = [rule for rule in all_rules().values() if options.signals or is_on(rule, context)]
+    scan = scan_rules(data, rules, context, progress, with_profile=True)
     findings = with_fixes(data, scan.tally.findings())
     if not data.format:
         # Every row has this issue, and dropping them all is no fix.

@@ -116,10 +116,7 @@ class ExportSource:
 
     def _as_shareable(self, prompt_format: PromptFormat, options: ExportModelOptions) -> PromptFormat:
         """A client can send the system prompt itself, so a private one is left out."""
-        if prompt_format.masker.has_template:
-            template = prompt_format.masker.renderer(prompt_format.has_tools, {}).template
-            used = {name: value for name, value in prompt_format.variables.items() if template.uses(name)}
-            self.require_shareable("the run's template variables", used)
+        self.require_shareable("the run's template variables", prompt_format.used_variables)
         if prompt_format.system_prompt is None:
             return prompt_format
         private = None if self._allows_private else private_part(prompt_format.system_prompt)

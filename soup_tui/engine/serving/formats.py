@@ -119,7 +119,7 @@ class GgufFormat(ExportFormat):
             ["llama-server", "--model", str(folder / self._file_name)],
             ["--alias", self.source.name, "--jinja"],
         ]
-        if variables := self.source.prompt_format.variables:
+        if variables := self.source.prompt_format.used_variables:
             # It gives some variables a value of its own, such as enable_thinking, which outranks a default.
             arguments.append(["--chat-template-kwargs", json.dumps(variables, ensure_ascii=False)])
         return [shell_command(arguments)]

@@ -57,6 +57,14 @@ class PromptFormat:
         return any(case.example.tools or case.expected_calls for case in self.cases)
 
     @property
+    def used_variables(self) -> Record:
+        """The variables that the template reads. No others go into an export."""
+        if not self.masker.has_template:
+            return {}
+        template = self.masker.renderer(self.has_tools, {}).template
+        return {name: value for name, value in self.variables.items() if template.uses(name)}
+
+    @property
     def stop_tokens(self) -> list[str]:
         return list(self.masker.tokenizer.convert_ids_to_tokens(list(self.stop_ids)))
 

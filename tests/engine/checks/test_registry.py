@@ -62,7 +62,7 @@ def test_declarations_name_only_checks_and_options_that_exist():
     assert {name for check in builtin_checks().values() for name in check.includes} <= builtin_checks().keys()
     for rule in builtin_rules().values():
         assert rule.clean_option in ("", *(each.name for each in fields(CleanOptions)))
-        assert rule.threshold_option in ("", *(each.name for each in fields(Thresholds)))
+        assert set(rule.threshold_options) <= {each.name for each in fields(Thresholds)}
 
 
 def test_a_fix_may_name_any_registered_check_and_no_other():

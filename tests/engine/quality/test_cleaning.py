@@ -10,7 +10,7 @@ from soup_tui import engine
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.reader import Reader
 from soup_tui.engine.quality.commands.clean import Cleaner, CleanOptions
-from tests.support import alpaca, chat, pair, read, write
+from tests.support import CASES, alpaca, chat, pair, read, write
 
 EVERY_RULE = dict.fromkeys(
     ("prune_echo", "strip_boilerplate", "repair_code", "repair_json", "drop_invalid_json"), True
@@ -42,6 +42,14 @@ def cleaned(record, **rules):
         "Use ```a``` inline.",
         "````md\n```py\nx\n```\n````",
         "As an AI researcher, I agree.",
+        "As an AI, I don't have feelings.",
+        "Type ``` to start a block of code.",
+        "```js\nfunction total(items) {\n  return items.",
+        "That is all.\n```",
+        "Name\tSize\ntext\t4",
+        'print("\x1b[1mbold")',
+        "parts = text.split('\u200b')",
+        "A CRLF ends this line:\r\nand no other.",
         "Hope this helps!",
         "Sure.com is a site.",
         "I hope this helps the poor.",
@@ -59,7 +67,8 @@ def test_sound_text_is_never_changed(text):
             "Sure! Of course, it is 4. I hope this helps! Let me know if you have any other questions.",
             "It is 4.",
         ),
-        ("As an AI language model, I think so.", "I think so."),
+        ("As an AI language model, the answer is 4.", "The answer is 4."),
+        ("So $\x0crac{1}{2} \times \x08eta = \x08oxed{1}$.", r"So $\frac{1}{2} \times \beta = \boxed{1}$."),
         ("Certainly!\n\n    indented()", "    indented()"),
         ("Sure, iPhones do.", "iPhones do."),
         ("```python\nprint(1)\n", "```python\nprint(1)\n```"),
@@ -89,6 +98,10 @@ PIECES = (
     "Hope this helps.",
     ". ",
     "As an AI, ",
+    "I ",
+    "rac",
+    "\t",
+    "imes",
 )
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=9).map("".join)
 
@@ -163,3 +176,19 @@ def test_public_files_that_are_sound_stay_as_they_are(shared):
         assert engine.clean(path, dry_run=True).clean == 250, path
     engine.clean(shutil.copy(shared / "data/formats/dpo/dpo_en_demo.json", "."))
     assert len(json.loads(Path("dpo_en_demo_cleaned.json").read_bytes())) == 300
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply"),
+    [
+        ("Can I swim at high tide?", "Absolutely. Stay near the quay."),
+        ("Can you advise me?", "Stay near the quay."),
+    ],
+)
+def test_an_opener_stays_where_it_answers_the_question(prompt, reply):
+    assert cleaned(chat(prompt, "Absolutely. Stay near the quay."), **EVERY_RULE) == chat(prompt, reply)
+
+
+def test_escape_codes_and_line_ends_that_an_example_is_about_stay():
+    result = engine.clean(CASES / "checks/clean_changes.jsonl", dry_run=True)
+    assert (result.modified, result.dropped) == (0, 0)

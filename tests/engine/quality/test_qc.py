@@ -29,7 +29,10 @@ def test_the_nine_checks_with_the_script_taken_from_the_data():
         alpaca(LONG, f"{LONG} கடைசி."),
         alpaca(f"ஆங்கிலத்தில் மொழிபெயர்க்கவும்: {TAMIL}", ENGLISH),
     ]
-    result = qc.score([*GOOD, *faulty])
+    by_default = qc.score([*GOOD, *faulty])
+    assert by_default["drops"] == dict.fromkeys(("exact_dup", "low_script_purity", "near_dup"), 1)
+    assert by_default["flags"] == {"wrong_target_script": 1}
+    result = qc.score([*GOOD, *faulty], {"min_output_chars": 20})
     assert result["drops"] == dict.fromkeys(
         ("exact_dup", "too_short", "boilerplate_refusal", "low_script_purity", "near_dup"), 1
     )
@@ -81,7 +84,8 @@ def test_other_languages_and_code_are_not_the_wrong_script():
 )
 def test_labels_and_refusals_are_not_wiped_out_unless_that_is_allowed(cli, reply, check):
     path = write([*(alpaca(f"Case {n}", reply) for n in range(8)), alpaca("Other", ENGLISH)])
-    outcome = cli("data", "qc", path, "-o", "kept.jsonl")
+    assert engine.qc(path).kept == 9
+    outcome = cli("data", "qc", path, "-o", "kept.jsonl", "--script-drop", "0.5")
     assert (len(read("kept.jsonl")), "89% of all" in outcome.out, f"--allow {check}" in outcome.out) == (
         9,
         True,
@@ -151,3 +155,11 @@ def test_an_answer_quoted_from_its_passage_may_be_in_any_script():
         "The Greeks call it Ελληνική Δημοκρατία της Ελλάδας. What?", "Ελληνική Δημοκρατία της Ελλάδας"
     )
     assert qc.score([*rows, quoted])["drops"] == {}
+
+
+def test_copies_of_a_near_duplicate_are_not_both_written():
+    text = " ".join(f"word{n}" for n in range(60))
+    refusing = alpaca("Why?", f"{text} I cannot help.")
+    copy = alpaca("Why?", f"{text} That is why.")
+    result = qc.score([refusing, copy, copy], {"allow": ["boilerplate_refusal"]})
+    assert (result["kept"], result["drops"]) == ([copy], {"exact_dup": 1, "boilerplate_refusal": 1})

@@ -102,6 +102,7 @@ CHECKS = (
         "it reads like clickbait or idle chatter",
         find=_find_brain_rot,
         drops=True,
+        opt_in=True,
         normal_in="social media posts",
     ),
 )

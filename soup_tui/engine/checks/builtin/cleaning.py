@@ -1,11 +1,14 @@
 """Rules for junk in a row, in the order in which `data clean` applies their fixes."""
 
-from soup_tui.engine.checks import text_repairs
+from itertools import pairwise
+
+from soup_tui.engine.checks import invisibles, text_repairs
 from soup_tui.engine.checks.check import Found, Repair, Rule
 from soup_tui.engine.checks.rewriting import rewrite
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.checks.thresholds import RuleContext
 from soup_tui.engine.checks.tool_json import has_invalid_tool_json, repair_tool_json
+from soup_tui.engine.checks.truncation import stops_mid_code
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.example import Kind, Role
 
@@ -26,20 +29,42 @@ def _find_invalid_json(sample: Sample, _: RuleContext) -> Found:
 
 
 def _find_invisibles(sample: Sample, _: RuleContext) -> Found:
-    affected = [text for text in sample.texts if text_repairs.without_invisibles(text) != text]
-    return [character for text in affected for character in set(text_repairs.MAYBE_INVISIBLE.findall(text))]
+    affected = [text for text in sample.texts if invisibles.without_invisibles(text) != text]
+    if not affected or invisibles.are_about_invisibles(sample.texts):
+        return False
+    text = "".join(affected)
+    return sorted({*invisibles.MAYBE_INVISIBLE.findall(text), *invisibles.broken_latex(text)})
+
+
+def _explain_invisibles(sample: Sample, context: RuleContext) -> str:
+    if any(map(invisibles.broken_latex, sample.texts)):
+        return "The backslash of a LaTeX command was read as an escape sequence. The fix restores it."
+    found = _find_invisibles(sample, context)
+    characters = () if isinstance(found, bool) else found
+    return f"It has {', '.join(f'U+{ord(character):04X}' for character in characters)}."
 
 
 def _remove_invisibles(sample: Sample) -> Record | None:
-    return rewrite(sample.row, text_repairs.without_invisibles)
+    return rewrite(sample.row, invisibles.without_invisibles)
+
+
+def _answers_to_yes_or_no(sample: Sample) -> set[str]:
+    """The replies in which an opener such as "Absolutely." may be the answer."""
+    turns = sample.example.turns if sample.example else ()
+    return {
+        reply.text
+        for prompt, reply in pairwise(turns)
+        if prompt.role is Role.USER and text_repairs.asks_yes_or_no(prompt.text)
+    }
 
 
 def _find_boilerplate(sample: Sample, _: RuleContext) -> Found:
     if not _is_dialogue(sample):
         return False
+    answers = _answers_to_yes_or_no(sample)
     phrases = []
     for text in sample.replies:
-        start, end = text_repairs.content_span(text)
+        start, end = text_repairs.content_span(text, keep_opener=text in answers)
         phrases += [piece.strip() for piece in (text[:start], text[end:]) if piece]
     return phrases
 
@@ -47,11 +72,25 @@ def _find_boilerplate(sample: Sample, _: RuleContext) -> Found:
 def _remove_boilerplate(sample: Sample) -> Record | None:
     if not _is_dialogue(sample) or not sample.replies:
         return None
-    return rewrite(sample.row, text_repairs.without_boilerplate, [Role.ASSISTANT])
+    answers = _answers_to_yes_or_no(sample)
+
+    def edit(text: str) -> str:
+        return text_repairs.without_boilerplate(text, keep_opener=text in answers)
+
+    return rewrite(sample.row, edit, [Role.ASSISTANT])
 
 
 def _find_open_fences(sample: Sample, _: RuleContext) -> Found:
     return [fence for fence in map(text_repairs.open_fence, sample.replies) if fence]
+
+
+def _explain_open_fence(sample: Sample, _: RuleContext) -> str:
+    unclosed = (
+        text_repairs.unclosed_code(reply) for reply in sample.replies if text_repairs.open_fence(reply)
+    )
+    if any(map(stops_mid_code, unclosed)):
+        return "The code itself is cut off, so the fix leaves this row alone. Finish it or drop it."
+    return ""
 
 
 def _close_fences(sample: Sample) -> Record | None:
@@ -77,6 +116,7 @@ CHECKS = (
         "invisible_characters",
         "it has control or zero-width characters",
         find=_find_invisibles,
+        explain=_explain_invisibles,
         repair=Repair("remove invisible characters", _remove_invisibles),
         in_clean=True,
     ),
@@ -85,6 +125,7 @@ CHECKS = (
         "a reply opens or closes with a stock phrase",
         find=_find_boilerplate,
         repair=Repair("remove stock phrases", _remove_boilerplate),
+        opt_in=True,
         in_clean=True,
         clean_option="strip_boilerplate",
     ),
@@ -92,6 +133,7 @@ CHECKS = (
         "open_fence",
         "a code fence is never closed",
         find=_find_open_fences,
+        explain=_explain_open_fence,
         repair=Repair("close the code fence", _close_fences),
         in_clean=True,
         clean_option="repair_code",

@@ -1,46 +1,25 @@
 """Rules for a row's replies, in the order in which `data qc` counts them."""
 
 import re
-import unicodedata
 
 from soup_tui.engine.checks.check import Found, Rule
+from soup_tui.engine.checks.refusals import needless_disclaimers, refusal_phrases
 from soup_tui.engine.checks.sample import Sample
-from soup_tui.engine.checks.script_purity import impurity_of
+from soup_tui.engine.checks.script_purity import impurity_of, switches_script_unasked
+from soup_tui.engine.checks.text_repairs import open_fence
 from soup_tui.engine.checks.thresholds import RuleContext
 from soup_tui.engine.checks.translation import translation_intent
+from soup_tui.engine.checks.truncation import lacks_final_punctuation, stops_mid_sentence
 from soup_tui.engine.checks.writing_systems import letters_of, purity, script_of
 from soup_tui.engine.core.words import words
 
 _MIN_CHARACTERS = 20
 # A character of Chinese, Japanese or Korean says about as much as three letters.
 _MIN_CJK_CHARACTERS = _MIN_CHARACTERS // 3
-_REFUSAL = re.compile(
-    r"\bas an? (?:ai\b(?![ -](?:engineer|researcher|developer|company))"
-    r"|artificial intelligence|(?:large )?language model)"
-    r"|\bi(?:['’]m| am) (?:just |only )?an? (?:ai\b|artificial intelligence|(?:large )?language model)"
-    r"|\bi(?: (?:cannot|can not|can['’]t|won['’]t|will not)|(?: am|['’]m) (?:unable|not able) to) "
-    r"(?:help(?! but| it| myself| (?:think|feel|wonder|notic)ing)|assist|provide"
-    r"|comply|fulfill?|answer|generate|do th(?:at|is)|browse|access)\b"
-    r"|\bi(?:['’]m| am) (?:so |very |really )?sorry,? (?:but )?i (?:can|am|do|won)"
-    r"|\bi apologi[sz]e,? (?:but|for (?:the|any) confusion)"
-    r"|\bi must (?:respectfully )?decline"
-    r"|\bi (?:do not|don['’]t) have (?:access to real-time|the ability to|personal)"
-    r"|\bmy (?:knowledge|training(?: data)?) cut-?off|\bas of my last (?:knowledge |training )?update"
-    r"|மன்னிக்கவும்|என்னால் .{0,30}முடியாது|(?:ஒரு|நான்) (?:ai |செயற்கை நுண்ணறிவு )?மொழி மாதிரி"
-    r"|நான் ஒரு (?:ai|செயற்கை நுண்ணறிவு)"
-    r"|作为一?个?(?:ai|人工智能|语言模型)|抱歉[，,]?但?我(?:无法|不能)",
-    re.IGNORECASE,
-)
-# Every English refusal has one of these words, which are much faster to look for than the pattern.
-_REFUSAL_WORDS = frozenset(
-    ("i", "i'm", "ai", "ai,", "ai.", "language", "artificial", "cutoff", "cutoff,", "cut-off", "my")
-)
-_FINAL_PUNCTUATION = frozenset(".!?…。！？।॥؟۔።။។ฯ\"'`>")
 _SENTENCE_END = re.compile(r"[.!?。！？।\n](?!\S)|[。！？]")
 _PUNCTUATION_TO_SPACES = str.maketrans(dict.fromkeys(".,!?;:\"'()。，！？", " "))
-# Unicode's categories of closing brackets, closing quotes, and symbols such as emoji.
-_FINAL_CATEGORIES = ("Pe", "Pf", "So")
 _SHOWN_ENDING = 24
+_PURITY_OPTIONS = ("script_range", "script_drop")
 _RESTATES_ABOVE_JACCARD = 0.6
 _LONGEST_QUESTION = 2000
 
@@ -55,23 +34,28 @@ def _find_too_short(sample: Sample, context: RuleContext) -> Found:
 
 
 def _find_refusals(sample: Sample, _: RuleContext) -> Found:
-    if all(map(str.isascii, sample.replies)) and _REFUSAL_WORDS.isdisjoint(sample.words):
-        return False
-    return [match[0] for match in map(_REFUSAL.search, sample.replies) if match]
+    return refusal_phrases(sample)
+
+
+def _find_disclaimers(sample: Sample, _: RuleContext) -> Found:
+    return needless_disclaimers(sample)
 
 
 def _find_low_purity(sample: Sample, context: RuleContext) -> Found:
     impurity = impurity_of(sample, context)
-    if impurity is None or impurity.is_exempt:
+    if impurity is None or impurity.is_exempt or impurity.follows_prompt:
         return False
-    return impurity.share < context.thresholds.script_drop and not impurity.follows_prompt
+    if impurity.share >= context.thresholds.purity_to_drop:
+        return False
+    has_thresholds = context.praisonai_rules or context.thresholds.sets_any(*_PURITY_OPTIONS)
+    return has_thresholds or switches_script_unasked(sample, context.script)
 
 
 def _find_doubtful_purity(sample: Sample, context: RuleContext) -> Found:
     impurity = impurity_of(sample, context)
     if impurity is None or impurity.is_exempt:
         return False
-    return impurity.share >= context.thresholds.script_drop or impurity.follows_prompt
+    return impurity.share >= context.thresholds.purity_to_drop or impurity.follows_prompt
 
 
 def _find_wrong_target(sample: Sample, context: RuleContext) -> Found:
@@ -81,16 +65,23 @@ def _find_wrong_target(sample: Sample, context: RuleContext) -> Found:
     if not target:
         return False
     letters = letters_of(sample.reply)
-    return bool(letters) and purity(letters, target) <= 1 - context.thresholds.script_drop
+    return bool(letters) and purity(letters, target) <= 1 - context.thresholds.purity_to_drop
 
 
-def _find_truncation(sample: Sample, _: RuleContext) -> Found:
-    last = sample.reply[-1:]
-    if not last or last in _FINAL_PUNCTUATION or unicodedata.category(last) in _FINAL_CATEGORIES:
-        return False
-    if "\u0e00" <= last <= "\u0eff":  # Thai and Lao end a sentence without punctuation.
-        return False
-    return [sample.reply[-_SHOWN_ENDING:]]
+def _find_truncation(sample: Sample, context: RuleContext) -> Found:
+    reply = sample.reply
+    if context.praisonai_rules:
+        is_cut_off = lacks_final_punctuation(reply)
+    else:
+        # A document may be cut anywhere, and so may a span that is extracted from the prompt. An open fence
+        # has a check of its own.
+        is_cut_off = (
+            stops_mid_sentence(reply)
+            and bool(sample.prompt)
+            and reply[-_SHOWN_ENDING:] not in sample.prompt
+            and not open_fence(reply)
+        )
+    return [reply[-_SHOWN_ENDING:]] if is_cut_off else False
 
 
 def _find_restated_question(sample: Sample, _: RuleContext) -> Found:
@@ -117,7 +108,8 @@ CHECKS = (
         drops=True,
         includes=("empty_reply",),
         normal_in="labels or short answers",
-        threshold_option="min_output_chars",
+        threshold_options=("min_output_chars",),
+        opt_in=True,
         in_qc=True,
     ),
     Rule(
@@ -126,7 +118,15 @@ CHECKS = (
         find=_find_refusals,
         drops=True,
         normal_in="a safety set",
+        opt_in=True,
         in_qc=True,
+    ),
+    Rule(
+        "ai_disclaimer",
+        'a reply has a stock phrase such as "As an AI language model", unprompted',
+        find=_find_disclaimers,
+        advice="rewrite or drop the reply, since a model learns to repeat the phrase",
+        normal_in="a safety set, or the assistant's intended voice",
     ),
     Rule(
         "low_script_purity",
@@ -134,7 +134,7 @@ CHECKS = (
         find=_find_low_purity,
         drops=True,
         normal_in="a multilingual set",
-        threshold_option="script_range",
+        threshold_options=_PURITY_OPTIONS,
         in_qc=True,
     ),
     Rule(
@@ -142,6 +142,8 @@ CHECKS = (
         "much of the reply is in an unexpected script",
         find=_find_doubtful_purity,
         includes=("low_script_purity",),
+        threshold_options=("script_flag",),
+        opt_in=True,
         normal_in="a multilingual set",
         in_qc=True,
     ),
@@ -149,12 +151,14 @@ CHECKS = (
         "wrong_target_script",
         "a translation is not in the script that was asked for",
         find=_find_wrong_target,
+        advice="correct or drop the translation",
         in_qc=True,
     ),
     Rule(
         "maybe_truncated",
-        "the reply ends without punctuation",
+        "the reply seems to be cut off",
         find=_find_truncation,
+        advice="finish or drop the reply, since it teaches a model to stop in mid-sentence",
         normal_in="this dataset's style",
         in_qc=True,
     ),
@@ -162,6 +166,7 @@ CHECKS = (
         "restates_question",
         "the reply begins by restating the question",
         find=_find_restated_question,
+        opt_in=True,
         normal_in="this dataset's style",
         in_qc=True,
     ),

@@ -64,6 +64,7 @@ def _given(args: object) -> dict[str, Any]:
 def _run_health_stage(
     stage: Stage, data: Dataset, args: HealthOptions, progress: Progress
 ) -> Sequence[Finding]:
+    args = replace(args, signals=True)  # To expect none of a signal's rows is to opt in to it.
     if stage is Stage.TOXICITY:
         args = replace(args, toxicity=True)  # A gate cannot rest on the scores of an earlier run.
     if need := unmet_need(stage, data, args):

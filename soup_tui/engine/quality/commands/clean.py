@@ -39,10 +39,8 @@ class _CleaningOptions:
     dry_run: bool = option("Count and show the changes, and make none.", False, purpose="dry_run")
     min_tokens: int = option("Drop a row with a reply of fewer characters than this.", 1, minimum=0)
     prune_echo: bool = option("Drop a row whose reply only repeats its prompt.", False)
-    strip_boilerplate: bool = option(
-        'Remove stock phrases such as "Sure!", "As an AI," and "I hope this helps".', False
-    )
-    repair_code: bool = option("Close a code fence that is left open.", False)
+    strip_boilerplate: bool = option('Remove stock phrases such as "Sure!" and "I hope this helps".', False)
+    repair_code: bool = option("Close a code fence that is left open, unless the code is cut off.", False)
     repair_json: bool = option("Remove code fences and trailing commas from tool calls.", False)
     drop_invalid_json: bool = option("Drop a row whose tool call is still not valid JSON.", False)
     show: int = option("Show this many of the edits as diffs.", 3, minimum=0)

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from soup_tui.engine.checks.builtin import builtin_checks
+from soup_tui.engine.checks.language_names import language_name
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.checks.sample import Sample
-from soup_tui.engine.checks.text_regions import prose_of
+from soup_tui.engine.checks.text_regions import prose_of, running_text
+from soup_tui.engine.checks.translation import mentions_a_language
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.language import UNKNOWN, language_of
@@ -15,7 +17,6 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.quality.language_names import language_name
 from soup_tui.engine.quality.measuring import (
     Measured,
     MeasureOptions,
@@ -30,6 +31,9 @@ _TEXTS_PER_ROW = 4
 _CHARACTERS_PER_TEXT = 600
 _ROWS_TO_INFER_LANGUAGE = 200
 _OTHER_LANGUAGES_NAMED = 6
+_MIN_BYTES_TO_CONFIRM = 25
+# Lorem ipsum is identified as Latin, and zxx is the code for no natural language.
+_FILLER_LANGUAGES = ("la", "zxx")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,28 +67,50 @@ def _dominant_language(data: Dataset) -> str | None:
     return next((code for code, rows in votes.items() if rows >= needed), None)
 
 
+def _is_foreign(sample: Sample, main_code: str) -> bool:
+    """Whether the row's own sentences are in another language, which its prompt did not ask for.
+
+    The identifier is easily misled by code, names, quotations and filler text, so those are left out.
+    """
+    if sample.prompt and mentions_a_language(sample):
+        return False
+    for text in (sample.body, sample.prompt):
+        words = running_text(text[: 4 * _CHARACTERS_PER_TEXT]).split()
+        sentences = " ".join(word for word in words if not word[0].isupper())
+        if len(sentences.encode()) >= _MIN_BYTES_TO_CONFIRM or text is sample.prompt:
+            return language_of(sentences, main_code) not in (main_code, UNKNOWN, *_FILLER_LANGUAGES)
+    return False
+
+
 def _rows_are(rows: int) -> str:
     return count(rows, "row is", "rows are")
 
 
-def _language_finding(measured: Measured, identified: Counter[str]) -> Finding:
+def _in_languages(rows_by_code: Counter[str]) -> str:
+    if len(rows_by_code) == 1:
+        return language_name(next(iter(rows_by_code)))
+    commonest = rows_by_code.most_common(_OTHER_LANGUAGES_NAMED)
+    named = (f"{rows:,} in {language_name(code)}" for code, rows in commonest)
+    return f"{len(rows_by_code):,} other languages ({', '.join(named)})"
+
+
+def _language_finding(data: Dataset, measured: Measured, identified: Counter[str]) -> Finding:
     """The finding whose rows are those outside the main language. It is OK for a multilingual dataset."""
     check = builtin_checks()["language"]
-    (main_code, main_rows), *others = identified.most_common()
+    [(main_code, main_rows)] = identified.most_common(1)
     main = language_name(main_code)
-    if not others:
+    is_other = (measured.values != main_code) & (measured.values != UNKNOWN)
+    codes = dict(zip(measured.rows_where(is_other), measured.values[is_other].tolist(), strict=True))
+    if len(codes) >= _MULTILINGUAL_FROM * identified.total():
+        others = _in_languages(Counter(codes.values()))
+        message = f"{_rows_are(main_rows)} in {main}, and {len(codes):,} in {others}"
+        return Finding(check.name, Severity.OK, message, list(codes))
+    foreign = [number for number in codes if _is_foreign(Sample(data.row(number)), main_code)]
+    if not foreign:
         return Finding(check.name, Severity.OK, f"{_rows_are(main_rows)} in {main}")
-    outliers = measured.rows_where((measured.values != main_code) & (measured.values != UNKNOWN))
-    if len(others) == 1:
-        other_languages = language_name(others[0][0])
-    else:
-        named = (f"{rows:,} in {language_name(code)}" for code, rows in others[:_OTHER_LANGUAGES_NAMED])
-        other_languages = f"{len(others):,} other languages ({', '.join(named)})"
-    if len(outliers) >= _MULTILINGUAL_FROM * identified.total():
-        message = f"{_rows_are(main_rows)} in {main}, and {len(outliers):,} in {other_languages}"
-        return Finding(check.name, Severity.OK, message, outliers)
-    message = f"{_rows_are(len(outliers))} in {other_languages}, and the rest are in {main}"
-    return replace(finding_for(check, outliers, f"not in {main}"), message=message)
+    others = _in_languages(Counter(codes[number] for number in foreign))
+    message = f"{_rows_are(len(foreign))} in {others}, and the rest are in {main}"
+    return replace(finding_for(check, foreign, f"not in {main}"), message=message)
 
 
 @Operation
@@ -95,7 +121,7 @@ def langdetect(data: Dataset, options: MeasureOptions, progress: Progress) -> La
     measured = measure_rows(data, identify, options.field, "identifying languages", progress, cost=10)
     counts = Counter(measured.values.tolist())
     identified = Counter({code: rows for code, rows in counts.items() if code != UNKNOWN})
-    findings = [_language_finding(measured, identified)] if identified else []
+    findings = [_language_finding(data, measured, identified)] if identified else []
     summary = f"Found {count(len(identified), 'language')} in {count(counts.total(), 'row')}"
     if counts[UNKNOWN]:
         summary += f"; {_rows_are(counts[UNKNOWN])} too short to tell"

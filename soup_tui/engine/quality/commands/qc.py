@@ -1,4 +1,4 @@
-"""`data qc`: drops duplicates and poor replies, and flags doubtful ones, as praisonai-train does."""
+"""`data qc`: drops duplicates and faulty replies, and flags doubtful ones."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -27,10 +27,14 @@ from soup_tui.engine.quality.rule_scan import (
     RuleScan,
     held_back_finding,
     is_held_back,
+    is_on,
     rule_context,
     rule_finding,
     scan_rules,
 )
+
+# Setting any of these asks for all of praisonai-train's rules, as it defines them.
+_PRAISONAI_THRESHOLDS = ("min_output_chars", "script_range", "script_drop", "script_flag")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +83,9 @@ class QcResult(Result):
         return super().to_json() | {"warnings": self.warnings}
 
 
-def _find_duplicates(data: Dataset, options: QcOptions, progress: Progress) -> list[Match]:
+def _find_duplicates(data: Dataset, options: QcOptions, progress: Progress, *, exact: bool) -> list[Match]:
     dedup_options = DedupOptions(
-        exact_only=not options.near_dup,
+        exact_only=exact,
         threshold=options.threshold,
         method=options.method,
         window=options.window,
@@ -98,11 +102,11 @@ def _duplicate_finding(name: str, rows: list[int]) -> Finding:
 
 
 def _drop_findings(
-    rules: Sequence[Rule], scan: RuleScan, matches: list[Match], context: RuleContext
+    rules: Sequence[Rule], scan: RuleScan, exact: list[Match], near: list[Match], context: RuleContext
 ) -> tuple[list[Finding], list[Finding]]:
     """The findings that drop rows, in the order in which they count, and those that are held back."""
     drops = [finding for finding in scan.tally.findings() if finding.fix]
-    drops.append(_duplicate_finding("exact_duplicates", [match.row for match in matches if match.exact]))
+    drops.append(_duplicate_finding("exact_duplicates", [match.row for match in exact]))
     dropped = {row for finding in drops for row in finding.rows}
     held_back = []
     total = scan.tally.rows
@@ -117,8 +121,8 @@ def _drop_findings(
             drops.append(rule_finding(rule, [row for row in failing if row not in dropped], context))
             dropped.update(failing)
     # A row stays if the one that it resembles is dropped.
-    near = [match.row for match in matches if match.row not in dropped and match.keeper not in dropped]
-    drops.append(_duplicate_finding("near_duplicates", near))
+    resembling = [match.row for match in near if match.row not in dropped and match.keeper not in dropped]
+    drops.append(_duplicate_finding("near_duplicates", resembling))
     return [finding for finding in drops if finding.rows], held_back
 
 
@@ -143,12 +147,19 @@ def run_qc(
     check_removal(data, options)
     context = rule_context(data, options, user_config)
     rules = [rule for rule in all_rules().values() if rule.in_qc]
+    if options.sets_any(*_PRAISONAI_THRESHOLDS):
+        context = replace(context, requested=frozenset(rule.name for rule in rules), praisonai_rules=True)
+    rules = [rule for rule in rules if is_on(rule, context)]
     drop_rules = [rule for rule in rules if rule.drops]
     flag_rules = [rule for rule in rules if not rule.drops]
 
     scan = scan_rules(data, drop_rules, context, progress)
     rows = scan.tally.rows
-    drops, held_back = _drop_findings(drop_rules, scan, _find_duplicates(data, options, progress), context)
+    # A search for near duplicates matches a row with the one that is kept, so it misses that two of its
+    # matches are copies of each other. Both would stay if a rule dropped the row that they resemble.
+    exact = _find_duplicates(data, options, progress, exact=True)
+    near = _find_duplicates(data, options, progress, exact=False) if options.near_dup else []
+    drops, held_back = _drop_findings(drop_rules, scan, exact, near, context)
     changes, drop_counts = _first_drops(drops)
     if len(changes) == rows and (options.output or options.apply):
         causes = ", ".join(f"{number:,} {name}" for name, number in drop_counts.items())
@@ -179,5 +190,7 @@ def run_qc(
 
 @Operation
 def qc(data: Dataset, options: QcOptions, progress: Progress) -> QcResult:
-    """A rule that would drop a large share of the rows is held back, and says why."""
+    """Setting any of praisonai-train's thresholds turns on all of its rules, which drop short replies and
+    refusals too. A rule that would drop a large share of the rows is held back, and says why.
+    """
     return run_qc(data, options, progress)

@@ -32,7 +32,9 @@ class _ReportOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreOptions(FixOptions, HealthOptions, _ReportOptions):
-    pass
+    @property
+    def named_checks(self) -> tuple[str, ...]:
+        return (*self.allow, *self.fix)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """The English names of the commoner languages that the identifier reports."""
 
-_NAMES = {
+NAMES = {
     "af": "Afrikaans",
     "am": "Amharic",
     "ar": "Arabic",
@@ -96,4 +96,4 @@ _NAMES = {
 
 def language_name(code: str) -> str:
     """The name for an ISO 639 code. A rarer language is given by its code."""
-    return _NAMES.get(code, f"the language {code}")
+    return NAMES.get(code, f"the language {code}")
