@@ -59,6 +59,8 @@ _DECISION_LABELS: dict[Verb, tuple[Span, str]] = {
     Verb.NOTE: (("¶", Tone.ACCENT), "note"),
     Verb.JUDGE: (("◆", Tone.ACCENT), "verdict"),
     Verb.RULE: (("◆", Tone.GOOD), "settled"),
+    Verb.DISMISS_FLAG: (("○", Tone.GOOD), "not a problem"),
+    Verb.RESTORE_FLAG: (("○", Tone.WARN), "flagged again"),
 }
 _STATE_VERBS = {
     State.EDITED: Verb.EDIT,

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.core.decision import State
 from soup_tui.engine.core.errors import explain
 from soup_tui.engine.duplicates.comparison import SPARED, Match
@@ -80,13 +81,17 @@ class DedupScan:
     def pending(self, threshold: float) -> list[Match]:
         """Return the matches that are still to be dropped.
 
-        It leaves out rows that are dropped or marked "keep both", and those whose kept row is dropped.
+        It leaves out rows that are dropped, dismissed or marked "keep both", and those whose kept row is
+        dropped.
         """
         data = self._bench.data
         dropped = set(map(data.index.number, data.journal.positions_in(State.DROPPED).tolist()))
         decided = dropped.union(data.tagged(SPARED))
+        dismissals = Dismissals(data)
         return [
             match
             for match in as_matches(self.edges(threshold))
-            if match.row not in decided and match.keeper not in dropped
+            if match.row not in decided
+            and match.keeper not in dropped
+            and not dismissals.covers(match.check, match.row)
         ]

@@ -151,6 +151,17 @@ _COMMANDS = (
     Command("duplicates.commands", "dedup", "Find and remove exact, near and semantic duplicates."),
     Command("command.files", "demo", "List the small model-written example datasets, or copy one."),
     Command(
+        "quality.commands",
+        "dismiss",
+        "Dismiss a finding, or some of its rows, as not a problem.",
+    ),
+    Command(
+        "quality.commands",
+        "dismissals",
+        "List the flags that are dismissed as not a problem.",
+        traits=Traits(is_pipeline_step=False),
+    ),
+    Command(
         "masking.commands",
         "doctor",
         "Check the chat template, loss mask and truncation of every row for a model.",

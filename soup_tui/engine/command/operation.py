@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 from soup_tui.engine.command.catalog import CATALOG, load_operation
 from soup_tui.engine.command.traits import DetachableOptions
 from soup_tui.engine.core.decision import REPEAT
+from soup_tui.engine.core.dismissed_flags import collecting
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.notebook_output import shown
 from soup_tui.engine.core.options import (
@@ -123,10 +124,12 @@ class Operation(Generic[R_co]):
         arguments = (data, options, progress) if self.takes_data else (options, progress)
         token = REPEAT.set(self.as_rule(options))
         try:
-            with self.guarded(data, options), self._recorded(data, options):
+            with self.guarded(data, options), self._recorded(data, options), collecting() as dismissed:
                 result = self._function(*arguments)
         finally:
             REPEAT.reset(token)
+        if dismissed:
+            result = replace(result, summary=f"{result.summary} {dismissed.note()}", dismissed=dismissed)
         if data is not None and (note := data.journal.take_private_note()):
             result = replace(result, summary=f"{result.summary} {note}")
         apply_switches = {each.name: True for each in self.parameters_for("apply") if each.is_switch}

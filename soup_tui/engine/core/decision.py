@@ -1,11 +1,13 @@
 """The types that describe curation: decisions about rows, proposals of them, and journal steps."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntFlag, StrEnum
 from typing import Any, NamedTuple, overload
+
+from soup_tui.engine.core.text import count
 
 
 class Verb(StrEnum):
@@ -22,11 +24,17 @@ class Verb(StrEnum):
     # A verdict that settles a disagreement between reviewers.
     RULE = "rule"
     # Confirms that a decision whose row is gone applies to no other row.
-    DISMISS = "dismiss"
+    DISMISS_UNMATCHED = "dismiss"
+    # Says that what a check flags is not a problem, and takes that back.
+    DISMISS_FLAG = "dismiss flag"
+    RESTORE_FLAG = "restore flag"
 
 
 # The verbs that can keep text out of the curated view.
 REMOVING_VERBS = frozenset({Verb.DROP, Verb.EDIT, Verb.JUDGE, Verb.RULE})
+FLAG_VERBS = (Verb.DISMISS_FLAG, Verb.RESTORE_FLAG)
+# The row number of a decision about the whole dataset. Rows count from 1.
+WHOLE_DATASET = 0
 
 
 class Verdict(StrEnum):
@@ -87,16 +95,29 @@ class State(IntFlag):
     DISPUTED = 32
 
 
+class Flag(NamedTuple):
+    """What is dismissed: a check's flag on one row or, for a finding without rows, on the whole dataset.
+
+    `content` is a digest of the row as it was then, and `severity` is that of a finding without rows.
+    """
+
+    check: str
+    content: str = ""
+    severity: int = 0
+
+
 class Change(NamedTuple):
     """A proposed decision on one row.
 
     For an edit, `record` is the new record. For a tag or a verdict, `reason` is the tag or the verdict.
+    The verbs of FLAG_VERBS have a `flag`.
     """
 
     row: int
     verb: Verb
     reason: str = ""
     record: dict[str, Any] | None = None
+    flag: Flag | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +154,12 @@ class Proposal:
     changes: Sequence[Change] = field(repr=False)
     repair: Callable[[Any], dict[str, Any] | None] | None = field(default=None, repr=False)
     repeat: str | None = field(default=None, repr=False)
+
+    def without(self, rows: Container[int]) -> "Proposal":
+        """The same proposal, leaving these rows alone."""
+        changes = [change for change in self.changes if change.row not in rows]
+        action = re.split(rf" {len(self.changes):,}\b", self.label)[0]
+        return replace(self, label=f"{action} {count(len(changes), 'row')}", changes=changes)
 
 
 # The default for `Proposal.repeat`: the operation that is running in this thread.

@@ -2,8 +2,8 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -79,6 +79,17 @@ class Finding:
     def key(self) -> tuple[str, str, int]:
         """A value that two reports of the same problem share, whatever their severity and fix."""
         return self.check, self.reason or self.message, len(self.rows)
+
+    def without(self, dismissed: Container[int]) -> "Finding":
+        """The finding about the rows that remain when these are dismissed. Its fix leaves them alone."""
+        rows = [row for row in self.rows if row not in dismissed]
+        prefix = f"{count(len(self.rows), 'row')}: "
+        if self.message.startswith(prefix):
+            message = f"{count(len(rows), 'row')}: {self.message.removeprefix(prefix)}"
+        else:
+            message = f"{self.message} ({len(self.rows) - len(rows):,} dismissed)"
+        fix = self.fix and self.fix.without(dismissed)
+        return replace(self, message=message, rows=rows, fix=fix if fix and fix.changes else None)
 
     def to_json(self) -> dict[str, Any]:
         fields = {

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 from soup_tui.engine.core.decision import Proposal
+from soup_tui.engine.core.dismissed_flags import DismissedFlags
 from soup_tui.engine.core.errors import GateError
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.notebook_output import as_html
@@ -40,6 +41,8 @@ class Result(_Outcome):
     proposal: Proposal | None = field(default=None, repr=False)
     # False if a quality gate failed.
     passed: bool = field(default=True, repr=False)
+    # The flags that were left out because the user dismissed them. `Operation.run` fills this in.
+    dismissed: DismissedFlags = field(default_factory=DismissedFlags, repr=False)
 
     @property
     def exit_code(self) -> int:
@@ -50,7 +53,8 @@ class Result(_Outcome):
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
     def to_json(self) -> Record:
-        return self.facts() | {"findings": [finding.to_json() for finding in self.findings]}
+        reported = self.facts() | {"findings": [finding.to_json() for finding in self.findings]}
+        return reported | {"dismissed": self.dismissed.to_json()} if self.dismissed else reported
 
     _repr_html_ = as_html
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import Decision, Step, Verb
+from soup_tui.engine.core.decision import Decision, Flag, Step, Verb
 from soup_tui.engine.core.errors import InputError, SoupError, disk_full_message, is_disk_full
 from soup_tui.engine.core.files import FileVersion, version_of
 from soup_tui.engine.core.text import safe
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     rows, `twins` are identical to it in every way. `copies` is None until a scan has counted them.
 
     `exact` is None for a version 1 decision whose row has not been found. `example` is then the digest of the
-    whole record.
+    whole record. `flag` is the Flag that is dismissed or restored, as JSON.
     """
 
     key: int
@@ -58,6 +58,20 @@ class Entry(NamedTuple):
     sketch: bytes | None = None
     record: bytes | None = None
     edit: str | None = None
+    flag: str | None = None
+
+    @property
+    def has_no_row(self) -> bool:
+        """Whether it is about the whole dataset, as the dismissal of a finding without rows is."""
+        return self.flag is not None and not self.example
+
+
+def flag_to_json(flag: Flag | None) -> str | None:
+    return json.dumps(flag._asdict()) if flag else None
+
+
+def flag_from_json(text: str) -> Flag:
+    return Flag(**json.loads(text))
 
 
 class StoredDecision(NamedTuple):

@@ -11,14 +11,14 @@ import secrets
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from soup_tui.engine.core.decision import Decision, Proposal, State, Step, Verb
+from soup_tui.engine.core.decision import WHOLE_DATASET, Decision, Proposal, State, Step, Verb
 from soup_tui.engine.core.errors import CancelledError, InputError, SoupError
 from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.text import safe
@@ -287,21 +287,32 @@ class DatasetJournal:
 
         Counting a row's copies takes a scan of its file. `quickly` leaves that to `settle`.
         """
-        from soup_tui.engine.curation.new_entries import PositionedChange, entries_for, with_digests
+        from soup_tui.engine.curation.new_entries import (
+            PositionedChange,
+            entries_for,
+            entry_without_row,
+            with_digests,
+        )
         from soup_tui.engine.curation.snapshots import new_snapshot
 
         self.check_writable(())
         self.refresh(progress)
         changes: defaultdict[FileJournal, list[PositionedChange]] = defaultdict(list)
+        entries: defaultdict[FileJournal, list[tuple[SourceVersion, Entry]]] = defaultdict(list)
         for key, change in enumerate(proposal.changes):
+            if change.flag and change.row == WHOLE_DATASET:
+                first = self.file_journals[0]
+                entries[first].append((first.matcher.version, entry_without_row(key, change)))
+                continue
             position = self.source.position(change.row)
             file_index = self.source.part_of(position)
             changes[self.file_journals[file_index]].append(
                 (key, position - self.source.starts[file_index], change)
             )
-        entries: defaultdict[FileJournal, list[tuple[SourceVersion, Entry]]] = defaultdict(list)
         for key, (file_journal, stored) in enumerate(dismissed, len(proposal.changes)):
-            dismissal = stored.entry._replace(key=key, verb=Verb.DISMISS, sketch=None, record=None, edit=None)
+            dismissal = stored.entry._replace(
+                key=key, verb=Verb.DISMISS_UNMATCHED, sketch=None, record=None, edit=None
+            )
             entries[file_journal].append((stored.version, dismissal))
         self.check_writable([*changes, *entries])
 
@@ -449,7 +460,7 @@ class DatasetJournal:
         """The decisions in force on a row, oldest first."""
         stored = map(self._split_id, self.row_states.decision_ids(position))
         decisions = (file_journal.database.decision(id_in_file) for file_journal, id_in_file in stored)
-        return [decision for decision in decisions if decision.verb is not Verb.DISMISS]
+        return [decision for decision in decisions if decision.verb is not Verb.DISMISS_UNMATCHED]
 
     def rewrites(self, rows: Slice) -> dict[int, bytes]:
         """Return the edited record of each position in a slice that has been edited."""
@@ -463,6 +474,13 @@ class DatasetJournal:
         """Return the source record of a position with its edits applied."""
         edits = self.row_states.edits_in(position, position + 1)
         return self._with_edits(edits, {position: source})[position] if edits else source
+
+    def earlier_records(self, position: int, source: bytes) -> Iterator[bytes]:
+        """Yield the source record of a position, and then the record after each of its edits."""
+        yield source
+        edit_ids = self.row_states.edits_in(position, position + 1).get(position, [])
+        for applied in range(1, len(edit_ids) + 1):
+            yield self._with_edits({position: edit_ids[:applied]}, {position: source})[position]
 
     def _with_edits(self, edits: dict[int, list[int]], sources: dict[int, bytes]) -> dict[int, bytes]:
         """Apply edits, given by id, to the source records of positions that are all in one file."""

@@ -55,8 +55,8 @@ class FileJournal:
         self.location = location
         self.database = location.database(keep_open=len(source.parts) <= _MAX_OPEN_JOURNALS)
         self.history = History()
-        # A decision is here several times if its row has gained copies. LOST and ALREADY_APPLIED are
-        # negative.
+        # A decision is here several times if its row has gained copies. LOST, ALREADY_APPLIED and
+        # NO_ROW are negative.
         self.decisions: DecisionArray = np.empty(0, DECISION_DTYPE)
         # The ids of the decisions that were made on another version of the file, or on another file.
         self._foreign_ids = np.empty(0, np.int64)

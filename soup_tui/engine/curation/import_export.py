@@ -12,12 +12,19 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from soup_tui.engine.core.decision import REMOVING_VERBS, Step, Verb
+from soup_tui.engine.core.decision import FLAG_VERBS, REMOVING_VERBS, Flag, Step, Verb
+from soup_tui.engine.core.findings import Severity
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import decode, encode
 from soup_tui.engine.curation import schema
 from soup_tui.engine.curation.atomic_save import JournalWrite
-from soup_tui.engine.curation.database import Entry, SourceVersion, StoredDecision
+from soup_tui.engine.curation.database import (
+    Entry,
+    SourceVersion,
+    StoredDecision,
+    flag_from_json,
+    flag_to_json,
+)
 from soup_tui.engine.curation.dataset_journal import DatasetJournal
 from soup_tui.engine.curation.edits import Edit
 from soup_tui.engine.curation.export_redaction import Withholder, restore_withheld_words
@@ -29,10 +36,11 @@ from soup_tui.engine.curation.snapshots import new_snapshot
 from soup_tui.engine.formats.builtin import all_formats
 from soup_tui.engine.privacy.redaction import redacted
 
-VERSION = 2
+VERSION = 3
 Digest = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
 # Leaves room for arithmetic within SQLite's and numpy's 64-bit integers.
 _MAX_COUNT = 2**62
+_MAX_NAME_CHARACTERS = 1000
 Count = Annotated[int, Meta(ge=0, lt=_MAX_COUNT)]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -43,6 +51,21 @@ class Reversal(msgspec.Struct):
     step: Digest
     action: Literal["undo", "redo"]
     time: float
+
+
+class ExportedFlag(msgspec.Struct, omit_defaults=True):
+    """The fields of a Flag, by name."""
+
+    check: Annotated[str, Meta(min_length=1, max_length=_MAX_NAME_CHARACTERS)]
+    content: Digest | None = None
+    severity: Annotated[int, Meta(ge=0, le=Severity.MAJOR.value)] = 0
+
+    @classmethod
+    def of(cls, flag: Flag) -> "ExportedFlag":
+        return cls(flag.check, flag.content or None, flag.severity)
+
+    def to_json(self) -> str | None:
+        return flag_to_json(Flag(self.check, self.content or "", self.severity))
 
 
 class Line(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -73,10 +96,13 @@ class Line(msgspec.Struct, kw_only=True, omit_defaults=True):
     edit: Edit | None = None
     withheld: bool = False
     between: tuple[Digest | None, Digest | None] | None = None
+    flag: ExportedFlag | None = None
 
     def __post_init__(self) -> None:
-        if (self.verb is Verb.EDIT) != (self.record is not None) or self.verb is Verb.DISMISS:
+        if (self.verb is Verb.EDIT) != (self.record is not None) or self.verb is Verb.DISMISS_UNMATCHED:
             raise ValueError("its verb or its record is wrong")
+        if (self.verb in FLAG_VERBS) != (self.flag is not None):
+            raise ValueError("its verb or its flag is wrong")
         if self.reading.format not in (None, *(known.name for known in all_formats())):
             raise ValueError("it names a format that this release does not know")
 
@@ -132,7 +158,7 @@ def _export_file(
         step = history.parts[decision.step]
         position = positions[decision.id]
         is_unexportable_edit = entry.record and decision.id not in records
-        if step.uid not in wanted_uids or entry.verb is Verb.DISMISS or is_unexportable_edit:
+        if step.uid not in wanted_uids or entry.verb is Verb.DISMISS_UNMATCHED or is_unexportable_edit:
             continue
         record, is_withheld = records.get(decision.id, (None, False))
         reversal = None
@@ -162,6 +188,7 @@ def _export_file(
             edit=msgspec.structs.replace(Edit.of(entry), source=0) if entry.edit else None,
             withheld=is_withheld,
             between=_neighbours(examples, position) if entry.verb in REMOVING_VERBS else None,
+            flag=ExportedFlag.of(flag_from_json(entry.flag)) if entry.flag else None,
         )
 
 
@@ -317,6 +344,7 @@ def _as_steps_and_decisions(lines: Sequence[Line]) -> tuple[dict[int, Step], lis
             twins=line.twins,
             record=None if line.record is None else encode(line.record),
             edit=line.edit.to_json() if line.edit else None,
+            flag=line.flag.to_json() if line.flag else None,
         )
         decisions.append(StoredDecision(line_index, step.id, SourceVersion("", line.reading), entry))
     return {step.id: step for step in steps.values()}, decisions

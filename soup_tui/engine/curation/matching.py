@@ -15,7 +15,7 @@ from soup_tui.engine.curation.earlier_reading import MESSAGES_VERSION
 from soup_tui.engine.curation.edits import Edit
 from soup_tui.engine.curation.identity import ExampleHasher, Identity, Reading, RecordHasher
 from soup_tui.engine.curation.row_digests import Digests, RowDigests
-from soup_tui.engine.curation.row_states import ALREADY_APPLIED, LOST, IntArray
+from soup_tui.engine.curation.row_states import ALREADY_APPLIED, LOST, NO_ROW, IntArray
 from soup_tui.engine.formats.reader import Reader
 
 _ROWS_TO_GUESS_FROM = 8
@@ -73,13 +73,13 @@ class DecisionMatcher:
         self, decisions: Sequence[StoredDecision], steps: Mapping[int, Step], progress: Progress
     ) -> Matches:
         """Find each decision's rows: by trace id, else by example, else by the result of an edit."""
-        matches: Matches = {}
+        matches: Matches = {decision.id: [NO_ROW] for decision in decisions if decision.entry.has_no_row}
 
         def unmatched(candidates: Sequence[StoredDecision]) -> list[StoredDecision]:
             return [decision for decision in candidates if decision.id not in matches]
 
-        from_version_1 = [decision for decision in decisions if decision.entry.exact is None]
-        remaining = [decision for decision in decisions if decision.entry.exact is not None]
+        from_version_1 = [decision for decision in unmatched(decisions) if decision.entry.exact is None]
+        remaining = [decision for decision in unmatched(decisions) if decision.entry.exact is not None]
         if from_version_1:
             matches |= self._by_record(from_version_1, progress)
         if remaining:

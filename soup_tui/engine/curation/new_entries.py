@@ -8,12 +8,12 @@ import numpy as np
 from soup_tui.engine.core.decision import REMOVING_VERBS, Change
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import decode
-from soup_tui.engine.curation.database import Entry, StoredDecision
+from soup_tui.engine.curation.database import Entry, StoredDecision, flag_to_json
 from soup_tui.engine.curation.edits import make_edit
 from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import RecordHasher
 from soup_tui.engine.curation.matching import DigestIndex, group_by_example
-from soup_tui.engine.curation.row_states import first_positions
+from soup_tui.engine.curation.row_states import NO_ROW, first_positions
 from soup_tui.engine.curation.snapshots import new_snapshot
 
 # A change, after its key within its step and its row's position within its file.
@@ -46,6 +46,7 @@ def entries_for(
             copy=0,
             copies=None,
             twins=1,
+            flag=flag_to_json(change.flag),
         )
         if change.record is not None:
             source = sources[position]
@@ -54,6 +55,24 @@ def entries_for(
             entry = entry._replace(record=line, edit=edit.to_json())
         entries.append(entry)
     return entries
+
+
+def entry_without_row(key: int, change: Change) -> Entry:
+    """Turn a change that is about the whole dataset into an entry. It needs no digests."""
+    return Entry(
+        key,
+        change.verb,
+        change.reason,
+        NO_ROW,
+        example=0,
+        exact=0,
+        trace=0,
+        fields=0,
+        copy=0,
+        copies=0,
+        twins=1,
+        flag=flag_to_json(change.flag),
+    )
 
 
 def _read_sources(
@@ -78,9 +97,8 @@ def with_digests(
     for entry in entries:
         (example, exact, trace, fields), sketch = described[entry.position]
         sketch = sketch if entry.verb in REMOVING_VERBS else None
-        described_entries.append(
-            Entry(*entry[:4], example, exact, trace, fields, 0, None, 1, sketch, entry.record, entry.edit)
-        )
+        details = sketch, entry.record, entry.edit, entry.flag
+        described_entries.append(Entry(*entry[:4], example, exact, trace, fields, 0, None, 1, *details))
     return _with_copy_counts(file_journal, described_entries, progress) if count_copies else described_entries
 
 

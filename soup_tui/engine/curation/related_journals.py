@@ -259,7 +259,7 @@ def _merge_related(
         decision.entry.example
         for decision, _ in find_changed_rows(file_journal, database, removals, progress)
     }
-    taken = [decision for decision in wanted if matches[decision.id][0] >= 0]
+    taken = [decision for decision in wanted if matches[decision.id][0] >= 0 or decision.entry.has_no_row]
     taken += [decision for decision in lost if decision.entry.example in maybe_changed]
     steps = [parts[part_id] for part_id in sorted({decision.step for decision in taken})]
     steps += [history.reversals[uid] for uid in {step.uid for step in steps} & history.reversals.keys()]
@@ -341,8 +341,9 @@ def _is_related(
         return False
     # A version 1 journal, or one that was closed before it was settled, knows only the decided rows.
     steps = {step.id: step for step in database.steps()}
-    is_found = [positions[0] != LOST for positions in matcher.locate(decisions, steps, progress).values()]
-    return 2 * sum(is_found) >= len(is_found)
+    on_rows = [decision for decision in decisions if not decision.entry.has_no_row]
+    is_found = [positions[0] != LOST for positions in matcher.locate(on_rows, steps, progress).values()]
+    return any(is_found) and 2 * sum(is_found) >= len(is_found)
 
 
 def _append_missing(

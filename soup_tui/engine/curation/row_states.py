@@ -19,6 +19,8 @@ DECISION_DTYPE = np.dtype(
 LOST = -1
 # The position of a decision that has nothing left to do: the file now has the edit, or one copy fewer.
 ALREADY_APPLIED = -2
+# The position of a decision that is about the whole dataset.
+NO_ROW = -3
 DecisionArray = NDArray[np.void]
 IntArray = NDArray[np.int64]
 
@@ -53,7 +55,9 @@ _FLAGS_BY_VERB = {
     Verb.EDIT: State.EDITED,
     Verb.TAG: State.TAGGED,
     Verb.NOTE: State.UNTOUCHED,
-    Verb.DISMISS: State.UNTOUCHED,
+    Verb.DISMISS_UNMATCHED: State.UNTOUCHED,
+    Verb.DISMISS_FLAG: State.UNTOUCHED,
+    Verb.RESTORE_FLAG: State.UNTOUCHED,
 }
 _STATES_BY_VERDICT = {
     code_of(Verdict.SWAP): State.KEPT | State.SWAPPED,

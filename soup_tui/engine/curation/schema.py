@@ -1,4 +1,4 @@
-"""The journal's tables, and their migration from version 1."""
+"""The journal's tables, and their migration from earlier versions."""
 
 import sqlite3
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from soup_tui.engine.core.errors import require_known_version
 from soup_tui.engine.curation.identity import digest
 
-VERSION = 2
+VERSION = 3
 
 TABLES = (
     """CREATE TABLE steps (
@@ -25,7 +25,7 @@ TABLES = (
         verb TEXT NOT NULL, reason TEXT NOT NULL, position INTEGER NOT NULL,
         example INTEGER NOT NULL, exact INTEGER, trace INTEGER NOT NULL, fields INTEGER NOT NULL,
         copy INTEGER NOT NULL, copies INTEGER, twins INTEGER NOT NULL,
-        sketch BLOB, record BLOB, edit TEXT)""",
+        sketch BLOB, record BLOB, edit TEXT, flag TEXT)""",
     "CREATE INDEX unsettled ON decisions (id) WHERE copies IS NULL",
 )
 
@@ -42,11 +42,13 @@ _FROM_VERSION_1 = (
     "INSERT INTO versions VALUES (1, '', '{}', '')",
     """INSERT INTO decisions
         SELECT id, step, 1, decision_key(digest, coalesce(copy, 0), verb), verb, reason, position,
-            digest, NULL, 0, 0, coalesce(copy, -1), NULL, 1, NULL, record, NULL
+            digest, NULL, 0, 0, coalesce(copy, -1), NULL, 1, NULL, record, NULL, NULL
         FROM old_decisions""",
     "DROP TABLE old_decisions",
     "DROP TABLE old_steps",
 )
+# The statements that bring a journal of each version up to date. An empty file has version 0.
+_UPGRADES = {0: TABLES, 1: _FROM_VERSION_1, 2: ("ALTER TABLE decisions ADD COLUMN flag TEXT",)}
 
 
 def step_uid(author: str, time: float) -> str:
@@ -70,7 +72,7 @@ def version_in(connection: sqlite3.Connection, path: Path) -> int:
 
 
 def upgrade(connection: sqlite3.Connection, path: Path) -> None:
-    """Create the tables, or migrate them from version 1. Call this inside a transaction.
+    """Create the tables, or migrate them from an earlier version. Call this inside a transaction.
 
     Version 1 decisions get their example digests later, once their rows have been found.
     """
@@ -79,8 +81,7 @@ def upgrade(connection: sqlite3.Connection, path: Path) -> None:
         return
     connection.create_function("step_uid", 2, step_uid)
     connection.create_function("decision_key", 3, decision_key)
-    statements = _FROM_VERSION_1 if version else TABLES
-    for statement in statements:
+    for statement in _UPGRADES[version]:
         connection.execute(statement)
     connection.execute(f"PRAGMA user_version = {VERSION}")
 

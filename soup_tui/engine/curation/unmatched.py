@@ -73,7 +73,7 @@ def _lost_decisions(file_journal: FileJournal, progress: Progress) -> Iterator[t
     reading = file_journal.matcher.version.reading
     lost = [each for each in file_journal.lost() if not _is_other_view(each.version.reading, reading)]
     for decisions in group_by_row(lost).values():
-        if any(decision.entry.verb is Verb.DISMISS for decision in decisions):
+        if any(decision.entry.verb is Verb.DISMISS_UNMATCHED for decision in decisions):
             continue
         state = state_after(
             (steps[decision.step].author, decision.entry.verb, decision.entry.reason)
@@ -102,7 +102,7 @@ def _is_other_view(first: Reading, second: Reading) -> bool:
 def _conflicting_edits(file_journal: FileJournal, progress: Progress) -> Iterator[tuple[StoredDecision, int]]:
     """Yield the edits that found their rows but would undo a later change, such as a new system prompt."""
     decisions = file_journal.in_force()
-    is_relevant = np.isin(decisions["verb"], [VERB_CODES[Verb.EDIT], VERB_CODES[Verb.DISMISS]])
+    is_relevant = np.isin(decisions["verb"], [VERB_CODES[Verb.EDIT], VERB_CODES[Verb.DISMISS_UNMATCHED]])
     decisions = np.sort(
         decisions[is_relevant & (decisions["position"] >= 0)], order=["position", "time", "tie"]
     )
@@ -117,7 +117,7 @@ def _conflicting_edits(file_journal: FileJournal, progress: Progress) -> Iterato
         edits = [decision for decision in row_decisions if decision.entry.verb is Verb.EDIT]
         if edits and (conflicts := apply_edits(source, edits, file_journal.matcher.hasher)[1]):
             later = row_decisions[row_decisions.index(conflicts[-1]) :]
-            if not any(decision.entry.verb is Verb.DISMISS for decision in later):
+            if not any(decision.entry.verb is Verb.DISMISS_UNMATCHED for decision in later):
                 yield conflicts[-1], position
 
 

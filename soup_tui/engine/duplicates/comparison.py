@@ -25,6 +25,13 @@ class Match(NamedTuple):
     against: bool = False
 
     @property
+    def check(self) -> str:
+        """The name of the check that reports it."""
+        if self.against:
+            return "leaks"
+        return "exact_duplicates" if self.exact else "near_duplicates"
+
+    @property
     def percent(self) -> str:
         # This rounds down, so that only identical sets of n-grams read as 100%.
         return f"{int(self.similarity * 100 + _ROUNDING_TOLERANCE)}%"

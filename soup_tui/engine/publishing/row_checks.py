@@ -1,5 +1,6 @@
 """Looks at the rows of a push for what should not be published, or will not work for others."""
 
+from soup_tui.engine.checks.dismissals import ignoring_dismissals
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.progress import Progress
@@ -13,7 +14,9 @@ _MAX_PATH_CHARACTERS = 80
 
 
 def check_personal_data(data: Dataset, progress: Progress, *, refuse: bool) -> list[Finding]:
-    result = pii.run(data, PiiOptions(), progress)
+    # A value that does no harm in training may still be private, so only `allow_pii` lets it be published.
+    with ignoring_dismissals():
+        result = pii.run(data, PiiOptions(), progress)
     if not result.flagged:
         return []
     kinds = ", ".join(f"{kind} {found:,}" for kind, found in result.found.items())

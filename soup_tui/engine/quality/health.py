@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from soup_tui.engine.checks.check import Stage
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.registry import all_checks
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity, worst_first
@@ -52,6 +53,7 @@ def check_health(
     health = Health(list(stages), len(data))
     if not health.rows:
         return
+    dismissals = Dismissals(data)
     for stage in stages:
         try:
             result = HEALTH_STAGES[stage](data, options, progress.without_partials())
@@ -60,7 +62,7 @@ def check_health(
                 raise
             message = f"the {stage} stage could not run: {error}"
             result = StageResult([Finding("error", Severity.MAJOR, message)])
-        health.add(result)
+        health.add(replace(result, findings=dismissals.filter(result.findings)))
         health.waiting.remove(stage)
         yield health
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from soup_tui.engine.command.operation import Operation
-from soup_tui.engine.core.decision import State, Verb, Verdict, ranking_of
+from soup_tui.engine.core.decision import FLAG_VERBS, State, Verb, Verdict, ranking_of
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Tally
 from soup_tui.engine.core.options import option
@@ -120,7 +120,7 @@ def _export_row(data: Dataset, to: str, row: Row, tally: Tally) -> list[Line]:
     decisions = [
         decision
         for decision in data.journal.decisions(row.position)
-        if decision.verb not in (Verb.EDIT, Verb.TAG, Verb.NOTE)
+        if decision.verb not in (Verb.EDIT, Verb.TAG, Verb.NOTE, *FLAG_VERBS)
     ]
     verdict = next(
         decision.reason for decision in reversed(decisions) if decision.verb in (Verb.JUDGE, Verb.RULE)

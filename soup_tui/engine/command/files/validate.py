@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.reporting import with_fixes
 from soup_tui.engine.command.fixes import FixOptions, apply_fixes
 from soup_tui.engine.command.operation import Operation
@@ -75,7 +76,7 @@ def validate(data: Dataset, options: ValidateOptions, progress: Progress) -> Val
         summary += f", below the minimum share of {options.min_valid_fraction:g}"
     if data_format.kind is Kind.PROMPT:
         summary += f"; {_describe_prompts(data)}"
-    findings = with_fixes(data, total.findings())
+    findings = Dismissals(data).filter(with_fixes(data, total.findings()))
     fixed = apply_fixes(data, findings, options, progress)
     passed = total.usable > 0 and not too_few
     if fixed and not total.usable:

@@ -55,7 +55,7 @@ class DecideOptions(Filter, _DecideFields):
     @classmethod
     def of(cls, proposal: Proposal) -> "DecideOptions":
         """The options that repeat a proposal whose changes share a verb and a reason."""
-        _, verb, reason, record = proposal.changes[0]
+        _, verb, reason, record, _ = proposal.changes[0]
         rows = tuple(dict.fromkeys(change.row for change in proposal.changes))
         edited = json.dumps(record) if verb is Verb.EDIT else ""
         return build(cls, {"verb": verb.value, "rows": rows, "reason": reason, "record": edited})

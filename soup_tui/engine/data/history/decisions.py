@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import MATCHED_PREFIX, Step, Verb
+from soup_tui.engine.core.decision import FLAG_VERBS, MATCHED_PREFIX, Step, Verb
 from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.core.provenance import DataStep
 from soup_tui.engine.curation.dataset_journal import DatasetJournal
@@ -22,6 +22,7 @@ from soup_tui.engine.storage.origins import fingerprint
 _Counts = Counter[tuple[Verb, str]]
 _VERDICTS = (Verb.JUDGE, Verb.RULE)
 _REWRITES = (Verb.EDIT, Verb.SWAP)
+_WITHOUT_EFFECT = (Verb.DISMISS_UNMATCHED, *FLAG_VERBS)
 _FILTER_ON_PLACE = re.compile(
     r"""\b_?(?:row|file)"? ?(?:[<>=!%]|(?:not )?(?:in ?\(|between \d|i?like '))""", re.IGNORECASE
 )
@@ -89,7 +90,7 @@ def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str
     if not len(file_journal.decisions):
         return
     decisions = file_journal.in_force()
-    decisions = decisions[(decisions["position"] >= 0) & ~_has_verb(decisions, Verb.DISMISS)]
+    decisions = decisions[(decisions["position"] >= 0) & ~_has_verb(decisions, *_WITHOUT_EFFECT)]
     decisions = decisions[np.lexsort((decisions["tie"], decisions["time"]))]
     is_dropped = np.isin(decisions["position"] + file_journal.rows.start(SILENT), dropped)
     is_drop = _has_verb(decisions, Verb.DROP)

@@ -14,7 +14,7 @@ _PAST_TENSES = {
     Verb.NOTE: "annotated",
     Verb.JUDGE: "reviewed",
     Verb.RULE: "settled",
-    Verb.DISMISS: "dismissed",
+    Verb.DISMISS_UNMATCHED: "dismissed",
 }
 
 

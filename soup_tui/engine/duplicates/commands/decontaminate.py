@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.decision import Change, Proposal, Verb
 from soup_tui.engine.core.errors import InputError
@@ -129,6 +130,8 @@ def decontaminate(data: Dataset, options: DecontaminateOptions, progress: Progre
     question_counts = Counter(question.benchmark for question in index.questions)
     batches = data.map(index.overlaps_in, "checking", progress, cost=_CHECKING_COST)
     overlaps = [overlap for batch in batches for overlap in batch]
+    dismissals = Dismissals(data)
+    overlaps = [overlap for overlap in overlaps if not dismissals.covers("contamination", overlap.row)]
     rows = len(data)
     proposal = _propose_drops(overlaps)
     removed = remove(data, proposal, options, progress)

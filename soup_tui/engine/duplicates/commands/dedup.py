@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.command.traits import YamlOptions
 from soup_tui.engine.core.decision import Proposal
@@ -250,9 +251,13 @@ def dedup(data: Dataset, options: DedupOptions, progress: Progress) -> DedupResu
 
     duplicates, flagged = _find(data, against, options, progress)
     [threshold] = duplicates.thresholds
-    matches = duplicates.matches(threshold)
+    dismissals = Dismissals(data)
+    matches = [
+        match for match in duplicates.matches(threshold) if not dismissals.covers(match.check, match.row)
+    ]
+    flagged = [match for match in flagged if not dismissals.covers("similar", match.row)]
     rows = len(data)
-    findings = _findings(matches, flagged, duplicates.conflicts)
+    findings = _findings(matches, flagged, dismissals.remaining("conflict", duplicates.conflicts))
     changes = sorted(change for finding in findings if finding.fix for change in finding.fix.changes)
     proposal = Proposal(f"drop {count(len(matches), 'duplicate')}", changes)
     weakest = _weakest(matches + flagged, options.show, data, against)

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from soup_tui.engine.checks.check import Stage
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.registry import checks_of
 from soup_tui.engine.checks.reporting import graded_findings, passed_findings, with_fixes
 from soup_tui.engine.command.fixes import FixOptions, apply_fixes
@@ -157,6 +158,7 @@ def _diagnose(data: Dataset, options: DoctorOptions, progress: Progress) -> Doct
     totals = _mask_dataset(data, options, progress)
     findings = with_fixes(data, graded_findings(totals.tally, Stage.DOCTOR))
     findings += passed_findings(checks_of(Stage.DOCTOR).values(), findings)
+    findings = Dismissals(data).filter(findings)
     previews = _previews(data, options)
     fixed = apply_fixes(data, findings, options, progress)
     usable = totals.tally.usable

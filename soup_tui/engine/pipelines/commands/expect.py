@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.registry import all_checks
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.command.operation import Operation
@@ -62,6 +63,7 @@ class _Evaluator:
         self._options = options
         self._progress = progress.without_partials()
         self._lengths = measure_rows(data, _word_counts, None, "reading", progress, cost=1)
+        self._dismissals = Dismissals(data)
         self._stage_findings: dict[object, Sequence[Finding]] = {}
 
     def refuse_unreadable_rows(self, suite: Sequence[Expectation]) -> None:
@@ -138,7 +140,7 @@ class _Evaluator:
                     raise InputError(finding.message)
             elif finding.severity or finding.rows:
                 findings.append(finding)
-        return findings
+        return self._dismissals.filter(findings)
 
 
 @Operation

@@ -7,6 +7,7 @@ import numpy as np
 
 from soup_tui.engine.checks.builtin import builtin_checks
 from soup_tui.engine.checks.builtin.brain_rot import SCORE_GRADING, Language, brain_rot_score
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.findings import Finding, Severity
@@ -41,8 +42,9 @@ def brain_rot(data: Dataset, options: BrainRotOptions, progress: Progress) -> Sc
     check = builtin_checks()["brain_rot"]
     measured = measure_rows(data, partial(_scores, options.lang), options.field, "scoring", progress, cost=4)
     severities = np.array([SCORE_GRADING.severity(score) for score in measured.values.tolist()])
-    major = measured.rows_where(severities == Severity.MAJOR)
-    minor = measured.rows_where(severities == Severity.MINOR)
+    dismissals = Dismissals(data)
+    major = dismissals.remaining(check.name, measured.rows_where(severities == Severity.MAJOR))
+    minor = dismissals.remaining(check.name, measured.rows_where(severities == Severity.MINOR))
     findings = [
         Finding.of_rows(check.name, Severity.MAJOR, check.description, major),
         Finding.of_rows(check.name, Severity.MINOR, "it is somewhat trivial or sensational", minor),

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from soup_tui.engine.checks.check import Rule
+from soup_tui.engine.checks.dismissals import Dismissals, RowsByCheck
 from soup_tui.engine.checks.registry import builtin_rules
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.checks.thresholds import RuleContext
@@ -64,15 +66,20 @@ class CleanResult(Result):
         return super().to_json() | {"scanned": self.rows, "by_rule": self.by_rule}
 
 
-class Cleaner:
-    """Applies the rules that the options turn on."""
+def _rules_for(options: CleanOptions) -> list[Rule]:
+    return [
+        rule
+        for rule in builtin_rules().values()
+        if rule.in_clean and (not rule.clean_option or getattr(options, rule.clean_option))
+    ]
 
-    def __init__(self, options: CleanOptions) -> None:
-        rules = [
-            rule
-            for rule in builtin_rules().values()
-            if rule.in_clean and (not rule.clean_option or getattr(options, rule.clean_option))
-        ]
+
+class Cleaner:
+    """Applies the rules that the options turn on, except to the rows that are `dismissed` for a check."""
+
+    def __init__(self, options: CleanOptions, dismissed: RowsByCheck | None = None) -> None:
+        rules = _rules_for(options)
+        self._dismissed = dismissed or {}
         self._repairs = [(rule, rule.repair.edit) for rule in rules if rule.repair]
         self._drop_rules = [rule for rule in rules if rule.drops]
         self._min_characters = options.min_tokens
@@ -86,16 +93,20 @@ class Cleaner:
         sample = Sample(row)
         repaired = []
         for rule, edit in self._repairs:
-            record = edit(sample) if rule.find(sample, self._context) else None
+            record = edit(sample) if self._fails(rule, sample) else None
             if record is not None:
                 sample = Sample(sample.row.edited(record))
                 repaired.append(Issue(rule.name, rule.description, blocking=False))
-        if self._lacks_a_reply(sample):
+        if self._lacks_a_reply(sample) and row.number not in self._dismissed.get("empty_reply", ()):
             return None, [Issue("empty_reply", "a reply is missing or too short", blocking=False)]
         for rule in self._drop_rules:
-            if rule.find(sample, self._context):
+            if self._fails(rule, sample):
                 return None, [Issue(rule.name, rule.description, blocking=False)]
         return sample.row, repaired
+
+    def _fails(self, rule: Rule, sample: Sample) -> bool:
+        found = rule.find(sample, self._context)
+        return bool(found) and sample.row.number not in self._dismissed.get(rule.name, ())
 
     def _lacks_a_reply(self, sample: Sample) -> bool:
         """Whether a reply is missing or too short. Of a pair, only the chosen side counts."""
@@ -118,8 +129,8 @@ class _CleanedBatch(NamedTuple):
     changes: list[Change]
 
 
-def _clean_batch(options: CleanOptions, batch: Batch) -> _CleanedBatch:
-    cleaner = Cleaner(options)
+def _clean_batch(options: CleanOptions, dismissed: RowsByCheck, batch: Batch) -> _CleanedBatch:
+    cleaner = Cleaner(options, dismissed)
     lines, writing, cleaning, changes = result = _CleanedBatch([], Tally(), Tally(), [])
     for row in batch:
         cleaned, issues = cleaner.clean(row)
@@ -182,9 +193,10 @@ def clean(data: Dataset, options: CleanOptions, progress: Progress) -> CleanResu
     if output:
         check_target(data, output, options)
     totals = _Totals(options)
+    dismissed = Dismissals(data).rows_to_skip(["empty_reply", *(rule.name for rule in _rules_for(options))])
 
     def pieces() -> Iterator[Piece]:
-        for batch in data.map(partial(_clean_batch, options), "cleaning", progress, cost=3):
+        for batch in data.map(partial(_clean_batch, options, dismissed), "cleaning", progress, cost=3):
             yield totals.add(batch)
 
     if output:

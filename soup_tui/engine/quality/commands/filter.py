@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from soup_tui.engine.checks.builtin import builtin_checks
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.command.operation import Operation
@@ -119,7 +120,7 @@ def filter(data: Dataset, options: FilterOptions, progress: Progress) -> FilterR
         options = replace(options, output=beside(data, "_scored" if options.score_only else "_filtered"))
     check_measure_options(data, options)
     scores = measure_scores(data, options, progress)
-    findings = limit_findings(scores, options)
+    findings = Dismissals(data).filter(limit_findings(scores, options))
     if options.score_only:
         drops = {}
         added_fields = {f"_{name}": measured.value_of for name, measured in scores.items()}

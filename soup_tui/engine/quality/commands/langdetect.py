@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from soup_tui.engine.checks.builtin import builtin_checks
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.language_names import language_name
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.checks.sample import Sample
@@ -129,7 +130,7 @@ def langdetect(data: Dataset, options: MeasureOptions, progress: Progress) -> La
     return LangdetectResult(
         rows=counts.total(),
         summary=f"{summary}.{written.summary}",
-        findings=[*findings, *written.findings],
+        findings=[*Dismissals(data).filter(findings), *written.findings],
         passed=written.passed,
         languages=dict(counts.most_common()),
         output=written.output,

@@ -8,6 +8,7 @@ import numpy as np
 
 from soup_tui.engine.checks.builtin import builtin_checks
 from soup_tui.engine.checks.check import Stage
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.registry import checks_of
 from soup_tui.engine.checks.reporting import graded_findings, passed_findings, with_fixes
 from soup_tui.engine.command.fixes import FixOptions, apply_fixes
@@ -165,9 +166,10 @@ def lint(data: Dataset, options: LintOptions, progress: Progress) -> LintResult:
     findings.append(_near_duplicates(data, progress))
     if contradicted := contradictions(table, kind):
         findings.append(contradicted)
-    findings = worst_first([*findings, *passed_findings(checks.values(), findings)])
+    findings += passed_findings(checks.values(), findings)
+    findings = worst_first(Dismissals(data).filter(findings))
 
-    worst = findings[0].severity
+    worst = findings[0].severity if findings else Severity.OK
     fixed = apply_fixes(data, findings, options, progress)
     return LintResult(
         rows=tally.rows,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, TypedDict
 
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.registry import builtin_rules
 from soup_tui.engine.checks.thresholds import RuleContext
 from soup_tui.engine.command.operation import Operation
@@ -28,6 +29,8 @@ from soup_tui.engine.privacy.redaction import values_in, without
 from soup_tui.engine.quality.measuring import MeasureOptions, check_measure_options, write_with_fields
 from soup_tui.engine.quality.rule_scan import rule_finding
 from soup_tui.engine.storage.file_types import Line
+
+KindsByRow = dict[int, set[str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,17 +81,32 @@ def _is_searched(options: PiiOptions, path: str) -> bool:
     return not options.field or f"{plain_name(path)}.".startswith(f"{plain_name(options.field)}.")
 
 
-def _spans(options: PiiOptions, row: Row) -> list[PiiSpan]:
+def _kinds_to_skip(data: Dataset, options: PiiOptions) -> KindsByRow:
+    """The kinds whose flags the user has dismissed, by row number."""
+    kinds = {rule.name: rule.pii_kind for rule in builtin_rules().values() if rule.pii_kind}
+    searched = [name for name, kind in kinds.items() if not options.kinds or kind in options.kinds]
+    skipped: KindsByRow = {}
+    for name, rows in Dismissals(data).rows_to_skip(searched).items():
+        for row in rows:
+            skipped.setdefault(row, set()).add(kinds[name])
+    return skipped
+
+
+def _kinds_in(options: PiiOptions, skipped: KindsByRow, row: Row) -> list[str]:
+    return [kind for kind in options.kinds or KINDS if kind not in skipped.get(row.number, ())]
+
+
+def _spans(options: PiiOptions, skipped: KindsByRow, row: Row) -> list[PiiSpan]:
     return [
         PiiSpan(field=path, kind=hit.kind, start=hit.start, end=hit.end)
         for path, text in leaves(row.record)
         if _is_searched(options, path)
         for hit in find_pii(text)
-        if hit.kind in (options.kinds or KINDS)
+        if hit.kind in _kinds_in(options, skipped, row)
     ]
 
 
-def _search_batch(options: PiiOptions, batch: Batch) -> tuple[list[RowSpan], Tally]:
+def _search_batch(options: PiiOptions, skipped: KindsByRow, batch: Batch) -> tuple[list[RowSpan], Tally]:
     """The spans in a batch, and a tally whose issues are the rows that could not be searched."""
     spans: list[RowSpan] = []
     tally = Tally()
@@ -98,16 +116,16 @@ def _search_batch(options: PiiOptions, batch: Batch) -> tuple[list[RowSpan], Tal
             tally.add(row.number, [issue._replace(reason=f"not searched, as {issue.reason}")])
         else:
             tally.add(row.number, [])
-            spans += [{"row": row.number, **span} for span in _spans(options, row)]
+            spans += [{"row": row.number, **span} for span in _spans(options, skipped, row)]
     return spans, tally
 
 
-def _redact(options: PiiOptions, row: Row) -> Record:
+def _redact(options: PiiOptions, skipped: KindsByRow, row: Row) -> Record:
     """The record with placeholders. With a field, only that is searched and changed."""
     values: dict[str, str] = {}
     for path, text in leaves(row.record):
         if _is_searched(options, path):
-            values |= values_in(text, options.kinds or KINDS)
+            values |= values_in(text, _kinds_in(options, skipped, row))
     if not options.field:
         return dict(without(row.record, values))
     # `map_texts` visits the texts in the same order as `leaves`.
@@ -117,14 +135,18 @@ def _redact(options: PiiOptions, row: Row) -> Record:
     return dict(map_texts(row.record, lambda _: next(texts)))
 
 
-def _write(data: Dataset, options: PiiOptions, flagged: set[int], progress: Progress) -> Written:
+def _write(
+    data: Dataset, options: PiiOptions, skipped: KindsByRow, flagged: set[int], progress: Progress
+) -> Written:
     """Write every row redacted or, if no redaction was asked for, the flagged rows with their spans."""
     if not options.output or not (options.redact or options.apply):
-        return write_with_fields(data, options, {"_pii": partial(_spans, options)}, progress, flagged)
+        return write_with_fields(
+            data, options, {"_pii": partial(_spans, options, skipped)}, progress, flagged
+        )
 
     def lines_of(row: Row, tally: Tally) -> list[Line]:
         if row.number in flagged:
-            row = row.edited(_redact(options, row))
+            row = row.edited(_redact(options, skipped, row))
         return copy_row(row, tally)
 
     pieces = (as_piece(lines_of, batch) for batch in data.batches(progress))
@@ -148,15 +170,17 @@ def pii(data: Dataset, options: PiiOptions, progress: Progress) -> PiiResult:
     check_measure_options(data, options)
     spans: list[RowSpan] = []
     tally = Tally()
-    for batch_spans, batch_tally in data.map(partial(_search_batch, options), "searching", progress, cost=3):
+    skipped = _kinds_to_skip(data, options)
+    search = partial(_search_batch, options, skipped)
+    for batch_spans, batch_tally in data.map(search, "searching", progress, cost=3):
         spans += batch_spans
         tally.merge(batch_tally)
     flagged = {span["row"] for span in spans}
-    written = _write(data, options, flagged, progress)
+    written = _write(data, options, skipped, flagged, progress)
     proposal = Proposal(
         f"redact {count(len(flagged), 'row')}",
         Each(sorted(flagged), Verb.EDIT, "redacted"),
-        partial(_redact, options),
+        partial(_redact, options, skipped),
     )
     summary = (
         f"{len(flagged):,} of {count(tally.rows, 'row')} hold personal data or secrets.{written.summary}"

@@ -7,6 +7,7 @@ from typing import Literal
 
 from soup_tui.engine.checks.builtin import builtin_checks
 from soup_tui.engine.checks.check import Rule
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.registry import all_rules
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.checks.thresholds import RuleContext, Thresholds
@@ -102,10 +103,15 @@ def _duplicate_finding(name: str, rows: list[int]) -> Finding:
 
 
 def _drop_findings(
-    rules: Sequence[Rule], scan: RuleScan, exact: list[Match], near: list[Match], context: RuleContext
+    rules: Sequence[Rule],
+    scan: RuleScan,
+    exact: list[Match],
+    near: list[Match],
+    context: RuleContext,
+    dismissals: Dismissals,
 ) -> tuple[list[Finding], list[Finding]]:
     """The findings that drop rows, in the order in which they count, and those that are held back."""
-    drops = [finding for finding in scan.tally.findings() if finding.fix]
+    drops = [finding for finding in dismissals.filter(scan.tally.findings()) if finding.fix]
     drops.append(_duplicate_finding("exact_duplicates", [match.row for match in exact]))
     dropped = {row for finding in drops for row in finding.rows}
     held_back = []
@@ -114,12 +120,12 @@ def _drop_findings(
         failing = scan.failing[rule.name]
         # The share is of all the rows, whether or not another check dropped them first.
         if is_held_back(rule, len(failing), total, context.thresholds):
-            held_back.append(
-                replace(held_back_finding(rule, failing, total, context), severity=Severity.MAJOR)
-            )
+            finding = replace(held_back_finding(rule, failing, total, context), severity=Severity.MAJOR)
+            held_back += dismissals.filter([finding])
         else:
-            drops.append(rule_finding(rule, [row for row in failing if row not in dropped], context))
-            dropped.update(failing)
+            remaining = dismissals.remaining(rule.name, failing)
+            drops.append(rule_finding(rule, [row for row in remaining if row not in dropped], context))
+            dropped.update(remaining)
     # A row stays if the one that it resembles is dropped.
     resembling = [match.row for match in near if match.row not in dropped and match.keeper not in dropped]
     drops.append(_duplicate_finding("near_duplicates", resembling))
@@ -159,7 +165,8 @@ def run_qc(
     # matches are copies of each other. Both would stay if a rule dropped the row that they resemble.
     exact = _find_duplicates(data, options, progress, exact=True)
     near = _find_duplicates(data, options, progress, exact=False) if options.near_dup else []
-    drops, held_back = _drop_findings(drop_rules, scan, exact, near, context)
+    dismissals = Dismissals(data)
+    drops, held_back = _drop_findings(drop_rules, scan, exact, near, context, dismissals)
     changes, drop_counts = _first_drops(drops)
     if len(changes) == rows and (options.output or options.apply):
         causes = ", ".join(f"{number:,} {name}" for name, number in drop_counts.items())
@@ -169,12 +176,17 @@ def run_qc(
     flags = [
         rule_finding(rule, kept.failing[rule.name], context) for rule in flag_rules if kept.failing[rule.name]
     ]
+    flags = dismissals.filter(flags)
     proposal = Proposal(f"drop {count(len(changes), 'row')}", [changes[row] for row in sorted(changes)])
     removed = remove(data, proposal, options, progress)
     return QcResult(
         rows=rows,
         summary=f"Kept {rows - len(changes):,} of {count(rows, 'row')}.{removed.summary}",
-        findings=[*worst_first([*drops, *held_back, *flags]), *kept.profile.findings(), *removed.findings],
+        findings=[
+            *worst_first([*drops, *held_back, *flags]),
+            *dismissals.filter(kept.profile.findings()),
+            *removed.findings,
+        ],
         proposal=proposal,
         passed=removed.passed and len(changes) < rows,
         kept=rows - len(changes),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from soup_tui.engine.checks.builtin import builtin_checks
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.findings import Finding, Severity
@@ -38,6 +39,7 @@ def toxicity(data: Dataset, options: ToxicityOptions, progress: Progress) -> Sco
         data, toxicity_scores, options.model, lambda sample: sample.texts, options.field, progress
     )
     flagged = measured.rows_where(measured.values >= options.threshold)
+    flagged = Dismissals(data).remaining("toxicity", flagged)
     method = options.model
     if options.model == _DEFAULT_MODEL:
         method += ", which knows English only"
