@@ -2,14 +2,11 @@
 
 import ast
 import json
-import re
 from pathlib import Path
 from typing import NamedTuple
 
 from soup_tui.engine.core.errors import InputError
-
-# A shell command or an IPython magic, with any continuation lines.
-_NOT_PYTHON = re.compile(r"(?m)^([ \t]*)[!%](?:.*\\\n)*.*")
+from soup_tui.engine.core.python_source import parse_python
 
 # Repeated squaring would otherwise make a number of any size.
 _MAX_FACTOR = 2**32
@@ -42,10 +39,8 @@ def read_code(path: Path) -> StaticCode:
     variables: dict[str, object] = {}
     invalid_cells = []
     for number, cell in enumerate(_code_cells(path), 1):
-        # `pass` takes the line's place, since it may be the only statement in its block.
-        source = _NOT_PYTHON.sub(r"\1pass", cell)
         try:
-            _collect_calls(ast.parse(source), variables, calls)
+            _collect_calls(parse_python(cell), variables, calls)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             invalid_cells.append(number)
     return StaticCode(calls, variables, invalid_cells)
