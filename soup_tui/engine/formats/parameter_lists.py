@@ -12,6 +12,7 @@ _JSON_TYPES = {
     **dict.fromkeys(("list", "tuple", "set", "sequence", "array"), "array"),
     **dict.fromkeys(("dict", "mapping", "object"), "object"),
 }
+_KNOWN_NAMES = {*_JSON_TYPES, "str", "string", "union", "optional", "none", "typing"}
 _GENERIC = re.compile(r"([\w.]+)\[(.*)\]", re.DOTALL)
 _OPTIONAL = re.compile(r"\b(optional|default|none)\b", re.IGNORECASE)
 # The arguments of a type that is nested deeper than this are left out.
@@ -21,18 +22,19 @@ _MAX_DEPTH = 8
 def with_json_schema(tool: Record) -> Record:
     """Return a tool in OpenAI's form with its parameters as JSON Schema, which they may be already."""
     function = tool.get("function")
-    if not isinstance(function, dict) or not _is_parameter_list(function.get("parameters")):
+    if not isinstance(function, dict) or not is_parameter_list(function.get("parameters")):
         return tool
     parameters = function["parameters"]
     schema = {
         "type": "object",
         "properties": {name: _property(parameter) for name, parameter in parameters.items()},
-        "required": [name for name, parameter in parameters.items() if _is_required(parameter)],
+        "required": [name for name, parameter in parameters.items() if is_required(parameter)],
     }
     return tool | {"function": function | {"parameters": schema}}
 
 
-def _is_parameter_list(parameters: Any) -> bool:
+def is_parameter_list(parameters: Any) -> bool:
+    """Whether a tool's parameters are an object with a key for each, rather than a schema."""
     # A parameter may itself be called `type` or `properties`, so the values decide.
     return isinstance(parameters, dict) and all(
         isinstance(parameter, dict) and isinstance(parameter.get("type", parameter.get("description")), str)
@@ -40,15 +42,26 @@ def _is_parameter_list(parameters: Any) -> bool:
     )
 
 
-def _is_required(parameter: Record) -> bool:
+def is_required(parameter: Record) -> bool:
     if isinstance(parameter.get("required"), bool):
         return bool(parameter["required"])
     return "default" not in parameter and not _OPTIONAL.search(parameter.get("type", ""))
 
 
+def exact_schema(declared_type: str) -> Record:
+    """Return the schema of a JSON or Python type. It is empty for one that JSON lacks, such as Any."""
+    python_type = _without_remark(declared_type)
+    names = set(re.findall(r"\w+", python_type.lower()))
+    return _schema(python_type, 0) if names and names <= _KNOWN_NAMES else {}
+
+
+def _without_remark(declared_type: str) -> str:
+    """What follows the type is a remark, as in "int, optional"."""
+    return _split(declared_type, ",")[0]
+
+
 def _property(parameter: Record) -> Record:
-    # What follows the type is a remark, as in "int, optional".
-    python_type = _split(parameter.get("type", ""), ",")[0]
+    python_type = _without_remark(parameter.get("type", ""))
     others = {key: value for key, value in parameter.items() if key != "type"}
     if isinstance(others.get("required"), bool):
         del others["required"]
