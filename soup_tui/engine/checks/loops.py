@@ -14,6 +14,13 @@ class _Threshold(NamedTuple):
     length: int
 
 
+class Loop(NamedTuple):
+    """A piece of text, and how many times in a row it is written."""
+
+    unit: str
+    repeats: int
+
+
 # A reply that was still repeating when it was cut off needs less evidence than one that went on to finish.
 _AT_CUT = _Threshold(repeats=3, length=60)
 _ANYWHERE = _Threshold(repeats=5, length=150)
@@ -22,10 +29,17 @@ _PROBE_LENGTH = 16
 _MAX_PERIODS_TRIED = 50
 _STRIDE = 25
 
-# A list whose items differ only in their numbers is a loop too.
-_ITEM_NUMBER = re.compile(r"(?<!\S)\d{1,4}[.)](?= )|^\d{1,4}[.、]", re.MULTILINE)
+# A list whose items differ only in their numbers is a loop too. A pattern that starts with a digit is faster.
+_ITEM_NUMBER = re.compile(r"\d(?:(?<!\S\d)\d{0,3}[.)](?= )|(?<![^\n]\d)\d{0,3}[.、])")
 _CODE_OR_TABLE = re.compile(r"```.*?(?:```|\Z)|^[ \t]{0,8}\|[^\n]*", re.DOTALL | re.MULTILINE)
 _LETTER = re.compile(r"[^\W\d_]")
+# Where a line, a sentence, a word and a character begin.
+_BOUNDARIES = (
+    re.compile(rb"(?<![^\n])[^\n]"),
+    re.compile(rb"(?<=[.!?] )\S|(?<=\xe3\x80\x82)."),
+    re.compile(rb"(?<!\S)\S"),
+    re.compile(rb"[^\x80-\xbf]"),
+)
 _CODE_PUNCTUATION = re.compile(r"[\[\]{}<>=\\|]")
 
 
@@ -38,12 +52,33 @@ def has_loop(text: str, *, is_cut_off: bool = False) -> bool:
         if any(_repeated_unit(ending, end, _AT_CUT) for end in ends):
             return True
 
-    prose = _encoded(_CODE_OR_TABLE.sub("", text))
+    return find_loop(text) is not None
+
+
+def find_loop(text: str) -> Loop | None:
+    """The last loop in a text's prose, if it has one."""
+    if "```" in text or "|" in text:
+        text = _CODE_OR_TABLE.sub("", text)
+    prose = _encoded(text)
     for end in range(len(prose), _ANYWHERE.length - 1, -_STRIDE):
-        unit = _repeated_unit(prose, end, _ANYWHERE).decode(errors="ignore")
+        copies = _repeated_unit(prose, end, _ANYWHERE)
+        unit = copies.decode(errors="ignore")
         if _LETTER.search(unit) and not _CODE_PUNCTUATION.search(unit):
-            return True
-    return False
+            return _whole_loop(prose, end, len(copies) // 2)
+    return None
+
+
+def _whole_loop(text: bytes, end: int, period: int) -> Loop:
+    """Follow a loop in both directions from a place inside it."""
+    start = end - period
+    while start > 0 and text[start - 1] == text[start - 1 + period]:
+        start -= 1
+    while end < len(text) and text[end] == text[end - period]:
+        end += 1
+    # The text before the loop may end as the unit does, so the unit is cut at its most natural boundary.
+    boundaries = (pattern.search(text, start, start + period + 1) for pattern in _BOUNDARIES)
+    start = next((boundary.start() for boundary in boundaries if boundary), start)
+    return Loop(text[start : start + period].decode(errors="ignore").strip(), round((end - start) / period))
 
 
 def _encoded(text: str) -> bytes:

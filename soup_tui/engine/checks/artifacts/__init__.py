@@ -1,0 +1,1 @@
+"""Finds what generation, templating and scraping leave behind in a text."""
