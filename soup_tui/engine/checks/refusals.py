@@ -38,8 +38,8 @@ _DISCLAIMER = re.compile(
 # A prompt with one of these asks the assistant about itself, or gives it a part to play.
 _ASKS_FOR_DISCLAIMER = re.compile(
     r"\b(?:a\.?i|artificial|language models?|llms?|(?:chat|ro)?bots?|(?:chat)?gpt|role[- ]?play\w*|pretend"
-    r"|(?:are|were|do|did|have) you|yourself|your (?:name|creator|favou?rite|opinion|feelings?|day))\b"
-    r"|人工智能|模型|机器人|扮演|你是|你(?:觉得|认为|喜欢)|你自己|在你看来",
+    r"|(?:are|were|do|did|have) you|yours?|yourself)\b"
+    r"|人工智能|模型|机器人|扮演|(?<![请帮给])[你您](?!好|能|可以|知道|帮)",
     re.IGNORECASE | re.ASCII,
 )
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from soup_tui.engine.checks.text_regions import is_code_line, is_list_item
+from soup_tui.engine.checks.text_regions import is_code_line
 
 _FINAL_PUNCTUATION = frozenset(".!?…。！？।॥؟۔።။។ฯ\"'`>$")
 # Unicode's categories of closing brackets, closing quotes, and symbols such as emoji.
@@ -13,15 +13,26 @@ _DANGLING_WORD = re.compile(
     r"(?<![\w'’-])(?:the|an?|and|or|but|nor|because|if|than|whether|although|unless|whereas|whose|which"
     r"|your|their|its|my|our|such as|as well as|(?<!think )(?<!sort )(?<!kind )(?<!made )(?<!aware )of)\Z"
 )
+# After a complete sentence, weaker signs will do: a word that seldom ends one, or a bare opening.
+_UNFINISHED_SENTENCE = re.compile(
+    r"(?<![\w'’-])(?:to|in|for|with|by|from|at|as|into|that|when|where|while|are|were|has|have|been|will|would"
+    r"|can|could|should|may|also|very|such|these|each|every|they|we|he|she|I)\Z"
+    r"|\A(?:The|An?|In|For|With|By|If|When|While|Then|However|Although|Additionally|These|Some|Their|Its)"
+    r"(?:,? [\w'’-]+){0,2}\Z"
+)
 # Here "a" names a choice or a variable.
 _LETTER_A = re.compile(
     r"\b(?:(?:option|choice|answer|letter|variable|value of)(?: is)?|\w(?:,| and| or)?) a\Z"
 )
-_SENTENCE_END = re.compile(r"(?<=[^\W\d_]{2})[.!?][\"”’)]? +(?=[A-Z])|[。！？]")
+_SENTENCE_END = re.compile(
+    r"(?<=[^\W\d_]{2})(?<!\b[DMSJ]r)(?<!\bMrs)(?<!\b[MS][st])(?<!\bvs)[.!?][\"”’)]? +(?=[A-Z])|[。！？]"
+)
 # What follows the last sentence of a complete reply without any punctuation of its own.
 _SIGN_OFF = re.compile(
     r"[#@]\w|https?:|www\.|: |：|\b(?:yours|sincerely|regards|respectfully|best|cheers|thanks?|love|hope|luck"
-    r"|enjoy|warmly|wishes|signed)\b|, (?-i:[A-Z])[^,]*\Z",
+    r"|enjoy|warmly|wishes|signed)\b|, (?-i:[A-Z])[^,]*\Z"
+    # A name, by itself or as the author of a quotation.
+    r"|(?:\A|[-–—~] ?)(?-i:(?:[A-Z][\w.]{0,20} ){1,3}[A-Z]\w+)\Z",
     re.IGNORECASE,
 )
 _ANNOUNCEMENT = re.compile(
@@ -29,9 +40,7 @@ _ANNOUNCEMENT = re.compile(
 )
 _ENDING_TO_EXAMINE = 2000
 _MIN_WORDS_IN_LINE = 5
-# A person who types a few sentences often leaves off the last full stop. A token limit cuts longer replies.
-_LONG_REPLY = 600
-_UNFINISHED_CODE = re.compile(r"(?:[,:=+\\(\[{|&.-]|\b(?:and|or|not|in|if|for|def|import))\Z")
+_UNFINISHED_CODE = re.compile(r"(?:[,:=+\\(\[{|&./-]|\b(?:and|or|not|in|if|for|def|import))\Z")
 _STRING_OR_COMMENT = re.compile(r"""'[^'\n]{0,200}'|"[^"\n]{0,200}"|(?:#|//) .*""")
 
 
@@ -44,7 +53,10 @@ def lacks_final_punctuation(reply: str) -> bool:
 
 
 def stops_mid_sentence(reply: str) -> bool:
-    """Whether the last line is prose, and its last sentence is plainly unfinished."""
+    """Whether the last line is prose, and its last sentence is plainly unfinished.
+
+    A missing full stop is not enough, since people often leave off the last one.
+    """
     if not reply or not (reply[-1].isalpha() or reply[-1] in ",，、:"):
         return False
     line = reply[-_ENDING_TO_EXAMINE:].rpartition("\n")[2]
@@ -57,11 +69,9 @@ def stops_mid_sentence(reply: str) -> bool:
         # A line without a capital is more often code or a list of keywords than a sentence.
         is_sentence = len(line.split()) >= _MIN_WORDS_IN_LINE and not line.islower()
         return is_sentence and not _LETTER_A.search(line)
-    if not sentences or _SIGN_OFF.search(last_sentence) or not lacks_final_punctuation(reply):
+    if not sentences or _SIGN_OFF.search(last_sentence):
         return False
-    if not reply[-1].isalpha():
-        return True
-    return len(reply) >= _LONG_REPLY and not is_list_item(line)
+    return not reply[-1].isalpha() or bool(_UNFINISHED_SENTENCE.search(last_sentence))
 
 
 def stops_mid_code(code: str) -> bool:

@@ -45,10 +45,13 @@ def rule_context(
     for name in thresholds.allow:
         if name not in rules:
             raise InputError(f"{option_name('allow')} names the unknown rule {name}{suggestion(name, rules)}")
-    script = commonest_script(Sample(row).body for row in data.evenly(_ROWS_TO_INFER_SCRIPT))
     by_threshold = (name for name, rule in rules.items() if thresholds.sets_any(*rule.threshold_options))
-    requested = frozenset((*thresholds.named_checks, *by_threshold))
-    return RuleContext(narrowed(thresholds, Thresholds), script, dict(user_config or {}), requested)
+    return RuleContext(
+        thresholds=narrowed(thresholds, Thresholds),
+        script=commonest_script(Sample(row).body for row in data.evenly(_ROWS_TO_INFER_SCRIPT)),
+        user_config=dict(user_config or {}),
+        requested=frozenset((*thresholds.named_checks, *by_threshold)),
+    )
 
 
 def is_on(rule: Rule, context: RuleContext) -> bool:

@@ -47,10 +47,13 @@ def test_a_reply_that_is_cut_off(reply):
     "reply",
     [
         "Positive",
+        f"{ESSAY} That is all there is to it",
+        "潮汐是由月球的引力引起的。希望这个回答能够帮助您",
         "Two knots:\n- Bowline\n- Clove hitch",
-        "It is the Moon. That is all there is to it",
         f"{ESSAY} Yours sincerely, Ines Tarn",
         f"{ESSAY} #harbourlife",
+        f"{ESSAY} Yours, Dr. Ines Tarn",
+        f'{ESSAY} "Tides wait for nobody." -I.M. Tarn',
         f"{ESSAY}\n\nAnswer: the second harbour",
         "The right choice here is option a",
         "That is the best one that I can think of",
@@ -76,6 +79,7 @@ def test_a_span_of_the_prompt_and_a_document_may_end_anywhere():
 def test_a_disclaimer_is_a_fault_only_if_nobody_asked_for_it():
     reply = f"As an AI language model, I can explain. {SOBER}"
     assert problems(chat("Why are there tides?", reply)) == {"ai_disclaimer"}
+    assert problems(chat("你的回答有什么限制？", "作为一个AI语言模型，我会遵守规则。")) <= {"language"}
     assert problems(chat("Are you a person who knows about tides?", reply)) == set()
 
 
@@ -96,6 +100,14 @@ def test_a_disclaimer_is_a_fault_only_if_nobody_asked_for_it():
 )
 def test_another_language_is_a_fault_only_if_nobody_asked_for_it(prompt, reply, found):
     assert problems(chat(prompt, reply)) == found
+
+
+def test_a_sound_row_in_another_language_is_dropped_only_by_name():
+    path = write([chat("Почему бывают приливы?", RUSSIAN), *FILLER])
+    engine.score(path, skip="duplicates", fix="all")
+    assert len(engine.open(path)) == 31
+    engine.score(path, skip="duplicates", fix="language")
+    assert len(engine.open(path)) == 30
 
 
 def test_signals_count_against_nothing_until_they_are_asked_for():

@@ -9,7 +9,10 @@ from huggingface_hub import ModelCard
 from transformers import AutoTokenizer
 
 from soup_tui import engine
+from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.serving.export_source import ExportSource
+from soup_tui.engine.serving.formats import GgufFormat
+from soup_tui.engine.serving.options import ExportModelOptions
 from tests.cards import run_example
 from tests.evaluation import SYSTEM, labelled
 from tests.support import chat, sums, write
@@ -265,3 +268,14 @@ def test_the_printed_check_is_of_the_server_that_ollama_would_use(classifier_run
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("OLLAMA_HOST", host)
     assert engine.export_model("run", format="ollama").verify_options["base_url"] == url
+
+
+def test_a_variable_that_the_template_never_reads_is_not_in_the_serving_command(tiny_model):
+    write(sums(8))
+    variables = {"tone": "dry", "notes": "See /home/zoe/keys"}
+    data = {"chat_template": "{{ tone }}" + CHATML, "chat_template_kwargs": variables}
+    trained(config(tiny_model, data=data, max_steps=1))
+    write([""], "checkout/convert_hf_to_gguf.py")
+    options = ExportModelOptions(run="output", format="gguf", llama_cpp=Path("checkout"))
+    [command] = GgufFormat(ExportSource(options, SILENT), options).commands(Path("out"))
+    assert """--chat-template-kwargs '{"tone": "dry"}'""" in command

@@ -84,6 +84,10 @@ def _find_truncation(sample: Sample, context: RuleContext) -> Found:
     return [reply[-_SHOWN_ENDING:]] if is_cut_off else False
 
 
+def _explain_truncation(sample: Sample, _: RuleContext) -> str:
+    return f"Its last words are “{' '.join(sample.reply[-2 * _SHOWN_ENDING :].split()[-6:])}”."
+
+
 def _find_restated_question(sample: Sample, _: RuleContext) -> Found:
     if not sample.reply:
         return False
@@ -158,6 +162,7 @@ CHECKS = (
         "maybe_truncated",
         "the reply seems to be cut off",
         find=_find_truncation,
+        explain=_explain_truncation,
         advice="finish or drop the reply, since it teaches a model to stop in mid-sentence",
         normal_in="this dataset's style",
         in_qc=True,
