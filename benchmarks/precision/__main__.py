@@ -33,7 +33,8 @@ def print_flag(flag, context):
 def target_of(check):
     if check.opt_in:
         return None
-    return FIX_TARGET if check.drops or check.repair else FLAG_TARGET
+    has_default_fix = (check.drops or check.repair) and not check.fix_by_name
+    return FIX_TARGET if has_default_fix else FLAG_TARGET
 
 
 def table_cell(flags, sample, labels, target):
@@ -67,7 +68,7 @@ def main():
             cells = []
             for part in parts:
                 found = flags.get((name, part), [])
-                sample = sample_of(found, given.sample)
+                sample = sample_of(found, given.sample if target else given.sample // 2)
                 cells.append(table_cell(found, sample, labels, target))
                 unread = [flag for flag in sample if (flag.dataset, flag.number) not in labels]
                 if given.read and unread:

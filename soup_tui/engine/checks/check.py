@@ -68,7 +68,8 @@ class Check:
         unless the description names another measure.
     repair: The fix, if the row can be edited.
     drops: The fix is to drop the row. That is always so for a row that cannot be trained on.
-    advice: The setting to change, for the doctor and before a run.
+    fix_by_name: The fix is not right for every row, so Health has it only if the options name the check.
+    advice: What to do about it, if that is not simply to apply the fix.
     passed: What a report says when no row fails it.
     includes: Worse checks that take rows from this one. An expectation counts their rows too.
     qc_name: Its name in `data qc`, if that differs.
@@ -87,6 +88,7 @@ class Check:
     grading: Grading | None = None
     repair: Repair | None = None
     drops: bool = False
+    fix_by_name: bool = False
     advice: str = ""
     passed: str = ""
     includes: tuple[str, ...] = ()

@@ -62,9 +62,15 @@ def check_health(
                 raise
             message = f"the {stage} stage could not run: {error}"
             result = StageResult([Finding("error", Severity.MAJOR, message)])
-        health.add(replace(result, findings=dismissals.filter(result.findings)))
+        findings = [_with_fix_if_wanted(each, options) for each in dismissals.filter(result.findings)]
+        health.add(replace(result, findings=findings))
         health.waiting.remove(stage)
         yield health
+
+
+def _with_fix_if_wanted(finding: Finding, options: HealthOptions) -> Finding:
+    is_withheld = all_checks()[finding.check].fix_by_name and finding.check not in options.named_checks
+    return replace(finding, fix=None) if is_withheld else finding
 
 
 def _as_health_shows(findings: Iterable[Finding]) -> Iterator[Finding]:

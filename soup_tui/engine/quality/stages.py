@@ -120,19 +120,12 @@ def _run_doctor(data: Dataset, options: HealthOptions, progress: Progress) -> St
     return StageResult(doctor.run(data, DoctorOptions(model=options.model, **masking), progress).findings)
 
 
-def _run_langdetect(data: Dataset, options: HealthOptions, progress: Progress) -> StageResult:
+def _run_langdetect(data: Dataset, _: HealthOptions, progress: Progress) -> StageResult:
     from soup_tui.engine.quality.commands.langdetect import langdetect
     from soup_tui.engine.quality.measuring import MeasureOptions
 
     result = langdetect.run(data, MeasureOptions(), progress)
-    findings = result.findings
-    if "language" not in options.named_checks:
-        # Such a row is often a good one, so a fix of everything must not drop it.
-        advice = (
-            f"if the model is to speak one language only, drop them with {option_name('fix', 'language')}"
-        )
-        findings = [replace(each, fix=None, advice=advice) if each.fix else each for each in findings]
-    return StageResult(findings, languages=result.languages)
+    return StageResult(result.findings, languages=result.languages)
 
 
 def _run_decontaminate(data: Dataset, options: HealthOptions, progress: Progress) -> StageResult:

@@ -48,7 +48,6 @@ def test_a_reply_that_is_cut_off(reply):
     [
         "Positive",
         f"{ESSAY} That is all there is to it",
-        "潮汐是由月球的引力引起的。希望这个回答能够帮助您",
         "Two knots:\n- Bowline\n- Clove hitch",
         f"{ESSAY} Yours sincerely, Ines Tarn",
         f"{ESSAY} #harbourlife",
@@ -68,6 +67,12 @@ def test_a_reply_that_is_cut_off(reply):
 )
 def test_a_complete_reply_has_no_finding(reply):
     assert problems(chat("Why are there tides?", reply)) == set()
+
+
+def test_a_chinese_reply_may_lack_its_last_full_stop():
+    assert "maybe_truncated" not in problems(
+        chat("为什么有潮汐？", "潮汐是由月球引起的。希望这个回答能够帮助您")
+    )
 
 
 def test_a_span_of_the_prompt_and_a_document_may_end_anywhere():
@@ -95,6 +100,7 @@ def test_a_disclaimer_is_a_fault_only_if_nobody_asked_for_it():
             "Lorem ipsum dolor sit amet, consectetur adipiscing elit, sed do eiusmod tempor.",
             set(),
         ),
+        ('Use "Hafen" in a sentence.', "Der Hafen ist heute wegen des starken Sturms geschlossen.", set()),
         ("Name some.", "Hydrogen, Helium, Lithium, Beryllium, Boron, Natrium, Magnesium, Aluminium.", set()),
     ],
 )

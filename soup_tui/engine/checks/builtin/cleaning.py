@@ -135,6 +135,8 @@ CHECKS = (
         find=_find_open_fences,
         explain=_explain_open_fence,
         repair=Repair("close the code fence", _close_fences),
+        fix_by_name=True,
+        advice="such a reply is usually cut off, so finish or drop it; `--fix open_fence` only closes the fence",
         in_clean=True,
         clean_option="repair_code",
     ),

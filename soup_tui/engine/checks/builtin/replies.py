@@ -164,7 +164,6 @@ CHECKS = (
         find=_find_truncation,
         explain=_explain_truncation,
         advice="finish or drop the reply, since it teaches a model to stop in mid-sentence",
-        normal_in="this dataset's style",
         in_qc=True,
     ),
     Rule(

@@ -10,6 +10,8 @@ CHECKS = (
         Stage.LANGUAGES,
         severity=Severity.MINOR,
         drops=True,
+        fix_by_name=True,
+        advice="if the model is to speak one language only, drop them with `--fix language`",
     ),
     Check(
         "toxicity",

@@ -9,7 +9,7 @@ from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.language_names import language_name
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.checks.sample import Sample
-from soup_tui.engine.checks.text_regions import prose_of, running_text
+from soup_tui.engine.checks.text_regions import own_words, prose_of, running_text
 from soup_tui.engine.checks.translation import mentions_a_language
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.findings import Finding, Severity
@@ -32,7 +32,6 @@ _TEXTS_PER_ROW = 4
 _CHARACTERS_PER_TEXT = 600
 _ROWS_TO_INFER_LANGUAGE = 200
 _OTHER_LANGUAGES_NAMED = 6
-_MIN_BYTES_TO_CONFIRM = 25
 # Lorem ipsum is identified as Latin, and zxx is the code for no natural language.
 _FILLER_LANGUAGES = ("la", "zxx")
 
@@ -75,12 +74,26 @@ def _is_foreign(sample: Sample, main_code: str) -> bool:
     """
     if sample.prompt and mentions_a_language(sample):
         return False
-    for text in (sample.body, sample.prompt):
-        words = running_text(text[: 4 * _CHARACTERS_PER_TEXT]).split()
-        sentences = " ".join(word for word in words if not word[0].isupper())
-        if len(sentences.encode()) >= _MIN_BYTES_TO_CONFIRM or text is sample.prompt:
-            return language_of(sentences, main_code) not in (main_code, UNKNOWN, *_FILLER_LANGUAGES)
-    return False
+    in_prompt = _sentence_language(sample.prompt, main_code)
+    in_reply = _sentence_language(sample.body, main_code)
+    if in_prompt not in (main_code, UNKNOWN):
+        return in_reply != main_code
+    return in_reply not in (main_code, UNKNOWN) and not _quotes_words(sample.prompt)
+
+
+def _sentence_language(text: str, main_code: str) -> str:
+    """The language of a text's sentences, or unknown if it is mostly names, code or filler."""
+    words = running_text(text[: 4 * _CHARACTERS_PER_TEXT]).split()
+    common_words = [word for word in words if word[0].isalpha() and not word[0].isupper()]
+    if 2 * len(common_words) < len(words):
+        return UNKNOWN
+    code = language_of(" ".join(common_words), main_code)
+    return UNKNOWN if code in _FILLER_LANGUAGES else code
+
+
+def _quotes_words(prompt: str) -> bool:
+    """Whether a prompt gives words to work on, whose language the reply may follow."""
+    return own_words(prompt) != prose_of(prompt)
 
 
 def _rows_are(rows: int) -> str:
