@@ -24,7 +24,7 @@ from soup_tui.engine.core.text import clip
 from soup_tui.engine.data.row import Edited, Row
 from soup_tui.engine.data.scores import Ranking
 from soup_tui.engine.duplicates.comparison import Comparison
-from soup_tui.engine.duplicates.contamination import Overlap
+from soup_tui.engine.duplicates.contamination.index import Overlap
 from soup_tui.engine.masking.encoded import Preview
 from soup_tui.engine.quality.preference_checks import LengthBias
 from soup_tui.engine.query.distribution import Distribution
@@ -159,7 +159,11 @@ def _(overlap: Overlap) -> Document:
         f"row {overlap.row:,} contains {int(overlap.share * 100)}% of question "
         f"{overlap.benchmark_row:,} of {overlap.benchmark}"
     )
-    return [line(title, Tone.BOLD), line(clip(overlap.span, _MAX_OVERLAP_CHARACTERS), Tone.WARN)]
+    return [
+        line(title, Tone.BOLD),
+        line(f"question: {clip(overlap.question, _MAX_OVERLAP_CHARACTERS)}"),
+        line(f"row:      {clip(overlap.span, _MAX_OVERLAP_CHARACTERS)}", Tone.WARN),
+    ]
 
 
 @show_exhibit.register

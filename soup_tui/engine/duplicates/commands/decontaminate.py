@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from soup_tui.engine.checks.dismissals import Dismissals
@@ -14,21 +15,18 @@ from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
-from soup_tui.engine.core.text import count
+from soup_tui.engine.core.text import clip, count
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset, open_dataset
 from soup_tui.engine.data.removal import RemovalOptions, check_removal, remove
-from soup_tui.engine.duplicates.contamination import (
-    Overlap,
-    Question,
-    QuestionIndex,
-    open_benchmark,
-    read_questions,
-)
+from soup_tui.engine.data.row import Row
+from soup_tui.engine.duplicates.contamination.benchmarks import Question, open_benchmark, read_questions
+from soup_tui.engine.duplicates.contamination.index import Overlap, QuestionIndex
 
 # Checking a row is slow next to reading it, so worker processes pay off early.
 _CHECKING_COST = 3
-# Building an index takes seconds, and one program often checks many datasets against the same benchmarks.
+_QUOTED_CHARACTERS = 300
+# Building an index is slow, and one program often checks many datasets against the same benchmarks.
 _last_index: dict[str, QuestionIndex] = {}
 
 
@@ -118,8 +116,34 @@ def _findings(benchmarks: Iterable[str], overlaps: list[Overlap]) -> list[Findin
         if matching:
             message = f"{count(len(matching), 'row')} with a question from {name}"
             rows = [overlap.row for overlap in matching]
-            findings.append(Finding("contamination", Severity.MAJOR, message, rows, _propose_drops(matching)))
+            by_row = dict(zip(rows, matching, strict=True))
+            findings.append(
+                Finding(
+                    "contamination",
+                    Severity.MAJOR,
+                    message,
+                    rows,
+                    _propose_drops(matching),
+                    marks=partial(_marks, by_row),
+                    reason=f"a question from {name}",
+                    explain=partial(_explain, by_row),
+                )
+            )
     return findings
+
+
+def _marks(overlaps: dict[int, Overlap], row: Row) -> list[str]:
+    """The overlap, a line at a time, since it may run over several messages."""
+    overlap = overlaps.get(row.number)
+    return overlap.span.splitlines() if overlap else []
+
+
+def _explain(overlaps: dict[int, Overlap], row: Row) -> str:
+    overlap = overlaps.get(row.number)
+    if overlap is None:
+        return ""
+    question = clip(" ".join(overlap.question.split()), _QUOTED_CHARACTERS)
+    return f"Question {overlap.benchmark_row:,} of {overlap.benchmark} is “{question}”"
 
 
 @Operation
