@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.words import spaced
+from soup_tui.engine.core.words import spaced, spaced_literally
 
 Hashes = NDArray[np.uint64]
 Counts = NDArray[np.int64]
 
 _SPACE = ord(" ")
-# Lowercases ASCII letters, and turns all ASCII white space into spaces.
-_LOWERCASE_TABLE = bytes(
-    _SPACE if byte < 128 and chr(byte).isspace() else byte for byte in range(256)
-).lower()
+# Turns all ASCII white space into spaces. The second table also lowercases ASCII letters.
+_SPACING_TABLE = bytes(_SPACE if byte < 128 and chr(byte).isspace() else byte for byte in range(256))
+_LOWERCASE_TABLE = _SPACING_TABLE.lower()
 _MULTIPLIERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64)
 # Mask `n` keeps the first `n` bytes of an 8-byte chunk.
 _BYTE_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
@@ -45,12 +44,15 @@ class Words(NamedTuple):
     counts: Counts
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Words":
-        """Split the texts into normalised words, and hash each word 8 bytes at a time."""
-        encoded = [
-            (text if text.isascii() else spaced(text)).encode(errors="surrogatepass") for text in texts
-        ]
-        blob = b" ".join([b"", *encoded, b" " * 8]).translate(_LOWERCASE_TABLE)
+    def of(cls, texts: Sequence[str], *, literal: bool = False) -> "Words":
+        """Split the texts into normalised words, and hash each word 8 bytes at a time.
+
+        Words that are `literal` keep their letter case and characters.
+        """
+        space = spaced_literally if literal else spaced
+        table = _SPACING_TABLE if literal else _LOWERCASE_TABLE
+        encoded = [(text if text.isascii() else space(text)).encode(errors="surrogatepass") for text in texts]
+        blob = b" ".join([b"", *encoded, b" " * 8]).translate(table)
         in_word = np.frombuffer(blob, np.uint8) != _SPACE
         edges = (in_word[1:] != in_word[:-1]).nonzero()[0] + 1
         starts = edges[::2].copy()

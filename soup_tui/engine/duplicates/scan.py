@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +50,8 @@ class Duplicates:
 
     thresholds: Sequence[float]
     edges: Edges
-    # The numbers of the rows that share a prompt and have different short replies.
-    conflicts: list[int]
+    # Groups of the numbers of rows that share a prompt and have different short replies.
+    possible_conflicts: list[list[int]]
 
     def edges_at(self, threshold: float) -> Edges:
         bit = self.thresholds.index(threshold)
@@ -68,9 +69,12 @@ def as_matches(edges: Edges) -> list[Match]:
     return list(map(Match, *(edges[name].tolist() for name in Match._fields)))
 
 
-def from_matches(threshold: float, matches: Sequence[Match], conflicts: list[int]) -> Duplicates:
+def from_matches(
+    threshold: float, matches: Sequence[Match], possible_conflicts: list[list[int]]
+) -> Duplicates:
     """Wraps matches that were found in another way, at a single threshold."""
-    return Duplicates([threshold], np.array([(*match, 1) for match in matches], _MATCH_DTYPE), conflicts)
+    edges = np.array([(*match, 1) for match in matches], _MATCH_DTYPE)
+    return Duplicates([threshold], edges, possible_conflicts)
 
 
 def find_duplicates(
@@ -170,8 +174,7 @@ def _match_rows(
     edges["keeper"] = numbers[edges["keeper"]]
     edges = edges[edges["thresholds"] != 0]
     edges = edges[np.argsort(edges["row"], kind="stable")]
-    conflicts = numbers[_is_conflict(store, is_distinct & ~is_reference)].tolist()
-    return Duplicates(list(thresholds), edges, conflicts)
+    return Duplicates(list(thresholds), edges, _groups_by_prompt(store, is_distinct & ~is_reference))
 
 
 def _inherited_edges(near: NDArray[np.void], copies: Counts, originals: Counts) -> NDArray[np.void]:
@@ -183,8 +186,10 @@ def _inherited_edges(near: NDArray[np.void], copies: Counts, originals: Counts) 
     return inherited
 
 
-def _is_conflict(store: RowHashStore, row_mask: Mask) -> Mask:
-    """Marks the masked rows that have a short reply and share their prompt with another such row."""
+def _groups_by_prompt(store: RowHashStore, row_mask: Mask) -> list[list[int]]:
+    """Groups the numbers of the masked rows that have a short reply and share their prompt with another."""
     prompts = np.where(row_mask, store.short_reply_prompts(), np.uint64(0))
     distinct_prompts, counts = np.unique(prompts[prompts != 0], return_counts=True)
-    return np.isin(prompts, distinct_prompts[counts > 1])
+    rows = np.flatnonzero(np.isin(prompts, distinct_prompts[counts > 1]))
+    numbers = store.numbers()[rows[np.argsort(prompts[rows], kind="stable")]].tolist()
+    return [numbers[start:end] for start, end in pairwise([0, *np.cumsum(counts[counts > 1])])]

@@ -1,8 +1,6 @@
 """Semantic dedup: compares the sides of rows by the cosine similarity of their embeddings."""
 
-import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,11 +9,10 @@ import numpy as np
 
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.vectors import Vectors, normalised
-from soup_tui.engine.core.words import words
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.duplicates.comparison import SPARED, Match
+from soup_tui.engine.duplicates.differences import key_facts
 from soup_tui.engine.duplicates.nearest_neighbours import COSINE_TOLERANCE, MAX_NEIGHBOURS, NearestNeighbours
-from soup_tui.engine.duplicates.rule import SHORT_REPLY
 from soup_tui.engine.duplicates.signatures import RowTexts, Signer
 from soup_tui.engine.inference.embeddings.embedder import Embedder
 
@@ -23,32 +20,6 @@ from soup_tui.engine.inference.embeddings.embedder import Embedder
 DROP_THRESHOLD = 0.9
 FLAG_THRESHOLD = 0.8
 _ROWS_AT_ONCE = 256
-_NUMBER_WORDS = (
-    "zero two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand "
-    "million billion dozen half twice"
-)
-_NUMBER = re.compile(
-    r"(?:(?<![\w)])-)?\d+(?:[.,:/]\d+)*"
-    r"|[〇零二三四五六七八九十百千万]"
-    rf"|\b(?:{_NUMBER_WORDS.replace(' ', '|')})\b"
-)
-_NEGATION = re.compile(r"\b(?:not|never|cannot|without)\b|n['’]t\b")
-
-
-def _key_facts(row: RowTexts) -> list[object]:
-    """Extracts what changes a row's meaning but barely its embedding: numbers, negation, a short answer."""
-    facts: list[object] = []
-    for index, side in enumerate(row.sides):
-        is_reply = index > 0
-        text = unicodedata.normalize("NFKC", side).lower()
-        numbers = [number.replace(",", "") for number in _NUMBER.findall(text)]
-        # A worked answer may repeat a number any number of times.
-        facts.append(set(numbers) if is_reply else Counter(numbers))
-        facts.append(bool(_NEGATION.search(text)))
-        if is_reply and len(words(text)) < SHORT_REPLY:
-            facts.append(" ".join(words(text)).strip(".!。"))
-    return facts
 
 
 def _similarity(sides: list[Vectors], other_sides: list[Vectors]) -> float:
@@ -173,7 +144,7 @@ class SemanticDedup:
             similarity = _similarity(sides, self._embedder.passages(other.sides))
             if similarity < self._flag_threshold:
                 continue
-            is_duplicate = similarity >= self._drop_threshold and _key_facts(row) == _key_facts(other)
+            is_duplicate = similarity >= self._drop_threshold and key_facts(row) == key_facts(other)
             match = Match(row.number, abs(other.number), similarity, exact=False, against=other.number < 0)
             # A duplicate wins over a flagged row, then the more similar row, and then the earlier one.
             ranked.append(((is_duplicate, similarity, -match.keeper, match.against), match))

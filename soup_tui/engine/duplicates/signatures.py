@@ -5,7 +5,7 @@ A shingle is the hash of a word n-gram. Each side's shingles are sorted rarest f
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import compress, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,8 @@ class Signatures(NamedTuple):
     # One entry for each row:
     numbers: Counts
     exact: Hashes
+    # Like `exact`, but it ignores letter case even in a row with a short reply.
+    caseless: Hashes
     # The hash of the prompt if the row has a single, short reply, and otherwise 0. It reveals conflicts.
     short_reply_prompt: Hashes
     # 0 for a row that can match only an exact duplicate.
@@ -64,6 +66,7 @@ class Signatures(NamedTuple):
         return Signatures(
             numbers=self.numbers[row_mask],
             exact=self.exact[row_mask],
+            caseless=self.caseless[row_mask],
             short_reply_prompt=self.short_reply_prompt[row_mask],
             side_counts=self.side_counts[row_mask],
             sizes=self.sizes[side_mask],
@@ -145,7 +148,8 @@ class Signer:
         first_side = np.cumsum(side_counts) - side_counts
         row_of_side = np.repeat(np.arange(len(rows)), side_counts)
         index_in_row = np.arange(len(row_of_side)) - first_side[row_of_side]
-        words = Words.of([text for row in rows for text in row.sides])
+        texts = [text for row in rows for text in row.sides]
+        words = Words.of(texts)
         contexts = _hash_texts([row.context for row in rows])
         structures = _hash_texts([row.structure for row in rows])
 
@@ -153,14 +157,22 @@ class Signer:
         salts = mixed(
             contexts[row_of_side], index_in_row.view(np.uint64), side_counts[row_of_side].view(np.uint64)
         )
-        # The salt is mixed in twice, or the sum would stay the same when two sides are swapped.
-        side_hashes = mixed(salts, words.whole(), salts)
-        row_hashes = np.zeros(len(rows), np.uint64)
-        np.add.at(row_hashes, row_of_side, side_hashes)
 
         is_reply = (index_in_row > 0) | (side_counts[row_of_side] == 1)
         has_short_reply = np.bincount(row_of_side, is_reply & (words.counts < SHORT_REPLY), len(rows)) > 0
-        prompt_hashes = mixed(side_hashes[first_side], structures)
+
+        def row_hashes(side_hashes: Hashes) -> Hashes:
+            sums = np.zeros(len(rows), np.uint64)
+            # The salt is mixed in twice, or the sum would stay the same when two sides are swapped.
+            np.add.at(sums, row_of_side, mixed(salts, side_hashes, salts))
+            return mixed(sums, structures)
+
+        side_hashes = words.whole()
+        caseless = row_hashes(side_hashes)
+        prompt_hashes = mixed(salts[first_side], side_hashes[first_side], structures)
+        # One letter can be the whole point of a short reply: "5 mW" is not "5 MW".
+        is_literal = has_short_reply[row_of_side]
+        side_hashes[is_literal] = Words.of(list(compress(texts, is_literal)), literal=True).whole()
         short_reply_prompt = np.where(has_short_reply & (side_counts == 2), prompt_hashes, 0)
 
         row_is_shingled = ~has_short_reply & bool(self.ngram)
@@ -170,7 +182,8 @@ class Signer:
         sizes = sizes[side_is_shingled]
         return Signatures(
             numbers=np.array([row.number for row in rows], np.int64),
-            exact=mixed(row_hashes, structures),
+            exact=row_hashes(side_hashes),
+            caseless=caseless,
             short_reply_prompt=short_reply_prompt.astype(np.uint64),
             side_counts=np.where(row_is_shingled, side_counts, 0),
             sizes=sizes,

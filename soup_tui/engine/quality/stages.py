@@ -99,8 +99,12 @@ def _run_rules(data: Dataset, options: HealthOptions, progress: Progress) -> Sta
 
 def _run_dedup(data: Dataset, _: HealthOptions, progress: Progress) -> StageResult:
     from soup_tui.engine.duplicates.commands.dedup import DedupOptions, dedup
+    from soup_tui.engine.duplicates.findings import near_duplicates_by_safety
 
-    return StageResult(dedup.run(data, DedupOptions(), progress).findings)
+    result = dedup.run(data, DedupOptions(), progress)
+    near = [match for match in result.matches if not match.exact]
+    others = [finding for finding in result.findings if finding.check != "near_duplicates"]
+    return StageResult([*others, *near_duplicates_by_safety(data, near, progress)])
 
 
 def _run_lint(data: Dataset, _: HealthOptions, progress: Progress) -> StageResult:

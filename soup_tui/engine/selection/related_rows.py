@@ -43,6 +43,8 @@ class Relations(NamedTuple):
     prompt: Keys
     field: Keys
     near_duplicate_cluster: Keys
+    # Orders the rows at random. It relates none.
+    shuffle_key: Keys
     # A canary only works if it is trained on, so it is never held out.
     is_canary: NDArray[np.bool_]
 
@@ -73,6 +75,7 @@ def relate(
     positions = []
     prompts = []
     fields = []
+    shuffle_keys = []
     is_canary = []
     with SignatureStore(THRESHOLD) as store:
         for index, data in enumerate(datasets):
@@ -84,6 +87,7 @@ def relate(
                 positions.append(np.array(keys.positions, np.int64))
                 prompts.append(keys.prompts)
                 fields.append(keys.fields)
+                shuffle_keys.append(keys.signatures.caseless)
                 is_canary.append(np.array(keys.is_canary, np.bool_))
         relations = Relations(
             dataset=np.concatenate(dataset_indexes),
@@ -94,6 +98,7 @@ def relate(
             field=np.concatenate(fields),
             # Cluster labels start at 0, which is NO_KEY.
             near_duplicate_cluster=store.clusters(progress).astype(np.uint64) + np.uint64(1),
+            shuffle_key=np.concatenate(shuffle_keys),
             is_canary=np.concatenate(is_canary),
         )
     if group_by and not relations.field.any():

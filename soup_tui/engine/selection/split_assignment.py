@@ -38,7 +38,7 @@ def assign(
     _, first_rows, group_sizes = np.unique(group_of, return_index=True, return_counts=True)
     # A group's random key comes from its content, so its split survives adding, dropping or moving others.
     content_hashes = np.full(len(first_rows), np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(content_hashes, group_of, relations.content)
+    np.minimum.at(content_hashes, group_of, relations.shuffle_key)
     salt = np.uint64(hash_bytes(str(seed).encode()))
     random_keys = mixed(content_hashes, salt, salt)
     group_strata = np.zeros_like(first_rows) if strata is None else strata[first_rows]

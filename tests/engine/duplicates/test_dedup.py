@@ -1,4 +1,5 @@
 import gzip
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -38,9 +39,53 @@ def test_short_answers_need_equal_prompts():
     rows = [
         alpaca(f"{PASSAGE} Who?", "Yes."),
         alpaca(f"{PASSAGE} When?", "Yes."),
-        alpaca(f"{PASSAGE}  WHO?", "yes."),
+        alpaca(f"{PASSAGE}  Who?", "Yes.\n"),
     ]
     assert dropped(rows) == {3: 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"exact_only": True}, {"method": "minhash"}, {"method": "sliding"}])
+def test_a_short_reply_matches_only_with_the_same_case_and_characters(options):
+    rows = [
+        alpaca("Write x\u00b2 in caf\u00e9", "5 mW"),
+        alpaca("Write x\u00b2 in caf\u00e9", "5 MW"),
+        alpaca("write x\u00b2 in caf\u00e9", "5 mW"),
+        alpaca("Write x2 in caf\u00e9", "5 mW"),
+        alpaca("Write\u00a0x\u00b2 in cafe\u0301", "5  mW"),
+        alpaca("Q", ANSWER),
+        alpaca("q", ANSWER.upper()),
+    ]
+    assert dropped(rows, **options) == {5: 1, 7: 6}
+    assert dropped(rows[1:5], against=write(rows[:1], "test.jsonl"), **options) == {4: 1}
+
+
+def test_case_and_indentation_make_different_prompts():
+    result = engine.dedup(CASES / "checks/dedup_case-and-indent.jsonl")
+    assert [(each.check, each.rows) for each in result.findings] == [("conflict", [5, 6])]
+
+
+@pytest.mark.slow
+def test_health_drops_a_reworded_row_but_not_one_that_asks_something_else():
+    steps = " ".join(f"step{first}{second}" for first in "abcdef" for second in "abcdefghij")
+
+    def row(question, answer):
+        return alpaca(f"{steps} {question}", f"{steps} {answer}")
+
+    rows = [
+        row("What is the largest lake in Peru of 5", "look it up"),
+        row("What is the largest lake in Peru of 5", "check it"),
+        row("What is the largest lake in Chile of 5", "look it up"),
+        row("What is the largest lake in Peru of 7", "look it up"),
+        row("What is the smallest lake in Peru of 5", "look it down"),
+        row("What is not the largest lake in Peru of 5", "look it up"),
+    ]
+    data = engine.open(write(rows))
+    variants, reworded = (each for each in engine.score(data).findings if each.check == "near_duplicates")
+    assert (variants.rows, variants.fix) == ([3, 4, 5, 6], None)
+    assert [change.row for change in reworded.fix.changes] == [2]
+    variants = pickle.loads(pickle.dumps(variants))
+    assert variants.marks(data.row(3)) == ["Chile"]
+    assert variants.explain(data.row(3)).endswith("like row 1, which has “Peru” for “Chile”.")
 
 
 def test_both_sides_of_a_pair_must_match():
@@ -178,7 +223,13 @@ def test_the_reference_check_passes_on_the_corpus(shared):
     lines = gzip.decompress((shared / "data/corpus.jsonl.gz").read_bytes()).splitlines(keepends=True)
     Path("corpus.jsonl").write_bytes(b"".join(lines[:12_000]))
     engine.dedup("corpus.jsonl", output="kept.jsonl")
-    check = [sys.executable, shared / "checks/dedup_reference.py", "corpus.jsonl", "kept.jsonl"]
+    check = [
+        sys.executable,
+        shared / "checks/dedup_reference.py",
+        "corpus.jsonl",
+        "kept.jsonl",
+        "--literal-short",
+    ]
     assert subprocess.check_output(check, text=True).endswith("no matching kept row: 0; duplicates left: 0\n")
 
 

@@ -154,4 +154,4 @@ def test_partitions_find_the_same_matches_at_every_threshold(seed, count, monkey
     monkeypatch.setattr(partitioned, "_BATCHES_PER_TASK", 1)
     monkeypatch.setenv("SOUP_TUI_RAY", "auto")
     there = find_duplicates(data, Signer(), EVERY_THRESHOLD)
-    assert (there.edges.tolist(), there.conflicts) == (here.edges.tolist(), here.conflicts)
+    assert (there.edges.tolist(), there.possible_conflicts) == (here.edges.tolist(), here.possible_conflicts)

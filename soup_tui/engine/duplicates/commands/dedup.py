@@ -12,7 +12,7 @@ from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.command.traits import YamlOptions
 from soup_tui.engine.core.decision import Proposal
 from soup_tui.engine.core.errors import InputError, suggestion
-from soup_tui.engine.core.findings import Finding, Severity
+from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.options import option, values_of
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
@@ -23,7 +23,9 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.data_loss import require_whole_reference
 from soup_tui.engine.data.dataset import Dataset, open_dataset
 from soup_tui.engine.data.removal import RemovalOptions, check_removal, remove
-from soup_tui.engine.duplicates.comparison import SPARED, Comparison, Match, propose_drops
+from soup_tui.engine.duplicates.comparison import SPARED, Comparison, Match
+from soup_tui.engine.duplicates.conflicts import Conflict, find_conflicts
+from soup_tui.engine.duplicates.findings import conflict_finding, match_finding
 from soup_tui.engine.duplicates.rule import THRESHOLD
 from soup_tui.engine.duplicates.scan import Duplicates, find_duplicates, from_matches
 from soup_tui.engine.duplicates.signatures import Signer
@@ -59,7 +61,7 @@ class _MatchingOptions:
         maximum=1,
     )
     field: str | None = option("Compare only this field.", None)
-    exact_only: bool = option("Find only exact duplicates, ignoring case and spacing.", False)
+    exact_only: bool = option("Find only exact duplicates: rows with the same words.", False)
     against: tuple[str, ...] = option(
         "Also find rows that match a row of these files, such as a test set.", (), role="input"
     )
@@ -169,36 +171,23 @@ def _find(
         with Embedder(options) as embedder:
             search = SemanticDedup(data, against, signer, embedder, min_cosine)
             result = search.run(scanned.matches(threshold), progress)
-        return from_matches(min_cosine, result.duplicates, scanned.conflicts), result.flagged
+        return from_matches(min_cosine, result.duplicates, scanned.possible_conflicts), result.flagged
     if options.method == "minhash" and not options.exact_only:
         matches = _find_by_minhash(data, against, options, threshold, progress)
-        return from_matches(threshold, matches, scanned.conflicts), []
+        return from_matches(threshold, matches, scanned.possible_conflicts), []
     return scanned, []
 
 
-def _findings(matches: list[Match], flagged: list[Match], conflicts: list[int]) -> list[Finding]:
-    findings = []
-
-    def add(
-        check: str, severity: Severity, reason: str, rows: list[int], fix: Proposal | None = None
-    ) -> None:
-        if rows:
-            findings.append(Finding(check, severity, f"{count(len(rows), 'row')}: {reason}", rows, fix))
-
-    leaks = [match for match in matches if match.against]
-    exact = [match for match in matches if not match.against and match.exact]
-    near = [match for match in matches if not match.against and not match.exact]
-    for check, severity, reason, dropped in (
-        ("leaks", Severity.MAJOR, "a match in the other dataset", leaks),
-        ("exact_duplicates", Severity.MINOR, "the same words as an earlier row", exact),
-        ("near_duplicates", Severity.MINOR, "nearly the same as an earlier row", near),
-    ):
-        add(check, severity, reason, [match.row for match in dropped], propose_drops(dropped))
-    similar = [match.row for match in flagged]
-    add("similar", Severity.MINOR, "close in meaning to an earlier row, and kept for review", similar)
-    conflict = "the same prompt as another row, but a different short answer; all are kept"
-    add("conflict", Severity.MINOR, conflict, conflicts)
-    return findings
+def _findings(matches: list[Match], flagged: list[Match], conflicts: list[Conflict]) -> list[Finding]:
+    own = [match for match in matches if not match.against]
+    findings = [
+        match_finding("leaks", [match for match in matches if match.against], "a match in the other dataset"),
+        match_finding("exact_duplicates", [match for match in own if match.exact]),
+        match_finding("near_duplicates", [match for match in own if not match.exact]),
+        match_finding("similar", flagged, "close in meaning to an earlier row, and kept for review"),
+        conflict_finding(conflicts),
+    ]
+    return [finding for finding in findings if finding.rows]
 
 
 def _check_comparable(data: Dataset, field_name: str | None) -> None:
@@ -257,7 +246,9 @@ def dedup(data: Dataset, options: DedupOptions, progress: Progress) -> DedupResu
     ]
     flagged = [match for match in flagged if not dismissals.covers("similar", match.row)]
     rows = len(data)
-    findings = _findings(matches, flagged, dismissals.remaining("conflict", duplicates.conflicts))
+    conflicts = find_conflicts(data, duplicates.possible_conflicts, progress)
+    conflicts = [conflict for conflict in conflicts if not dismissals.covers("conflict", conflict.row)]
+    findings = _findings(matches, flagged, conflicts)
     changes = sorted(change for finding in findings if finding.fix for change in finding.fix.changes)
     proposal = Proposal(f"drop {count(len(matches), 'duplicate')}", changes)
     weakest = _weakest(matches + flagged, options.show, data, against)
