@@ -165,14 +165,14 @@ def test_length_bias_is_cohens_d_and_a_small_steady_gap_is_not_flagged(cli):
     pooled = ((statistics.variance(chosen) + statistics.variance(rejected)) / 2) ** 0.5
     result = engine.lint(path)
     assert result.cohens_d == pytest.approx((statistics.mean(chosen) - statistics.mean(rejected)) / pooled)
-    assert (checks(result), cli("data", "lint", path).code) == ({"length_bias": ("MAJOR", [1, 2, 4, 5])}, 2)
+    assert (checks(result), cli("data", "lint", path).code) == ({"length_bias": ("MAJOR", [])}, 2)
     assert "█" in cli("data", "lint", path).out
     assert checks(engine.lint(write([pair(f"q{n}", "x " * 101, "y " * 100) for n in range(9)]))) == {}
 
 
 def test_kto_labels_must_be_balanced():
     rows = [chat(f"q{n}", "a", label=n > 0) for n in range(10)]
-    assert checks(engine.lint(write(rows)))["label_imbalance"][0] == "MINOR"
+    assert checks(engine.lint(write(rows)))["label_imbalance"] == ("MINOR", [])
 
 
 def test_the_pair_cases(smollm2):
@@ -181,10 +181,7 @@ def test_the_pair_cases(smollm2):
         ("c03_pair_truncation.jsonl", {"model": smollm2.name_or_path, "max_length": 64}),
     ):
         found = engine.lint(CASES / name, **options).findings
-        assert (
-            sorted({row for each in found if each.check != "length_bias" for row in each.rows})
-            == EXPECTED[name]["report"]
-        )
+        assert sorted({row for each in found for row in each.rows}) == EXPECTED[name]["report"]
 
 
 @pytest.mark.slow

@@ -39,11 +39,11 @@ CHECKS = (
     ),
     Check(
         "prompt_leak",
-        "a reply repeats the prompt word for word",
+        "the preferred reply repeats the prompt word for word",
         Stage.LINT,
         grading=Grading(minor=0, major=0.1),
         drops=True,
-        passed="no reply repeats its prompt",
+        passed="no preferred reply repeats its prompt",
     ),
     Check(
         "reversed_pairs",
@@ -58,11 +58,13 @@ CHECKS = (
         "one side's replies are consistently longer, as measured by Cohen's d",
         Stage.LINT,
         grading=Grading(minor=0.3, major=0.8),
+        advice="add pairs in which the other side is longer, or the model may learn length, not quality",
     ),
     Check(
         "label_imbalance",
         "one label is rare, as measured by its share of the rows",
         Stage.LINT,
         grading=Grading(minor=0.2, major=0.05, lower_is_worse=True),
+        advice="add rows with the rarer label",
     ),
 )

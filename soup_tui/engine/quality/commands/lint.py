@@ -1,7 +1,7 @@
 """`data lint`: checks preference pairs and KTO rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -24,12 +24,12 @@ from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.core.words import words
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.duplicates.comparison import propose_drops
+from soup_tui.engine.duplicates.findings import match_finding
 from soup_tui.engine.duplicates.scan import find_duplicates
 from soup_tui.engine.duplicates.signatures import Signer
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.masking.settings import MaskSettings, masker_for
-from soup_tui.engine.quality.pair_scores import score_issues
+from soup_tui.engine.quality.pair_scores import describe_scores, score_issues
 from soup_tui.engine.quality.preference_checks import (
     PreferenceTable,
     cohens_d,
@@ -42,6 +42,7 @@ from soup_tui.engine.quality.preference_checks import (
     preference_issues,
     reply_text,
 )
+from soup_tui.engine.quality.prompt_leak import leaked_prompt
 
 _DUPLICATE_THRESHOLD = 0.85
 
@@ -126,13 +127,23 @@ def _near_duplicates(data: Dataset, progress: Progress) -> Finding:
     check = builtin_checks()["near_duplicates"]
     duplicates = find_duplicates(data, Signer(), [_DUPLICATE_THRESHOLD], progress=progress)
     matches = duplicates.matches(_DUPLICATE_THRESHOLD)
-    return Finding.of_rows(
-        check.name,
-        check.grade(len(matches) / max(len(data), 1)),
-        check.description,
-        [match.row for match in matches],
-        propose_drops(matches) if matches else None,
-    )
+    return replace(match_finding(check.name, matches), severity=check.grade(len(matches) / max(len(data), 1)))
+
+
+def _leak_marks(row: Row) -> list[str]:
+    return leaked_prompt(row.example).splitlines() if row.example else []
+
+
+def _explain_scores(row: Row) -> str:
+    return describe_scores(row.example) if row.example else ""
+
+
+def _with_evidence(finding: Finding) -> Finding:
+    if finding.check == "prompt_leak":
+        return replace(finding, marks=_leak_marks)
+    if finding.check in ("equal_scores", "inverted_scores"):
+        return replace(finding, explain=_explain_scores)
+    return finding
 
 
 def _row_findings(data: Dataset, tally: Tally) -> list[Finding]:
@@ -141,7 +152,7 @@ def _row_findings(data: Dataset, tally: Tally) -> list[Finding]:
     findings = graded_findings(tally, Stage.LINT)
     own = [finding for finding in findings if finding.check in checks]
     others = [finding for finding in findings if finding.check not in checks]
-    return [*others, *with_fixes(data, own)]
+    return [*others, *map(_with_evidence, with_fixes(data, own))]
 
 
 @Operation
