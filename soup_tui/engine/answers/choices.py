@@ -45,7 +45,7 @@ def read_question(prompt: str, reference: str) -> Question | None:
         letter = _ALONE.fullmatch(unwrapped(reference))
         return Question([], _index(letter[1])) if letter else None
 
-    answer = _given_outright(reference, options)
+    answer = option_given_outright(reference, options)
     if answer is None and "\n" not in reference:
         answer = _only(_OPENING.findall(reference))
     return Question(options, answer) if answer is not None and answer < len(options) else None
@@ -71,7 +71,7 @@ def options_in(prompt: str) -> list[str]:
 
 def chosen_option(reply: str, options: list[str]) -> int | None:
     """The index of the one option that a reply picks, by its letter or by its text."""
-    choice = _given_outright(reply, options)
+    choice = option_given_outright(reply, options)
     if choice is not None:
         return choice
     letters = _OPENING.findall(reply) or _IN_PASSING.findall(reply)
@@ -83,7 +83,7 @@ def is_letter(text: str) -> bool:
     return bool(_ALONE.fullmatch(unwrapped(text)) or _OPENING.match(text) or _STATED.search(text))
 
 
-def _given_outright(text: str, options: list[str]) -> int | None:
+def option_given_outright(text: str, options: list[str]) -> int | None:
     """The option whose letter or text is all of the text, or which it last states to be the answer."""
     if letter := _ALONE.fullmatch(unwrapped(text)):
         return _index(letter[1])

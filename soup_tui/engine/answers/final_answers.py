@@ -5,12 +5,13 @@ know GSM8K's marks, takes the text between two prices for LaTeX, and needs a spa
 """
 
 import re
+from collections.abc import Iterator
 
 from soup_tui.engine.answers.math_process import are_equivalent
 from soup_tui.engine.answers.plain_numbers import NUMBER, are_equal
 
 # The answer comes last, so a long reply is searched only this far from its end.
-_MAX_SEARCHED_CHARACTERS = 20_000
+MAX_SEARCHED_CHARACTERS = 20_000
 _MAX_ANSWER_CHARACTERS = 300
 
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
@@ -41,7 +42,7 @@ def reference_answer(reference: str) -> str | None:
     boxed = _last_box(reference)
     if boxed:
         return boxed
-    answer = (_marked_answer(reference) or reference).strip(_SURROUNDINGS)
+    answer = _stripped(marked_answer(reference) or reference)
     if len(answer) > _MAX_ANSWER_CHARACTERS or "\n" in answer:
         return None
     number = NUMBER.match(answer)
@@ -55,10 +56,10 @@ def reference_answer(reference: str) -> str | None:
 
 def has_answer(reply: str, expected: str) -> bool | None:
     """Whether a reply's final answer equals the expected one. None if that takes too long to decide."""
-    reply = reply[-_MAX_SEARCHED_CHARACTERS:]
+    reply = reply[-MAX_SEARCHED_CHARACTERS:]
     boxed = _last_box(reply)
-    marked = boxed or _marked_answer(reply)
-    answer = (marked or reply).strip(_SURROUNDINGS)
+    marked = boxed or marked_answer(reply)
+    answer = _stripped(marked or reply)
     if answer == expected:
         return True
 
@@ -67,7 +68,7 @@ def has_answer(reply: str, expected: str) -> bool | None:
         # Notation in the working does not matter if the last line with a number has none.
         last_line = next(filter(NUMBER.search, reversed(answer.splitlines())), "")
         if not _NOTATION.search(last_line):
-            number = _concluding_number(last_line)
+            number = concluding_number(last_line)
             return number is not None and are_equal(number, expected_number)
     elif expected_number and not _NOTATION.search(answer):
         result = answer.rpartition("=")[2]
@@ -81,21 +82,26 @@ def has_answer(reply: str, expected: str) -> bool | None:
     return are_equivalent(_as_latex(expected), _as_latex(answer) if is_formula else reply)
 
 
-def _last_box(text: str) -> str | None:
-    """What is in the last \\boxed{}, if that is closed."""
-    starts = [box.end() for box in _BOX.finditer(text)]
-    if not starts:
-        return None
-    start = starts[-1]
+def boxed_answers(text: str) -> Iterator[str]:
+    """What is in each \\boxed{}, from the last to the first. One that is not closed is empty."""
+    for box in reversed(list(_BOX.finditer(text))):
+        yield _up_to_closing_brace(text[box.end() : box.end() + _MAX_ANSWER_CHARACTERS])
+
+
+def _last_box(text: str) -> str:
+    return next(boxed_answers(text), "")
+
+
+def _up_to_closing_brace(text: str) -> str:
     depth = 1
-    for offset, character in enumerate(text[start : start + _MAX_ANSWER_CHARACTERS]):
+    for offset, character in enumerate(text):
         depth += (character == "{") - (character == "}")
         if not depth:
-            return text[start : start + offset].strip()
-    return None
+            return text[:offset].strip()
+    return ""
 
 
-def _marked_answer(text: str) -> str | None:
+def marked_answer(text: str) -> str | None:
     """What the last of the strongest kind of mark gives as the answer, if that has any mathematics."""
     for mark in (_TAGGED, _AFTER_HASHES, _STATED):
         for found in reversed(list(mark.finditer(text))):
@@ -109,11 +115,16 @@ def _marked_answer(text: str) -> str | None:
     return None
 
 
-def _concluding_number(line: str) -> re.Match[str] | None:
+def concluding_number(line: str) -> re.Match[str] | None:
     """The last number in bold or, if there is none, the last number. A bold "Step 3:" is a heading."""
     in_bold = " ; ".join(text for text in _BOLD.findall(line) if not text.endswith(":"))
     numbers = list(NUMBER.finditer(in_bold)) or list(NUMBER.finditer(line))
     return numbers[-1] if numbers else None
+
+
+def _stripped(answer: str) -> str:
+    """The answer without the punctuation around it. The point of .5 is part of it."""
+    return answer.rstrip(_SURROUNDINGS).lstrip(_SURROUNDINGS.replace(".", ""))
 
 
 def _as_latex(formula: str) -> str:

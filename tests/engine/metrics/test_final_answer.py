@@ -21,6 +21,7 @@ from tests.engine.metrics.cases import case, metric, reply, score
         (r"First \boxed{1}, and then $\boxed{\frac{1}{2}}$.", r"\frac{1}{2}"),
         ("<answer>x^2 + 1</answer>", "x^2 + 1"),
         ("-3.5", "-3.5"),
+        (".5", ".5"),
         ("$5 each", "$5"),
         ("#### 1. Preheat the oven\nThen bake for 20 minutes.", None),
         ("The answer is that in 1990 nobody knew.", None),
