@@ -13,7 +13,7 @@ from benchmarks.precision.labels import read_labels
 from soup_tui.engine.checks.check import Stage
 from soup_tui.engine.checks.registry import all_checks
 from soup_tui.engine.checks.sample import Sample
-from soup_tui.engine.quality.evidence import excerpt
+from soup_tui.engine.quality.evidence import excerpts
 
 FLAG_TARGET = 0.9
 FIX_TARGET = 0.97
@@ -22,7 +22,7 @@ MEASURED_STAGES = (*STAGES, Stage.READING, Stage.EXACT_DUPLICATES)
 
 def print_flag(flag, context):
     marks = list(flag.finding.marks(flag.row)) if flag.finding.marks else []
-    before, hit, after = excerpt(flag.row, marks, context)[-3:]
+    before, hit, after = excerpts(flag.row, marks, context)[-1][-3:]
     print(f"{flag.dataset}\t{flag.number}\t{flag.finding.reason}")
     print(f"  prompt: {Sample(flag.row).prompt[:context]!r}")
     print(f"  {f'{before}⟦{hit}⟧{after}' if hit else before!r}")

@@ -7,7 +7,7 @@ from soup_tui.display.charts import bar_line
 from soup_tui.display.conversation import gist, show_action, show_decisions, show_row
 from soup_tui.display.diff import show_difference
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line, truncated
-from soup_tui.display.evidence import show_edit
+from soup_tui.display.evidence import show_edit, show_row_evidence
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
 from soup_tui.display.pipelines import show_graph
 from soup_tui.display.provenance import show_provenance
@@ -56,6 +56,11 @@ def show_finding(finding: Finding) -> Block:
     return Block(body, [severity_label(finding.severity)])
 
 
+def _show_with_evidence(finding: Finding) -> Document:
+    evidence = [block for each in finding.evidence for block in show_row_evidence(each)]
+    return [show_finding(finding), *evidence, GAP] if evidence else [show_finding(finding)]
+
+
 def show_result(result: Result) -> Document:
     """Show a result's facts, findings and exhibits, and then its summary."""
     return [*_show_details(result), line(result.summary, _summary_tone(result))]
@@ -84,10 +89,13 @@ def _show_details(result: Result) -> Document:
             for name, value in facts.items()
             if name != "rows" or (value and len(facts) > 1)
         ],
-        [show_finding(finding) for finding in result.findings],
+        [block for finding in result.findings for block in _show_with_evidence(finding)],
         *map(show_exhibit, result.exhibits),
     ]
-    return [block for section in sections if section for block in (*section, GAP)]
+    document: Document = []
+    for section in filter(None, sections):
+        document += section if section[-1] is GAP else [*section, GAP]
+    return document
 
 
 @singledispatch

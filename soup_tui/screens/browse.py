@@ -58,7 +58,8 @@ class BrowseScreen(RowScreen):
     def show_row(self, row: Row | None) -> None:
         data = self.bench.data
         pattern = self.bench.selection.pattern_in(row) if self.bench.selection else None
-        inputs = (row, self._shows_json, pattern)
+        explain = self.bench.selection.explain if self.bench.selection else None
+        inputs = (row, self._shows_json, pattern, explain)
         if inputs == self._drawn_from:
             return
         self._drawn_from = inputs
@@ -77,7 +78,10 @@ class BrowseScreen(RowScreen):
         if self._shows_json:
             title.append("as JSON")
         caption(self.detail, " · ".join(filter(None, title)))
-        self.detail.show([Block(highlight(block.body, pattern), block.label) for block in document])
+        document = [Block(highlight(block.body, pattern), block.label) for block in document]
+        if explain and (explanation := explain(row)):
+            document = [Block([(explanation, Tone.WARN)], [("! ", Tone.WARN)]), GAP, *document]
+        self.detail.show(document)
         self.detail.reveal(Tone.HIT)
 
     def action_toggle_raw(self) -> None:

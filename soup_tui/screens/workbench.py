@@ -79,7 +79,7 @@ class Selection:
     """A subset of the rows, in the order in which they are shown.
 
     `is_whole` is False while a scan is still adding rows. What is highlighted in a row is the texts that
-    `marks` returns for it, or without `marks` the matches of `pattern`.
+    `marks` returns for it, or without `marks` the matches of `pattern`. `explain` says why a row is here.
     """
 
     label: str
@@ -88,6 +88,7 @@ class Selection:
     query: "Query | None" = None
     is_whole: bool = True
     marks: Callable[[Row], Sequence[str]] | None = None
+    explain: Callable[[Row], str] | None = None
 
     def pattern_in(self, row: Row | None) -> "Pattern[str] | None":
         """Return the pattern to highlight in this row."""
@@ -305,9 +306,14 @@ class Workbench:
         self.move(row.position if row and selection is None else 0)
 
     def select_rows(
-        self, label: str, numbers: Sequence[int], marks: Callable[[Row], Sequence[str]] | None = None
+        self,
+        label: str,
+        numbers: Sequence[int],
+        marks: Callable[[Row], Sequence[str]] | None = None,
+        explain: Callable[[Row], str] | None = None,
     ) -> None:
-        self.select(Selection(label, array("q", map(self.data.index.position, numbers)), marks=marks))
+        positions = array("q", map(self.data.index.position, numbers))
+        self.select(Selection(label, positions, marks=marks, explain=explain))
 
     @property
     def score(self) -> ScoreColumn | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from soup_tui.engine.core.decision import Each, Proposal, Verb
 from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.evidence import Evidence
 from soup_tui.engine.core.notebook_output import as_html
 from soup_tui.engine.core.text import count
 
@@ -53,7 +54,8 @@ class Finding:
 
     `rows` holds row numbers. `fix` changes rows, and `advice` names a setting to change. `marks` takes one
     of the rows and returns its offending pieces of text, and `explain` one sentence on why that row fails, or
-    "". `reason` is the message without its count of rows.
+    "". `reason` is the message without its count of rows. `evidence` is ready to print, for the first few
+    rows.
     """
 
     check: str
@@ -65,6 +67,7 @@ class Finding:
     marks: Callable[[Any], Sequence[str]] | None = field(default=None, repr=False, compare=False)
     reason: str = field(default="", repr=False)
     explain: Callable[[Any], str] | None = field(default=None, repr=False, compare=False)
+    evidence: Sequence[Evidence] = field(default=(), repr=False, compare=False)
 
     _repr_html_ = as_html
 
@@ -102,6 +105,8 @@ class Finding:
             fields["fix"] = self.fix.label
         if self.advice:
             fields["advice"] = self.advice
+        if self.evidence:
+            fields["evidence"] = [each.to_json() for each in self.evidence]
         return fields
 
 

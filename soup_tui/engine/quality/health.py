@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from soup_tui.engine.checks.check import Stage
+from soup_tui.engine.checks.check import Rule, Stage
 from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.registry import all_checks
+from soup_tui.engine.checks.reporting import finding_for
+from soup_tui.engine.checks.thresholds import RuleContext
+from soup_tui.engine.core.dismissed_flags import DismissedFlags
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity, worst_first
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.quality.diversity import Profile
+from soup_tui.engine.quality.rule_scan import rule_finding
 from soup_tui.engine.quality.stages import HEALTH_STAGES, HealthOptions, StageResult, unmet_need
 
 
@@ -73,9 +77,28 @@ def _with_fix_if_wanted(finding: Finding, options: HealthOptions) -> Finding:
     return replace(finding, fix=None) if is_withheld else finding
 
 
+def dismissed_findings(dismissed: DismissedFlags) -> list[Finding]:
+    """An OK finding for each check that has dismissed flags, so that they can be looked at again."""
+    checks = all_checks()
+    findings = []
+    for name in sorted(dismissed):
+        check = checks[name]
+        rows = dismissed.rows_of(name)
+        finding = (
+            rule_finding(check, rows, RuleContext()) if isinstance(check, Rule) else finding_for(check, rows)
+        )
+        message = f"dismissed: {finding.message if rows else check.description}"
+        findings.append(replace(finding, severity=Severity.OK, message=message, fix=None, advice=""))
+    return findings
+
+
 def _as_health_shows(findings: Iterable[Finding]) -> Iterator[Finding]:
     checks = all_checks()
     for finding in findings:
         check = checks[finding.check]
-        if check.in_health:
-            yield replace(finding, severity=Severity.OK) if check.advisory else finding
+        if not check.in_health:
+            continue
+        shown = finding
+        if finding.severity and not finding.advice:
+            shown = replace(shown, advice=check.advice)
+        yield replace(shown, severity=Severity.OK) if check.advisory else shown

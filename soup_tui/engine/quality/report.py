@@ -2,28 +2,24 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from importlib.resources import files
 from typing import NamedTuple
 
 import jinja2
 
-from soup_tui.engine.checks.registry import builtin_rules
+from soup_tui.engine.core.dismissed_flags import DismissedFlags
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.lengths import percentiles
 from soup_tui.engine.core.result import show_rows
 from soup_tui.engine.core.text import revealed, safe
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.reading_notes import curated_view_note
-from soup_tui.engine.data.row import Row
-from soup_tui.engine.privacy.redaction import placeholder, redact, redacted
-from soup_tui.engine.quality.evidence import Excerpt, excerpt
-from soup_tui.engine.quality.health import Health
+from soup_tui.engine.privacy.redaction import redacted
+from soup_tui.engine.privacy.scrubbing import public_name
+from soup_tui.engine.quality.health import Health, dismissed_findings
 
-_EXAMPLES_PER_FINDING = 3
 _ROW_NUMBERS_PER_FINDING = 20
-_CONTEXT_CHARACTERS = 160
-_MAX_UNREADABLE_BYTES = 100_000
 _LENGTH_BINS = 16
 _MAX_LANGUAGES = 8
 
@@ -33,21 +29,31 @@ class _Section(NamedTuple):
 
     finding: Finding
     message: str
+    advice: str
     row_numbers: str
-    examples: list[tuple[int, Excerpt]]
 
 
-def html_report(data: Dataset, health: Health, summary: str, rows_with_findings: int) -> str:
+def html_report(
+    data: Dataset,
+    health: Health,
+    summary: str,
+    rows_with_findings: int,
+    model: str | None,
+    dismissed: DismissedFlags,
+) -> str:
+    """The report on a dataset's health, whose findings have their evidence."""
     profile = health.profile
     p95_words = percentiles(profile.reply_words).get("p95", 1)
     words_per_bin = max(math.ceil(p95_words / (_LENGTH_BINS - 1)), 1)
     environment = jinja2.Environment(
         autoescape=True, finalize=lambda value: safe(value) if type(value) is str else value, trim_blocks=True
     )
+    environment.filters["revealed"] = revealed
     template = environment.from_string(files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
     return template.render(
         name=data.name,
-        summary=summary,
+        summary=f"{summary} {dismissed.note()}" if dismissed else summary,
+        model=model and public_name(model),
         note=curated_view_note(data),
         figures={
             "rows": f"{health.rows:,}",
@@ -70,39 +76,21 @@ def html_report(data: Dataset, health: Health, summary: str, rows_with_findings:
             if finding.severity and finding.rows
         ],
         language_bars=[(code, rows, "") for code, rows in health.languages.items()][:_MAX_LANGUAGES],
-        sections=[_section(data, finding) for finding in health.findings],
+        sections=[_section(finding) for finding in health.findings if finding.severity or finding.rows],
+        remarks=[
+            _section(finding) for finding in health.findings if not finding.severity and not finding.rows
+        ],
+        dismissed=[_section(finding) for finding in dismissed_findings(dismissed)],
     )
 
 
-def _section(data: Dataset, finding: Finding) -> _Section:
-    shown = finding.rows[:_EXAMPLES_PER_FINDING]
+def _section(finding: Finding) -> _Section:
     return _Section(
         finding,
         redacted(finding.message),
+        redacted(finding.advice),
         show_rows(finding.rows, _ROW_NUMBERS_PER_FINDING),
-        [(number, _redacted_excerpt(data.row(number), finding)) for number in shown],
     )
-
-
-def _redacted_excerpt(row: Row, finding: Finding) -> Excerpt:
-    before, hit, after = excerpt(_redacted_row(row), _marks(row, finding), _CONTEXT_CHARACTERS)
-    return Excerpt(before, revealed(hit), after)
-
-
-def _marks(row: Row, finding: Finding) -> Sequence[str]:
-    """What to highlight. Personal data is no longer there, so its placeholder stands for it."""
-    rule = builtin_rules().get(finding.check)
-    if rule and rule.pii_kind:
-        return [placeholder(rule.pii_kind)]
-    return finding.marks(row) if finding.marks else ()
-
-
-def _redacted_row(row: Row) -> Row:
-    if row.record is None:
-        text = redacted(row.raw[:_MAX_UNREADABLE_BYTES].decode(errors="replace"))
-        row = Row(row.position, row.number, text.encode(), row.reader)
-    record = redact(row.record)
-    return row.edited(record) if record else row
 
 
 def _histogram(

@@ -49,5 +49,6 @@ CHECKS = (
         "the text is in a chat template's markup that cannot be parsed into messages",
         Stage.READING,
         also_in=(Stage.DOCTOR,),
+        advice="repair the markup, so that each turn is opened and closed",
     ),
 )

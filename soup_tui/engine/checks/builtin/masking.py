@@ -30,6 +30,7 @@ CHECKS = (
         Stage.DOCTOR,
         severity=Severity.MAJOR,
         stops_stage=True,
+        advice="choose an instruct model, or give a chat_template",
     ),
     Check(
         "template_render",
@@ -37,6 +38,7 @@ CHECKS = (
         Stage.DOCTOR,
         grading=Grading(minor=0, major=0.1),
         passed="every row renders",
+        advice="repair the row as the message says, or use a chat_template that accepts it",
     ),
     Check(
         "eos_in_labels",
@@ -61,6 +63,7 @@ CHECKS = (
         Stage.DOCTOR,
         repair=Repair("move the system prompt into the first user message", _merge_system_prompt),
         passed="no system prompt is left out",
+        advice="use a chat_template that shows the system prompt",
     ),
     Check(
         "truncation_risk",
@@ -77,8 +80,19 @@ CHECKS = (
         Stage.DOCTOR,
         advice="raise max_length",
     ),
-    Check("control_tokens", "the text contains a special token", Stage.DOCTOR, drops=True),
-    Check("lost_text", "the template leaves out the text of a message", Stage.DOCTOR),
+    Check(
+        "control_tokens",
+        "the text contains a special token",
+        Stage.DOCTOR,
+        drops=True,
+        advice="take the special tokens out of the text, since the template adds its own",
+    ),
+    Check(
+        "lost_text",
+        "the template leaves out the text of a message",
+        Stage.DOCTOR,
+        advice="use a chat_template that shows every role and every part of a message",
+    ),
     Check(
         "lost_tool_call",
         "the template leaves out a tool call",
@@ -139,10 +153,41 @@ CHECKS = (
         Stage.DOCTOR,
         advice="move the space at the end of the prompt to the start of the completion",
     ),
-    Check("nothing_to_train", "no token is left to train", Stage.DOCTOR, also_in=(Stage.READING,)),
-    Check("no_labels", "a tokenized row has no labels", Stage.DOCTOR),
-    Check("shifted_labels", "a label is neither -100 nor its own token", Stage.DOCTOR),
-    Check("unknown_token", "a token id is beyond the model's vocabulary", Stage.DOCTOR),
-    Check("media", "the row has an image, audio or video part, and only text is trained", Stage.DOCTOR),
-    Check("not_maskable", "this kind of row is not trained through a loss mask", Stage.DOCTOR),
+    Check(
+        "nothing_to_train",
+        "no token is left to train",
+        Stage.DOCTOR,
+        also_in=(Stage.READING,),
+        advice="check the row's loss flags, and that its reply is not empty",
+    ),
+    Check(
+        "no_labels",
+        "a tokenized row has no labels",
+        Stage.DOCTOR,
+        advice="tokenize the rows again, with labels",
+    ),
+    Check(
+        "shifted_labels",
+        "a label is neither -100 nor its own token",
+        Stage.DOCTOR,
+        advice="tokenize the rows again without shifting the labels, which the trainer does",
+    ),
+    Check(
+        "unknown_token",
+        "a token id is beyond the model's vocabulary",
+        Stage.DOCTOR,
+        advice="use the model whose tokenizer made these rows, or tokenize them again",
+    ),
+    Check(
+        "media",
+        "the row has an image, audio or video part, and only text is trained",
+        Stage.DOCTOR,
+        advice="take the media out of the row if its text stands alone",
+    ),
+    Check(
+        "not_maskable",
+        "this kind of row is not trained through a loss mask",
+        Stage.DOCTOR,
+        advice="convert the rows to chats, or leave the model out of this check",
+    ),
 )

@@ -25,18 +25,21 @@ CHECKS = (
         Stage.READING,
         also_in=(Stage.DOCTOR,),
         grading=Grading(minor=0, major=0),
+        advice="map the column into the prompt, or have the mapping ignore it",
     ),
     Check(
         "unread_pairing",
         "a text is trained as a document, though a column looks like its prompt or its reply",
         Stage.READING,
         also_in=(Stage.DOCTOR,),
+        advice="map the columns to a prompt and a response, or have the mapping ignore the other one",
     ),
     Check(
         "unread_reasoning",
         "a column looks like the reply's reasoning, and is not trained",
         Stage.READING,
         also_in=(Stage.DOCTOR,),
+        advice="map the column to reasoning, or have the mapping ignore it",
     ),
     Check(
         "unread_correction",
@@ -51,6 +54,7 @@ CHECKS = (
         Stage.READING,
         also_in=(Stage.DOCTOR,),
         includes=("low_rating",),
+        advice="drop the poor rows with a filter, and have the mapping ignore the column",
     ),
     Check(
         "low_rating",
@@ -65,5 +69,6 @@ CHECKS = (
         Stage.READING,
         also_in=(Stage.DOCTOR,),
         grading=Grading(minor=0, major=0),
+        advice="map it to train or mask, or have the mapping ignore it",
     ),
 )

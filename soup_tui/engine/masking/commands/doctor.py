@@ -25,6 +25,7 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.masking.encoded import EncodedRow, Preview, TokenStatus
+from soup_tui.engine.masking.explaining import with_explanations
 from soup_tui.engine.masking.length_limits import Limit, as_limits, lengths_to_try, tally_limits
 from soup_tui.engine.masking.settings import MASKING_COST, ROWS_AT_ONCE, MaskSettings, masker_for
 
@@ -158,7 +159,7 @@ def _diagnose(data: Dataset, options: DoctorOptions, progress: Progress) -> Doct
     totals = _mask_dataset(data, options, progress)
     findings = with_fixes(data, graded_findings(totals.tally, Stage.DOCTOR))
     findings += passed_findings(checks_of(Stage.DOCTOR).values(), findings)
-    findings = Dismissals(data).filter(findings)
+    findings = [with_explanations(data, options, finding) for finding in Dismissals(data).filter(findings)]
     previews = _previews(data, options)
     fixed = apply_fixes(data, findings, options, progress)
     usable = totals.tally.usable

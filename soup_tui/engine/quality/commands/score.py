@@ -9,6 +9,7 @@ import numpy as np
 
 from soup_tui.engine.command.fixes import FixOptions, apply_fixes
 from soup_tui.engine.command.operation import Operation
+from soup_tui.engine.core.dismissed_flags import collecting
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.options import option
@@ -18,6 +19,7 @@ from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.quality.health import Health, check_health, stages_for
+from soup_tui.engine.quality.redacted_evidence import with_evidence
 from soup_tui.engine.quality.stages import HealthOptions
 
 
@@ -60,8 +62,11 @@ def score(data: Dataset, options: ScoreOptions, progress: Progress) -> Scorecard
         raise InputError(f"The report is written as HTML, so give {options.output} the suffix .html.")
     stages = [stage for stage in stages_for(data, options) if stage not in options.skip]
     health = Health(waiting=[])
-    for health in check_health(data, options, stages, progress):
-        progress.partial((list(health.findings), list(health.waiting)))
+    with collecting() as dismissed:
+        for health in check_health(data, options, stages, progress):
+            progress.partial((list(health.findings), list(health.waiting)))
+    # The rows are read before a fix changes them.
+    health.findings = [with_evidence(data, finding) for finding in health.findings]
     problems = [finding for finding in health.findings if finding.severity]
     affected = _distinct_rows(problems)
     major = sum(finding.severity is Severity.MAJOR for finding in problems)
@@ -73,7 +78,7 @@ def score(data: Dataset, options: ScoreOptions, progress: Progress) -> Scorecard
         from soup_tui.engine.quality.report import html_report
 
         with staged(options.output) as file:
-            file.write(html_report(data, health, summary, affected).encode())
+            file.write(html_report(data, health, summary, affected, options.model, dismissed).encode())
         summary += f" Wrote {options.output}."
     return Scorecard(
         rows=health.rows,
