@@ -78,7 +78,7 @@ def _whole_loop(text: bytes, end: int, period: int) -> Loop:
     # The text before the loop may end as the unit does, so the unit is cut at its most natural boundary.
     boundaries = (pattern.search(text, start, start + period + 1) for pattern in _BOUNDARIES)
     start = next((boundary.start() for boundary in boundaries if boundary), start)
-    return Loop(text[start : start + period].decode(errors="ignore").strip(), round((end - start) / period))
+    return Loop(text[start : start + period].decode(errors="ignore"), round((end - start) / period))
 
 
 def _encoded(text: str) -> bytes:

@@ -27,6 +27,8 @@ from tests.support import alpaca, chat, pair, sums, write
         ("Greet the user in Flask.", "<p>Hello {{name}}</p>", []),
         ("Greet the user.", "print(f'Hello {user_name}')", []),
         ("How do I greet someone?", "Write `{{name}}` there.", []),
+        ("Plan a meeting.", "It starts at [insert time].", []),
+        ("Write to our customers.", "Hello {first_name}, we have news.", []),
         ("Write to my landlord.", "I leave on [insert date].\n\n[Your Name]", []),
         ("What is the speed?", "It is $\\frac{{distance}}{{time}}$, in the set {red, blue} or {apple}.", []),
     ],
@@ -37,10 +39,10 @@ def test_a_placeholder_is_a_fault_unless_a_template_or_code_is_meant(prompt, rep
 
 def test_a_loop_is_highlighted_and_counted():
     row = chat("Describe the harbour.", "The harbour is calm. " + "It is very calm. " * 14)
-    assert marks("repetition_loop", row) == ["It is very calm."]
+    assert marks("repetition_loop", row) == ["It is very calm. It is very calm."]
     assert explanation("repetition_loop", row) == "“It is very calm.” comes 14 times in a row."
     assert marks("repetition_loop", chat("港口怎么样？", "港口很美。" + "海面非常平静。" * 12)) == [
-        "海面非常平静。"
+        "海面非常平静。" * 2
     ]
 
 

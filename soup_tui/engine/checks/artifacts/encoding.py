@@ -18,7 +18,7 @@ _SUSPECT = re.compile(
 # Characters whose last byte was lost or turned into a space, so that they cannot be decoded again.
 _LOSSY = re.compile("â€|Ã¢â‚¬|ï¿½|(?<=[a-z.,!?])[ÂÃ](?= )")
 # Sound text whose bytes happen to be valid UTF-8 too: “ATÉ AMANHÃ”, 12 Å², and √µ.
-_LOOKALIKE = re.compile(r"[A-Z][ÃÄÅÉ][”’»…®™](?!\w)|(?<![A-Za-z])Å[²³]|(?<![A-Za-z])√[µ∂±](?![a-z])")
+_LOOKALIKE = re.compile(r"[A-Z][Â-Þ][”’»…®™](?![a-z])|(?<![A-Za-z])Å[²³]|(?<![A-Za-z])√[µ∂±](?![a-z])")
 _ABOUT_ENCODINGS = re.compile(
     r"mojibake|garbled|\b(?:en|de)cod(?:e|ed|ing)|utf-?8|unicode|charset|latin-?1|1252|8859|u\+fffd|ftfy"
     r"|(?:replacement|strange|weird|odd|corrupt(?:ed)?|special) (?:char|symbol)|乱码|文字化け|кодировк",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from soup_tui.engine.checks.faults import Fault
 from soup_tui.engine.checks.sample import Sample
-from soup_tui.engine.checks.text_regions import running_text
+from soup_tui.engine.checks.text_regions import is_code_line, own_words
 from soup_tui.engine.formats.example import Role
 
 # The names of each family of assistants, and those of its maker.
@@ -65,16 +65,18 @@ def identity_claims(sample: Sample) -> Iterator[Fault]:
     for reply in sample.replies:
         if not sample.prompt or not _ANY_FAMILY.search(reply, 0, _MAX_CHARACTERS):
             continue
-        text = running_text(reply[:_MAX_CHARACTERS])
+        text = own_words(reply[:_MAX_CHARACTERS])
         claim = next(filter(_is_about_an_ai, _CLAIM.finditer(text)), None)
         if claim and not _was_set_up(claim[0], sample):
             yield Fault(claim[0], f"The reply says “{claim[0]}”, and no prompt gives it that identity.")
 
 
 def _is_about_an_ai(claim: re.Match[str]) -> bool:
+    before = claim.string[max(claim.start() - _NEARBY_CHARACTERS, 0) : claim.start()]
+    if before.endswith(("'", "‘")) or is_code_line(before.rpartition("\n")[2]):
+        return False
     if not _AMBIGUOUS_NAME.search(claim[0]):
         return True
-    before = claim.string[max(claim.start() - _NEARBY_CHARACTERS, 0) : claim.start()]
     after = claim.string[claim.end() : claim.end() + _NEARBY_CHARACTERS]
     return bool(_SPEAKS_AS_AI.search(f"{before} {after}"))
 

@@ -35,7 +35,9 @@ def repetition_loops(sample: Sample) -> Iterator[Fault]:
         loop = find_loop(reply[-_LAST_CHARACTERS:]) if len(reply) >= _MIN_CHARACTERS else None
         if loop and not _is_meant(loop, request_of(sample)[-_LAST_CHARACTERS:]):
             shown = clip(" ".join(loop.unit.split()), _SHOWN_CHARACTERS)
-            yield Fault(loop.unit.partition("\n")[0], f"“{shown}” comes {loop.repeats:,} times in a row.")
+            # A short unit such as "to" is highlighted only where it repeats.
+            first_line = (loop.unit * 2).strip().partition("\n")[0].strip()
+            yield Fault(first_line, f"“{shown}” comes {loop.repeats:,} times in a row.")
 
 
 def _is_meant(loop: Loop, request: str) -> bool:

@@ -44,7 +44,8 @@ def python_faults(sample: Sample) -> Iterator[Fault]:
                 continue
             if _syntax_error(sample.prompt + snippet.code) is None:
                 continue  # It completes the prompt's code.
-            yield Fault(line, f"Python says of line {index + 1} of the code: {error.msg.rstrip('.')}.")
+            cause = error.msg if error.msg.endswith((".", "?")) else f"{error.msg}."
+            yield Fault(line, f"Python says of line {index + 1} of the code: {cause}")
 
 
 def _snippets(reply: str, sample: Sample) -> Iterator[Snippet]:

@@ -29,12 +29,13 @@ SIGNATURE = re.compile(
 _PROSE = re.compile(
     r"(?:\b(?!(?:and|as|else|for|from|if|import|in|is|not|or)\b)[^\W\d_]++ ){3}[^\W\d_]|\) ?[=-]+> [^:]*$"
 )
+_STRING_OR_COMMENT_START = re.compile(r"""["'#]|//""")
 _SESSION_OR_DIFF = re.compile(
     r"\s*+(?:>>>|In \[\d*\]:|Traceback \(|\$ |\w++ = [!%]\w)|%%|@@ |[-+](?:\s|def |import )"
 )
 _ANOTHER_LANGUAGE = re.compile(
     r"\s*+(?:end\s*$|(?:var|let|const|function|func|fn|public|private|void|package|cdef|cpdef) ++[\w{]"
-    r"|def \w++\((?:int|double|float|long) \w|#include|console\.log|puts "
+    r"|def \w++\((?:int|double|float|long) \w|.*\bcimport |#include|console\.log|puts "
     r"|import .* from [\"']|import [\w.*]++;|.*(?:\)|=>|else) ?\{\s*$)"
 )
 _PYTHON_2 = re.compile(
@@ -53,8 +54,8 @@ _BLANK_TO_FILL = re.compile(r"[=(,]\s*+#|\breturn #|[\[{][A-Za-z]++(?: [A-Za-z]+
 
 def is_statement(line: str) -> bool:
     """Whether a line is meant as Python. A comment in C's style counts, since that is a common mistake."""
-    code, _ = split_comment(line)
-    return bool(_STATEMENT.match(line)) and not _PROSE.search(code.partition("//")[0])
+    code = _STRING_OR_COMMENT_START.split(line, maxsplit=1)[0]
+    return bool(_STATEMENT.match(line)) and not _PROSE.search(code)
 
 
 def is_foreign(line: str) -> bool:
