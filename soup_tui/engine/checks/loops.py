@@ -60,12 +60,22 @@ def find_loop(text: str) -> Loop | None:
     if "```" in text or "|" in text:
         text = _CODE_OR_TABLE.sub("", text)
     prose = _encoded(text)
+    if len(prose) < _MAX_PERIOD and not _has_frequent_piece(prose):
+        return None
     for end in range(len(prose), _ANYWHERE.length - 1, -_STRIDE):
         copies = _repeated_unit(prose, end, _ANYWHERE)
         unit = copies.decode(errors="ignore")
         if _LETTER.search(unit) and not _CODE_PUNCTUATION.search(unit):
             return _whole_loop(prose, end, len(copies) // 2)
     return None
+
+
+def _has_frequent_piece(text: bytes) -> bool:
+    """A quick test for a short text: any loop covers one of these probes, and has it in most of its copies."""
+    for start in range(0, len(text) - _PROBE_LENGTH + 1, _ANYWHERE.length - _PROBE_LENGTH):
+        if text.count(text[start : start + _PROBE_LENGTH]) >= _ANYWHERE.repeats - 1:
+            return True
+    return False
 
 
 def _whole_loop(text: bytes, end: int, period: int) -> Loop:

@@ -91,8 +91,9 @@ def test_mojibake_among_sound_text_is_restored():
     assert repair_mojibake(sample_of(row)) == chat("Where?", "Déjà vu at the café 港")
 
 
-def test_mojibake_that_lost_a_byte_is_found_and_not_guessed_at():
-    row = chat("What did she say?", "She said â€œhelloâ€ and left.")
+@pytest.mark.parametrize("reply", ["She said â€œhelloâ€ and left.", "It is Annï¿½s.", "VoilÃ  tout."])
+def test_mojibake_that_lost_a_byte_is_found_and_not_guessed_at(reply):
+    row = chat("What did she say?", reply)
     assert "lost a byte" in explanation("mojibake", row)
     assert repair_mojibake(sample_of(row)) is None
 

@@ -76,6 +76,7 @@ def test_arguments_that_break_the_schema_are_explained(parameters, arguments, ex
         (schema(port={"$ref": "#/properties/port"}), {"port": 7}),
         (schema(port={"anyOf": [{"$ref": "#/properties/port"}] * 50}), {"port": 7}),
         ({"port": {"type": "str"}, "seats": {"type": "int, optional"}}, {"port": "A"}),
+        (schema(["port"]), {"port": "A", "pier": "B"}),
         ({}, {"port": "A"}),
         ("port: any text", {"port": "A"}),
     ],

@@ -10,13 +10,14 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.example import Role, Text
 
 _REPLACEMENT = "\ufffd"
+_DAMAGED_REPLACEMENT = _REPLACEMENT.encode().decode("cp1252")
 # How UTF-8 begins when it is read as Windows-1252, -1251 or -1257, Mac Roman or code page 437. ftfy decides,
 # and this only spares it the many lines that cannot be mojibake.
 _SUSPECT = re.compile(
     r"[\x91-\x97]|[ÂÃ] |[Â-ôā][\x80-¿Œ-˜–-™]|[√├][^\x00-\x7f]|‚Ä|ΓÇ|вЂ|[РС][\x80-ЏђѓєѕіїјљњћќўџҐґ–-™]"
 )
 # Characters whose last byte was lost or turned into a space, so that they cannot be decoded again.
-_LOSSY = re.compile("â€|Ã¢â‚¬|ï¿½|(?<=[a-z.,!?])[ÂÃ](?= )")
+_LOSSY = re.compile("â€|Ã¢â‚¬|(?<=[a-z.,!?])[ÂÃ](?= )")
 # Sound text whose bytes happen to be valid UTF-8 too: “ATÉ AMANHÃ”, 12 Å², and √µ.
 _LOOKALIKE = re.compile(r"[A-Z][Â-Þ][”’»…®™](?![a-z])|(?<![A-Za-z])Å[²³]|(?<![A-Za-z])√[µ∂±](?![a-z])")
 _ABOUT_ENCODINGS = re.compile(
@@ -78,8 +79,8 @@ def _texts_to_check(sample: Sample) -> list[str]:
 
 def _line_faults(line: str) -> Iterator[Fault]:
     decoded = _decoded(line)
-    if lossy := _LOSSY.search(decoded):
-        yield Fault(lossy[0], "This is UTF-8 that was read in another encoding, and has since lost a byte.")
+    if lossy := _lossy_piece(line, decoded):
+        yield Fault(lossy, "This is UTF-8 that was read in another encoding, and has since lost a byte.")
     elif decoded != line:
         for old, new in zip(_WORD.findall(line), _WORD.findall(decoded), strict=False):
             if old != new:
@@ -88,7 +89,15 @@ def _line_faults(line: str) -> Iterator[Fault]:
 
 def _repaired_line(line: str) -> str:
     decoded = _decoded(line)
-    return line if _LOSSY.search(decoded) else decoded
+    return line if _lossy_piece(line, decoded) else decoded
+
+
+def _lossy_piece(line: str, decoded: str) -> str:
+    """A piece of the line that decoding cannot restore, or an empty string."""
+    if _DAMAGED_REPLACEMENT in line:
+        return _DAMAGED_REPLACEMENT
+    match = _LOSSY.search(decoded)
+    return match[0] if match else ""
 
 
 def _decoded(line: str) -> str:

@@ -16,7 +16,7 @@ OPENING = re.compile(
 )
 _STATEMENT = re.compile(
     r"\s*+(?:(?:def|class|import|from|return|async|await|raise|assert|print|else|elif|try|except|finally)\b"
-    rf"|(?:for|while|if|with)\b.*(?:[:(=<>\[]| in \S++\s*$)|[)\]}}]|//|{_ASSIGNMENT_OR_CALL})"
+    rf"|(?:for|while|if|with)\b.*(?:[:(=<>\[]| in \S++\s*$)|[)\]}}]|/[/*]|{_ASSIGNMENT_OR_CALL})"
 )
 # The middle of a block, of a chain of calls or of a dictionary, or a lone decorator.
 FRAGMENT_START = re.compile(r"""\s|(?:else|elif|except|finally|case)\b|\.\w|["'].*["']\s*:|[)\]}]""")
@@ -29,7 +29,7 @@ SIGNATURE = re.compile(
 _PROSE = re.compile(
     r"(?:\b(?!(?:and|as|else|for|from|if|import|in|is|not|or)\b)[^\W\d_]++ ){3}[^\W\d_]|\) ?[=-]+> [^:]*$"
 )
-_STRING_OR_COMMENT_START = re.compile(r"""["'#]|//""")
+_STRING_OR_COMMENT_START = re.compile(r"""["'#]|/[/*]""")
 _SESSION_OR_DIFF = re.compile(
     r"\s*+(?:>>>|In \[\d*\]:|Traceback \(|\$ |\w++ = [!%]\w)|%%|@@ |[-+](?:\s|def |import )"
 )

@@ -67,11 +67,13 @@ class _Reducer:
         required = _required_names(schema.get("required"), properties)
         reduced = {name: self.reduce(value, depth + 1) for name, value in properties.items()}
         keywords = {
-            "properties": {name: {} for name in required} | reduced,
+            "properties": reduced,
             "required": [name for name in required if "default" not in reduced.get(name, {})],
         }
         is_open = any(map(schema.get, _FURTHER_PROPERTIES)) or any(map(properties.get, _CATCH_ALL_NAMES))
-        if schema.get("additionalProperties") is False and not is_open:
+        # Some definitions are stripped to save tokens, which shows in required names with no property.
+        is_complete = properties.keys() >= set(required)
+        if schema.get("additionalProperties") is False and is_complete and not is_open:
             return keywords | {"additionalProperties": UNDECLARED}
         return keywords
 
