@@ -28,7 +28,8 @@ from soup_tui.engine.answers.plain_numbers import NUMBER
 from soup_tui.engine.answers.short_answers import is_short
 from soup_tui.engine.checks.arithmetic.answer_values import surely_differ
 
-_MAX_SENTENCE_CHARACTERS = 300
+_MAX_LINE_CHARACTERS = 300
+_MAX_PLAIN_REPLY = 1000
 # The labels of a set exclude each other. Those in one tuple mean the same.
 _LABEL_SETS = (
     (("yes", "true"), ("no", "false")),
@@ -101,29 +102,34 @@ def _other_number(prompt: str, reply: str, expected: str) -> Disagreement | None
     # Several boxes may be the parts of one answer, of which the reference has one.
     if boxes := list(boxed_answers(reply)):
         all_differ = all(surely_differ(box, expected) for box in dict.fromkeys(boxes))
-        return Disagreement(boxes[0], boxes[0], expected) if all_differ else None
+        return _stating(reply, boxes[0], expected) if all_differ else None
     marked = (marked_answer(reply) or "").rstrip("*.!。")
     if marked and surely_differ(marked, expected):
         is_last = not NUMBER.search(reply.rpartition(marked)[2])
-        return Disagreement(marked, marked, expected) if is_last or _lacks(reply, expected) else None
+        return _stating(reply, marked, expected) if is_last or _lacks(reply, expected) else None
 
     return _other_conclusion(reply, expected) if marked or _ASKS_FOR_NUMBER.search(prompt) else None
 
 
 def _other_conclusion(reply: str, expected: str) -> Disagreement | None:
     """The number in a reply's last sentence, if the expected one is nowhere that an answer could be."""
-    sentence = _SENTENCE_BREAK.split(reply.rstrip("。"))[-1][-_MAX_SENTENCE_CHARACTERS:]
+    line = reply.rpartition("\n")[2][-_MAX_LINE_CHARACTERS:]
+    sentence = _SENTENCE_BREAK.split(line.rstrip("。"))[-1]
     number = concluding_number(sentence)
-    if (
-        not number
-        or "```" in reply
-        or not _ENDS_STATEMENT.search(reply[-_MAX_SENTENCE_CHARACTERS:].rpartition("\n")[2])
-    ):
+    if not number or "```" in reply or not _ENDS_STATEMENT.search(line) or _ALGEBRA.search(line):
         return None
-    if _ALGEBRA.search(sentence):
-        return None
-    searched = sentence if _CONCLUSION.match(sentence) else reply
-    return Disagreement(sentence, number[0], expected) if _lacks(searched, expected) else None
+    if _CONCLUSION.match(sentence):
+        is_sure = _lacks(sentence, expected)
+    else:
+        # A long derivation may end with a remark, and have its answer in a form that is not read here.
+        is_sure = len(reply) <= _MAX_PLAIN_REPLY and "\\" not in reply and _lacks(reply, expected)
+    return Disagreement(sentence, number[0], expected) if is_sure else None
+
+
+def _stating(reply: str, answer: str, expected: str) -> Disagreement:
+    """The disagreement of a marked answer. Its passage has the mark too, since the number may recur."""
+    before = reply[: reply.rfind(answer)][-_MAX_LINE_CHARACTERS:]
+    return Disagreement(_SENTENCE_BREAK.split(before)[-1] + answer, answer, expected)
 
 
 def _lacks(text: str, expected: str) -> bool:

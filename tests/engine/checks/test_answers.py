@@ -73,7 +73,9 @@ def test_only_arithmetic_that_is_trained_counts(check, row, is_flagged):
     ],
 )
 def test_the_columns_that_hold_a_reference(check, columns, is_flagged):
-    expected = (["19"], "The reply's answer is 19, but the reference is 18.") if is_flagged else None
+    expected = (
+        (["The answer is 19"], "The reply's answer is 19, but the reference is 18.") if is_flagged else None
+    )
     assert check("wrong_final_answer", chat(SUM, "The answer is 19.", **columns)) == expected
 
 
@@ -130,6 +132,7 @@ def test_answers_that_disagree(prompt, reply, reference):
         (SUM, r"The sides are \boxed{3} and \boxed{4}.", "3"),
         (SUM, "Thus, $x = - 3$.", "-3"),
         (SUM, "```python\nprint(3 * 6)\n```", "18"),
+        (SUM, "So $x = \\sqrt{2}$.\n(This problem dates from 1986.)", "1.41"),
         (SUM, "print(3 * 6)", "18"),
         ("Who was he?", "He was born in 1901.", "20417"),
         (CHOICE, "B. plum", "B"),

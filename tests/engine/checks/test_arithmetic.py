@@ -16,6 +16,8 @@ def cases(table):
 FALSE = r"""
 There are 24 * 7 = 158 bottles. is 168
 7818 x 86175 = 674667340 is 673716150
+7 * 8 = 54! is 56
+１２＋３＝１６ is 15
 12x12=154 is 144
 So 94962 × 4694 = 43957319824. is 445751628
 81 ÷ 9 = 8 is 9
@@ -139,6 +141,21 @@ Days 1-3 = 30 pages
 11 + 3 = 2 pm
 2024-01-15 = 3
 1.2.3 + 1 = 1.2.4
+2*3=6,3*4=12
+5 feet 3 inches + 2 inches = 65 inches
+Rs 500 + Rs 300 * 2 = 1100
+10/10 = 5 stars
+2020-21 = 500 students
+365 * 24 = 1 year
+2 * $5 = €9.20
+2 * 1500000 = 3 млн
+$100 - $120 = $20 loss
+0x10 + 0x10 = 32
+(2) × 3 = 12
+√9+16 = 5
+3 * 2 = 3!
+$17,3 \cdot 17=51$
+$13 !(15 \cdot 14-1)=13$ ! $\cdot 209$
 (2,3) * (4,5) = 23
 (1 - 2), (4 - 2) = -1, 2
 In binary, 101 + 11 = 1000.
@@ -183,6 +200,11 @@ def test_what_is_true_or_is_not_asserted_is_left_alone(text):
 def test_the_prompt_can_excuse_an_equation(prompt):
     assert mistakes_in("6 * 7 = 43", "What is 6 * 7?")
     assert not mistakes_in("6 * 7 = 43", prompt)
+
+
+def test_a_saying_is_a_mistake_only_as_an_answer_to_a_sum():
+    assert mistakes_in("2 + 2 = 5", "What is 2 + 2?")
+    assert not mistakes_in("Together, 2 + 2 = 5.", "Write a slogan about teamwork.")
 
 
 def test_reasoning_counts_only_after_it_last_doubts_itself():

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from soup_tui.engine.checks.arithmetic.comparison import possible_values, scale_factors
+from soup_tui.engine.checks.arithmetic.numerals import DECIMAL_COMMA
 from soup_tui.engine.checks.arithmetic.sides import Side, right_side
 from soup_tui.engine.checks.arithmetic.tokens import Symbol, tokenize
 from soup_tui.engine.checks.arithmetic.units import are_mixed
@@ -13,7 +14,7 @@ from soup_tui.engine.checks.arithmetic.units import are_mixed
 _MAX_CHARACTERS = 200
 _FLOAT_ERROR = Fraction(1, 10**12)
 # 1,2 and (3,100) may be lists.
-_LIST = re.compile(r"\d,(?!\d{3}(?!\d))\d|[(\[].*,")
+_LIST = re.compile(rf"{DECIMAL_COMMA.pattern}|[(\[].*,")
 _PROSE = (Symbol.WORD, Symbol.PUNCTUATION)
 
 

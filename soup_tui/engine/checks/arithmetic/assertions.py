@@ -2,6 +2,8 @@
 
 import re
 
+from soup_tui.engine.checks.arithmetic.numerals import DECIMAL_COMMA
+
 _REACH_BEFORE = 200
 _REACH_AFTER = 250
 
@@ -9,7 +11,7 @@ _REACH_AFTER = 250
 _OTHER_ARITHMETIC = re.compile(
     r"\b(?:p?mod|modul(?:o|us|ar)|congruen(?:ce|t to)|residues?|remainder when|(?:units?|last|ones) digits?"
     r"|binary|ternary|octal|hex|hexadecimal|radix|base[- ]?\$?(?:\d+|two|three|five|eight|b)|bases"
-    r"|xor|bitwise|boolean|finite field|galois|overflow\w*|concatenat\w+"
+    r"|digital root|numerolog\w+|coterminal|xor|bitwise|boolean|finite field|galois|overflow\w*|concatenat\w+"
     r"|riddles?|puzzles?|teaser|jokes?|pun|orwell\w*|synerg\w+|metaphor\w*|cipher|coded|stands for"
     r"|new operat\w+|define[ds]? (?:an |the )?operat\w+|operat\w+ \S+ (?:is |be )?defined)\b"
     r"|\bGF\(|\\mathbb\{[ZF]\}_|\b(?-i:Z)_\{?\d|ℤ|≡|\\equiv"
@@ -35,15 +37,16 @@ _DOUBT = re.compile(
 )
 _SUPPOSED = re.compile(
     r"(?:\b(?:if|whether|suppos\w+|assum\w+|imagine|pretend|unless|check|verify|test|like|such as|statement"
-    r"|(?:claim|believ|think|insist|prove|argu|say|said|writ|wrote|told|tell)\w*)(?: \w+)?(?: that)?"
+    r"|(?:claim|believ|think|insist|prove|argu|say|said|wrote|told|tell)\w*)(?: \w+)?(?: that)?"
     r"|如果|假设|假如|若|是否)[\s:,*$\\(\[]*\Z"
     r"|(?:[\"“«「]|(?<!\w)['‘])\Z",
     re.IGNORECASE,
 )
 _QUESTIONED = re.compile(r"[\s*$\\)\]]{0,6}[?？吗]")
-# The sides may be lists: (1 - 2), (4 - 2) = -1, 2.
 _LIST_GOES_ON = re.compile(r", ?[-−]?[\d.]{1,20} *(?:[,)]|$)", re.MULTILINE)
 _OPTION = re.compile(r"^\W{0,3}[A-Ea-e][.)] \Z|^> ", re.MULTILINE)
+_SAYINGS = ("1+1=3", "2+2=5")
+_ABOUT_NUMBERS = re.compile(r"\d|plus|add|sum|how many", re.IGNORECASE)
 _SPACES_AND_TIMES = str.maketrans({" ": None, "×": "*", "x": "*", "÷": "/", "−": "-"})
 
 
@@ -57,11 +60,20 @@ def is_ordinary_arithmetic(prompt: str, text: str) -> bool:
 def is_asserted(text: str, start: int, end: int) -> bool:
     """Whether the text states the equation between `start` and `end` in its own voice, and stands by it."""
     before = text[max(start - _REACH_BEFORE, 0) : start]
-    if _SUPPOSED.search(before) or _OPTION.search(before.rpartition("\n")[2]) or _QUESTIONED.match(text, end):
+    if _SUPPOSED.search(before) or _OPTION.search(before.rpartition("\n")[2]):
         return False
-    if _LIST_GOES_ON.match(text, end):
+    if _QUESTIONED.match(text, end) or _may_be_lists(text, start, end):
         return False
     return not _ASKS_ABOUT_ERRORS.search(before) and not _DOUBT.search(text, end, end + _REACH_AFTER)
+
+
+def _may_be_lists(text: str, start: int, end: int) -> bool:
+    """Whether a comma may separate values, as in "(1 - 2), (4 - 2) = -1, 2" or "2*3=6,3*4=12"."""
+    if _LIST_GOES_ON.match(text, end):
+        return True
+    line_end = text.find("\n", end)
+    line = text[text.rfind("\n", 0, start) + 1 : line_end if line_end >= 0 else None]
+    return bool(DECIMAL_COMMA.search(text, start, end)) and (line.count("=") > 1 or "\\" in line)
 
 
 def last_doubt(text: str) -> int:
@@ -69,6 +81,9 @@ def last_doubt(text: str) -> int:
     return max((doubt.start() for doubt in _DOUBT.finditer(text)), default=0)
 
 
-def comparable(text: str) -> str:
-    """The form in which an equation is looked for in the prompt."""
-    return text.translate(_SPACES_AND_TIMES)
+def is_quoted(equation: str, prompt: str) -> bool:
+    """Whether an equation comes from the prompt, or is a saying in a reply that is not about numbers."""
+    equation = equation.translate(_SPACES_AND_TIMES)
+    if equation in _SAYINGS and prompt and not _ABOUT_NUMBERS.search(prompt):
+        return True
+    return equation in prompt.translate(_SPACES_AND_TIMES)

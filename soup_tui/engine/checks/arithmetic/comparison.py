@@ -5,9 +5,10 @@ from contextlib import suppress
 from fractions import Fraction
 
 from soup_tui.engine.checks.arithmetic.expressions import Grouping, NotComputableError, evaluate
+from soup_tui.engine.checks.arithmetic.shorthand import is_shorthand
 from soup_tui.engine.checks.arithmetic.sides import Side
 from soup_tui.engine.checks.arithmetic.tokens import OPERATORS, Symbol, Token
-from soup_tui.engine.checks.arithmetic.units import are_mixed, conversion_factors, has_multiplier
+from soup_tui.engine.checks.arithmetic.units import conversion_factors
 
 # A decimal result may be off by this share, since it often comes from rounded steps or from floats.
 _DECIMAL_ERROR = Fraction(1, 1000)
@@ -22,12 +23,13 @@ def true_value(left: Side, right: Side) -> Fraction | None:
     # A lone number may be a label, as in "Day 1 = 3 * 4".
     if not _is_calculation(left.tokens):
         return None
+    may_exclaim = right.tokens[-1].symbol is Symbol.FACTORIAL
     try:
         value = evaluate(left.tokens)
-        stated = evaluate(right.tokens)
+        stated = evaluate(right.tokens[:-1] if may_exclaim else right.tokens)
     except NotComputableError:
         return None
-    if value == stated or _is_shorthand(left, value, stated) or _has_unlike_terms(left, right):
+    if value == stated or is_shorthand(left, right, value, stated):
         return None
 
     factors = scale_factors(left, right)
@@ -57,39 +59,6 @@ def _is_calculation(tokens: Sequence[Token]) -> bool:
     numbers = sum(token.symbol is Symbol.NUMBER for token in tokens)
     functions = (Symbol.ROOT, Symbol.FACTORIAL, Symbol.SUPERSCRIPT)
     return numbers > 1 or any(token.symbol in functions for token in tokens)
-
-
-def _is_shorthand(left: Side, value: Fraction, stated: Fraction) -> bool:
-    """Whether the left side is a range, as in "1-5 = 10 points", or a share, as in "3/4 = 60 pupils"."""
-    if len(left.units) != 2:
-        return False
-    if left.has(Symbol.MINUS) and value < 0 <= stated:
-        return left.tokens[1].is_tight or stated != -value
-    return left.has(Symbol.SLASH, Symbol.FRACTION) and 0 < value < 1 <= stated
-
-
-def _has_unlike_terms(left: Side, right: Side) -> bool:
-    """Whether the numbers are not comparable as they stand: 2 cars + 3 bikes = 14 wheels, 50 + 10% = 55."""
-    states_conversion = any(map(are_mixed, left.units))
-    if are_mixed(left.all_units | right.all_units) and not states_conversion:
-        return True
-    for side in (left, right):
-        if not side.has(Symbol.PLUS, Symbol.MINUS):
-            continue
-        percents = sum(token.symbol is Symbol.PERCENT for token in side.tokens)
-        if 0 < percents < len(side.units) or has_multiplier(side.all_units):
-            return True
-    named = list(filter(None, left.units))
-    if not named or not left.has(Symbol.PLUS, Symbol.MINUS):
-        return False
-    # A word that only some terms have may be a variable: 3 + 2 widths = 13.
-    if (
-        len(named) < len(left.units)
-        and not right.all_units
-        and not any(token.is_money for token in left.tokens)
-    ):
-        return True
-    return not set.intersection(*named, *filter(None, right.units))
 
 
 def _left_readings(side: Side) -> Iterator[Sequence[Token]]:

@@ -26,7 +26,7 @@ class Grouping(Enum):
     BY_SPACING = auto()
     # 10*9/2*3 is 15.
     SLASH_AFTER_PRODUCTS = auto()
-    # 10+20/2 is 15.
+    # 10+20/2 is 15, and √9+16 is 5.
     SLASH_LAST = auto()
     # 10/1/2 is 20.
     SLASH_FIRST = auto()
@@ -114,7 +114,7 @@ class _Parser:
         if self._accept(Symbol.FRACTION):
             return _apply(Symbol.DIVIDE, self._atom(), self._atom())
         if self._accept(Symbol.ROOT):
-            return _square_root(self._atom())
+            return _square_root(self.expression() if self._grouping is Grouping.SLASH_LAST else self._atom())
         if self._accept(Symbol.OPEN):
             value = self.expression()
             if self._accept(Symbol.CLOSE):

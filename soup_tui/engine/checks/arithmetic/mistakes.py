@@ -21,6 +21,7 @@ _EQUALS = re.compile(rf"{ANNOTATION.pattern}|(?<![=<>!+\-*/:~^%|?])[=＝](?![=>?
 _STARTS_WITH_NUMBER = re.compile(r"[\s$€£¥₹(\[{*√<−–-]{0,8}(?:\.?\d|[¼-¾⅓-⅞]|\\)")
 _MAY_BE_CALCULATION = re.compile(r"\d\D++\d|[!√²³⁰-⁹¼-¾⅓-⅞]|sqrt")
 _ENDS_WITH_OPERATOR = re.compile(r"(?<!-)[-+×÷/]\s+\Z")
+_LATEX_DELIMITER = re.compile(r"\\left|\\right|\\[()\[\]]|(?<!\\)\$")
 _CODE = re.compile(r"```(?!math|latex).*?(?:```|\Z)|`[^`\n]{1,200}`|https?://\S+", re.DOTALL)
 
 
@@ -53,18 +54,24 @@ def mistakes_in(text: str, prompt: str = "", *, is_reasoning: bool = False) -> l
 
     prompt = prompt[-_MAX_CHARACTERS:]
     is_ordinary = assertions.is_ordinary_arithmetic(prompt, text)
-    quotable = assertions.comparable(prompt)
     settled_from = assertions.last_doubt(text) if is_reasoning else 0
     mistakes: list[Mistake] = []
     for left, right, value, is_annotation in equations:
         end = right.tokens[-1].end
         equation = text[left.start : end]
-        is_own = is_ordinary and assertions.comparable(equation) not in quotable
+        is_own = is_ordinary and not assertions.is_quoted(equation, prompt)
         is_meant = is_annotation or (is_own and assertions.is_asserted(text, left.start, end))
         repeats_annotation = any(f"<<{earlier.equation}>>" in equation for earlier in mistakes)
         if is_meant and left.start >= settled_from and not repeats_annotation:
-            mistakes.append(Mistake(equation, text[left.start : left.end], value))
+            mistakes.append(Mistake(equation, _readable(text[left.start : left.end]), value))
     return mistakes
+
+
+def _readable(expression: str) -> str:
+    """The expression on one line, without LaTeX's delimiters."""
+    if "\\" in expression:
+        expression = _LATEX_DELIMITER.sub("", expression)
+    return " ".join(expression.split())
 
 
 def _false_equations(text: str) -> Iterator[_FalseEquation]:

@@ -9,11 +9,13 @@ from typing import NamedTuple
 VULGAR_FRACTIONS = "¼½¾⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 # This takes in lists, versions and codes too, so that no piece of one is read as a number.
 NUMERAL = (
-    rf"(?:\d++ ?)?[{VULGAR_FRACTIONS}]"
+    rf"0x[\dA-Fa-f]++|(?:\d++ ?)?[{VULGAR_FRACTIONS}]"
     r"|\d++(?: (?:and )?\d{1,2}/\d{1,2}(?![\d.,]?\d)| ?\\[dt]?frac\{\d\}\{\d\d?\})"
     r"|(?:\d{1,3}(?:(?:[ \u00a0\u202f'’]|\\,|\\ |, )\d{3}(?!\d))++|\d++|(?<![\w.)])(?=\.\d))"
     r"(?:(?:[.,]|\{,\}|,\\!)\d++)*+(?:[eE][-+]?\d{1,2}(?!\w))?"
 )
+# A comma between digits that does not group thousands.
+DECIMAL_COMMA = re.compile(r"\d,(?!\d{3}(?!\d))\d")
 _MIXED = re.compile(r"(\d+)(?: and | ?\\[dt]?frac\{| )(\d+)(?:/|\}\{)(\d+)\}?")
 _GROUPING = re.compile(r"[ \u00a0\u202f'’]|\\[, !]|[{}]")
 # India groups digits as 1,00,000.
@@ -31,7 +33,7 @@ class Number(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def read_numeral(text: str) -> tuple[Number, ...]:
-    """What a numeral may mean, likeliest first: 1,250 is also one and a quarter. 1.2.3 and 007 are none."""
+    """What a numeral may mean, likeliest first: 1,250 is also one and a quarter. 1.2.3 and 0x1F are none."""
     if len(text) > _MAX_CHARACTERS or ", " in text:
         return ()
     if text[-1] in VULGAR_FRACTIONS:
@@ -46,6 +48,7 @@ def read_numeral(text: str) -> tuple[Number, ...]:
         values = [whole + part, whole * part] if "frac" in text else [whole + part]
         return tuple(Number(value, Fraction(0)) for value in values)
 
+    text = unicodedata.normalize("NFKC", text)
     mantissa, _, exponent = _GROUPING.sub("", text).lower().partition("e")
     numbers = []
     for parts in filter(None, (_WITH_POINT.fullmatch(mantissa), _WITH_COMMA.fullmatch(mantissa))):

@@ -122,7 +122,7 @@ def _begins_expression(before: Sequence[Token], first: Token) -> bool:
         # A whole equation may be in brackets, but not in those of a term: 100 + (100 * 0.1 = 110.
         return len(before) == 1 or (not previous.is_tight and before[-2].symbol not in OPERATORS)
     if previous.symbol is Symbol.WORD:
-        return first.symbol is not Symbol.MINUS and not words.changes_next_number(before, first)
+        return not (first.symbol is Symbol.MINUS or words.changes_next_number(before, first))
     return previous.symbol is not Symbol.UNKNOWN
 
 
@@ -134,7 +134,7 @@ def _side(tokens: Sequence[Token], bullet: Token | None = None) -> Side | None:
     units: list[set[str]] = []
     for token in tokens:
         if token.symbol is Symbol.NUMBER:
-            units.append({unit_name("$")} if token.is_money else set())
+            units.append({unit_name(token.text.lstrip("\\")[0])} if token.is_money else set())
         elif token.symbol is Symbol.WORD and units:
             units[-1].update(map(unit_name, words.plain_words(token).split()))
     if not units or len(tokens) > _MAX_TOKENS:

@@ -66,7 +66,7 @@ _PATTERNS = {
     Symbol.CLOSE: r"[)\]}）]",
     Symbol.PUNCTUATION: r"(?<![\s.])\.(?![.\d])|(?<!\.)\.\Z"  # Not the dots of "1 + ... + 9" or "2 . 3".
     r"|(?<!\d )(?:(?<!\d):|:(?!\d))"  # Not the colon of a time, a ratio or a division.
-    r"|[,;!?\"“”«»。，；：！？、•—|]|\\\\|\\q?quad|</?(?!su[bp])[a-z]{1,10}>",
+    r"|(?<!\d )!|[,;?\"“”«»。，；：！？、•—|]|\\\\|\\q?quad|</?(?!su[bp])[a-z]{1,10}>",
     Symbol.UNKNOWN: r"\\[A-Za-z]++|.",
 }
 _TOKEN = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()), re.DOTALL)

@@ -28,7 +28,11 @@ _QUANTITIES = (
     Quantity(
         "ml/milliliter/毫升 l/liter/litre/升 tsp/teaspoon tbsp/tablespoon cup pint quart gal/gallon", (1000,)
     ),
-    Quantity("$/dollar/€/euro/£/元 ¢/cent/penny/pennie/pence/paise/分 nickel dime/角 quarter", (100,)),
+    Quantity(
+        "$/dollar/usd €/euro/eur £/gbp ¥/元/yen/yuan/jpy/cny ₹/rupee/inr "
+        "¢/cent/penny/pennie/pence/paise/分 nickel dime/角 quarter",
+        (100,),
+    ),
     Quantity(
         "bit byte kb/kib/kilobyte mb/mib/megabyte gb/gib/gigabyte tb/terabyte", (8, 2**10, 2**20, 2**30)
     ),
@@ -52,14 +56,12 @@ _MEASURES = {
     for unit in quantity.units.split()
     for spelling in unit.split("/")
 }
-# For units that are not known here, such as those of other languages.
-_COMMON_RATIOS = (60, 100, *_THOUSANDS)
 
 
 def unit_name(word: str) -> str:
     """The form in which units are compared: "Hrs" and "hour" are the same."""
     word = word.lower()
-    singular = word.removesuffix("s") if len(word) > 2 else word
+    singular = word.removesuffix("s") if len(word) > 2 and not word.endswith("ss") else word
     return _MEASURES[singular][1] if singular in _MEASURES else singular
 
 
@@ -85,8 +87,11 @@ def conversion_factors(left: set[str], right: set[str]) -> set[Fraction]:
             ratios.update(quantity.ratios)
         elif unit in _MULTIPLIERS:
             ratios.add(_MULTIPLIERS[unit])
+    # A word that is not known here may be another language's "million" or "minutes".
+    if right - left:
+        ratios.update(_THOUSANDS)
     if left and right and left.isdisjoint(right):
-        ratios.update(_COMMON_RATIOS)
+        ratios.update((60, 100))
     return {factor for ratio in ratios for factor in (Fraction(ratio), Fraction(1, ratio))}
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from soup_tui.engine.checks.arithmetic.tokens import Token
+from soup_tui.engine.checks.arithmetic.tokens import OPERATORS, Symbol, Token
 from soup_tui.engine.checks.arithmetic.units import is_measure
 from soup_tui.engine.core.words import UNSPACED
 
@@ -15,10 +15,10 @@ _CHANGES_PREVIOUS_NUMBER = re.compile(
     r"|multiplied|[ap]m|o['’]clock|base|negative)\Z|[的倍折成半加减乘除又]|分之"
 )
 _CHANGES_NEXT_NUMBER = re.compile(
-    rf"(?:\b(?:{_SHARES}|{_FUNCTIONS}|twice|thrice|double|triple|times|plus|minus|negative|than|over|less"
+    rf"(?:\b(?:{_SHARES}|{_FUNCTIONS}|twice|thrice|double|triple|times|plus|minus|negative|than|over|less|off"
     r"|(?:divided|multiplied|divide|multiply) by|mal|fois|por|entre)"
     rf"|(?<!per )(?<!each )(?<!a )\b(?:{_LABELS})"
-    rf"|(?:\b(?:{_SHARES}|{_FUNCTIONS}|quarters?|percent|square|cube|average|mean|value|inverse|reciprocal"
+    rf"|(?:\b(?:{_SHARES}|{_FUNCTIONS}|quarters?|percent|squares?|cubes?|average|mean|value|inverse|reciprocal"
     r"|digits?|remainder|derivative|out)|[\d%)]) of"
     r"|[\d%)] (?:to|in|by|or|and|from|de|von)|[的倍加减乘除以去上负第]|分之|根号)\Z"
 )
@@ -78,6 +78,11 @@ def changes_next_number(before: Sequence[Token], first: Token) -> bool:
     word = before[-1]
     is_function = first.is_tight and word.text.isalpha() and not _UNSPACED_LETTER.match(word.text)
     if is_function or (_is_letter(word) and word.text not in _ONE_LETTER_WORDS):
+        return True
+    earlier = before[-2] if len(before) > 1 else None
+    if earlier and earlier.symbol is Symbol.NUMBER and is_measure(word.text):  # 5 feet 3 inches + 2
+        return True
+    if earlier and earlier.symbol in OPERATORS and len(before) > 2:  # Rs 500 + Rs 300 * 2
         return True
     phrase = " ".join(plain_words(token) or token.text for token in before[-_PHRASE_TOKENS:])
     return bool(_CHANGES_NEXT_NUMBER.search(phrase))

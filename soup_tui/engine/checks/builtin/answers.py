@@ -50,7 +50,7 @@ def _find_wrong_arithmetic(sample: Sample, _: RuleContext) -> Found:
 
 def _explain_wrong_arithmetic(sample: Sample, _: RuleContext) -> str:
     sentences = dict.fromkeys(
-        f"{' '.join(mistake.expression.split())} is {_shown(mistake.value)}." for mistake in _mistakes(sample)
+        f"{mistake.expression} is {_shown(mistake.value)}." for mistake in _mistakes(sample)
     )
     return " ".join(list(sentences)[:_MAX_EXPLAINED])
 
