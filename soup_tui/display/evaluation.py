@@ -46,7 +46,8 @@ def _(comparison: RunComparison) -> Document:
 def show_ablation(scorecard: AblationScorecard) -> Document:
     document: Document = []
     for arm, metrics in scorecard.against.items():
-        document += [GAP, *_show_metrics(f"With it, against {arm.description}", metrics, (arm, "with"))]
+        title = f"With it, against {scorecard.descriptions[arm]}"
+        document += [GAP, *_show_metrics(title, metrics, (arm, "with"))]
     return document[1:]
 
 

@@ -12,7 +12,8 @@ from soup_tui.display.masks import LEGEND, show_mask, token_counts
 from soup_tui.display.pipelines import show_graph
 from soup_tui.display.provenance import show_provenance
 from soup_tui.display.review import show_agreement, show_length_bias
-from soup_tui.display.topics import topic_line, topic_plot
+from soup_tui.display.selection import show_first_picks, show_group_shares
+from soup_tui.display.topics import example_lines, topic_line, topic_plot
 from soup_tui.engine.annotation.verdicts import Agreement
 from soup_tui.engine.command.journal.history import NumberedActions
 from soup_tui.engine.command.journal.relink import Candidate
@@ -28,11 +29,13 @@ from soup_tui.engine.duplicates.contamination.index import Overlap
 from soup_tui.engine.masking.encoded import Preview
 from soup_tui.engine.quality.preference_checks import LengthBias
 from soup_tui.engine.query.distribution import Distribution
+from soup_tui.engine.selection.subsets.exhibits import FirstPicks, GroupShares
 from soup_tui.engine.selection.topics import TopicMap
 
 _CHART_WIDTH = 66
 _TOPIC_MAP_HEIGHT = 14
 _PREVIEW_WIDTH = 60
+_EXAMPLE_WIDTH = 78
 _MAX_OVERLAP_CHARACTERS = 1000
 _SEVERITY_TONES = {Severity.OK: Tone.GOOD, Severity.MINOR: Tone.WARN, Severity.MAJOR: Tone.BAD}
 
@@ -156,8 +159,9 @@ def _(topic_map: TopicMap) -> Document:
     lines = [
         *topic_plot(topic_map.topics, None, _CHART_WIDTH, _TOPIC_MAP_HEIGHT),
         [],
-        *map(topic_line, topic_map.topics),
     ]
+    for topic in topic_map.topics:
+        lines += [topic_line(topic), *example_lines(topic, _EXAMPLE_WIDTH)[: topic_map.examples]]
     return list(map(Block, lines))
 
 
@@ -199,4 +203,6 @@ def _(ranking: Ranking) -> Document:
 
 
 show_exhibit.register(Edited, show_edit)
+show_exhibit.register(FirstPicks, show_first_picks)
 show_exhibit.register(Graph, show_graph)
+show_exhibit.register(GroupShares, show_group_shares)

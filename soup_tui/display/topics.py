@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from string import ascii_lowercase
 
-from soup_tui.display.document import Span, Styled, Tone, single_line
+from soup_tui.display.document import Span, Styled, Tone, single_line, truncated
 from soup_tui.engine.selection.topics import Topic
 
 _TONES = (Tone.USER, Tone.GOOD, Tone.ACCENT, Tone.WARN, Tone.BAD)
@@ -27,6 +27,13 @@ def topic_line(topic: Topic) -> Styled:
         share,
         (topic.label, Tone.PLAIN),
         (f"  {len(topic.rows):,}", Tone.DIM),
+    ]
+
+
+def example_lines(topic: Topic, width: int) -> list[Styled]:
+    """Show each of a topic's example rows on one line."""
+    return [
+        truncated([(f"{example.row:>10,}  {example.text}", Tone.DIM)], width) for example in topic.examples
     ]
 
 

@@ -150,11 +150,28 @@ class BrowseScreen(RowScreen):
         self._run_with_embeddings("find similar rows", "similar", values, select_matches)
 
     def action_topics(self) -> None:
+        from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
         from soup_tui.screens.dialogs.topics import TopicsDialog
 
         def show_topics(result: "TopicsResult") -> None:
+            def name_with(spec: str) -> None:
+                if not is_endpoint(spec.strip()):
+                    raise InputError(f"Give the LLM as {hint}.")
+                operation = load_operation("topics")
+                values = {"embed_model": result.embed_model} | values_of(endpoint_options(spec.strip()))
+                self.run_operation(operation, build(operation.options, values), show_topics)
+
+            def ask_for_llm() -> None:
+                self.app.call_later(self.ask_line, "send example rows to", name_with, hint=hint)
+
+            hint = "PROVIDER://MODEL, such as ollama://llama3.1, or a server's URL followed by /MODEL"
+            for finding in result.findings:
+                if not finding.rows:
+                    self.say(finding.message)
             self.app.push_screen(
-                TopicsDialog(result.topics, lambda topic: self.bench.select_rows(topic.label, topic.rows))
+                TopicsDialog(
+                    result.topics, lambda topic: self.bench.select_rows(topic.label, topic.rows), ask_for_llm
+                )
             )
 
         self._run_with_embeddings("topics", "topics", {}, show_topics)

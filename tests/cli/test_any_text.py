@@ -55,6 +55,8 @@ def command_lines(rng, path, columns, tokenizer):
         ["export", "-o", f"out/table.{rng.choice(['csv', 'parquet'])}", "--force"],
         ["merge", path, *output],
         ["sample", "--n", "3", *output],
+        ["select", "--n", "3", "--by", "length", "--group-by", column, *output],
+        ["select", "--n", "3", "--like", path, "--allow-copies", "--embed-model", "tfidf"],
         ["split", "--val", "30", "--stratify", column, "-o", "splits", "--force"],
         ["active-sample", "--budget", "2", *output],
         ["review-export", "--to", "kto", *output],

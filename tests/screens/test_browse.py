@@ -227,3 +227,12 @@ async def test_similar_rows_and_topics_open_their_rows(use):
         await user.matches_snapshot("topics")
         await user.press("enter")
         assert len({position % 3 for position in user.bench.positions}) == 1
+
+
+@pytest.mark.slow
+async def test_an_llm_names_the_topics_in_their_dialog(use, serve):
+    server = serve(lambda _: "Baking bread")
+    async with use(write([alpaca("bread oven flour", "Noted.")] * 3)) as user:
+        await user.press("T", "j", "enter", "n")
+        await user.enter(f"vllm+{server.url}/teacher")
+        assert "Baking bread" in user.text

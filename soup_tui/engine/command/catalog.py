@@ -343,6 +343,11 @@ _COMMANDS = (
         traits=Traits(uses_training_model=True, step_name="fix"),
     ),
     Command(
+        "selection.commands",
+        "select",
+        "Select the best rows: by a column, by coverage of meaning, or by likeness to target examples.",
+    ),
+    Command(
         "duplicates.commands",
         "similar",
         "Find the rows most similar to one row, by embeddings or by TF-IDF.",

@@ -43,9 +43,14 @@ def _edit_ids(data: Dataset) -> set[tuple[int, int]]:
     return set(data.journal.latest_edits().items())
 
 
+def column_name(name: str) -> str:
+    """Return the name under which a column is saved. Queries look columns up in lower case."""
+    return re.sub(r"\W+", "_", name).lower()
+
+
 def save_scores(data: Dataset, name: str, positions: ArrayLike, values: ArrayLike) -> str:
     """Save the scores of the curated rows at these positions, and return the column's name."""
-    name = re.sub(r"\W+", "_", name)
+    name = column_name(name)
     indexes = np.asarray(positions, np.int64)
     scores = np.full(int(indexes.max(initial=-1)) + 1, np.nan, np.float32)
     scores[indexes] = values

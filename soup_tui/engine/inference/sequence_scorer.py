@@ -82,6 +82,14 @@ class SequenceScorer:
         # FSDP starts its backward pass from the model's own output, so that has to be in the graph.
         return scores[0].flatten()[self._tensor(np.array(pooled_at))].float() + 0 * pooled.sum()
 
+    def last_hidden_states(self, sequences: Sequence[TokenSequence]) -> list[Tensor]:
+        """For each sequence, the final layer's output at each of its tokens. No logits are computed."""
+        batch = self._lay_out(sequences)
+        with attending_over(batch.tree):
+            output = self.model.get_decoder()(**batch.inputs, use_cache=False)
+        states = output.last_hidden_state.flatten(0, 1)
+        return [states[self._tensor(path)] for path in batch.paths]
+
     @property
     def _pad_token_id(self) -> int:
         return getattr(self.model.config.get_text_config(), "pad_token_id", None) or 0

@@ -57,8 +57,8 @@ def distribution(
     numbers = [np.empty(0)]
     is_numeric = True
     is_pruned = False
-    for matches in scan(data, row_filter, name, progress, with_dropped=with_dropped):
-        values = [_countable(value) for value in matches.values]
+    for matches in scan(data, row_filter, [name], progress, with_dropped=with_dropped):
+        values = [_countable(value) for value in matches.values[0]]
         counts.update(values)
         if is_numeric:
             present = (value for value in values if value not in _BLANKS)

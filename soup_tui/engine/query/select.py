@@ -1,12 +1,11 @@
 """Runs a query: finds the rows that pass a search and an SQL filter, and sorts them."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from soup_tui.engine.core.errors import InputError, suggestion
 from soup_tui.engine.core.options import option
@@ -16,11 +15,9 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Batch
 from soup_tui.engine.query.columns import Columns, column_names
 from soup_tui.engine.query.search import Indexes, compile_pattern, is_verbatim, search_pattern, search_text
+from soup_tui.engine.query.sort_keys import SortKeys
 from soup_tui.engine.runtime.batch_map import Workers
 from soup_tui.engine.storage.source import SLICE_ROWS
-
-# To bound memory, text is sorted by only its first bytes.
-_SORT_KEY_BYTES = 48
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,8 +60,8 @@ class BatchMatches(NamedTuple):
     """The rows of one batch that pass a filter."""
 
     positions: Indexes
-    # The value of the scan's expression for each of those rows, if it has an expression.
-    values: list[Any]
+    # For each of the scan's expressions, its value in each of those rows.
+    values: list[list[Any]]
     # The columns that had a value in some row. A field that never has one is probably a typo.
     seen_columns: set[str]
 
@@ -75,7 +72,7 @@ class _BatchQuery:
 
     batch: Batch
     row_filter: Filter
-    expression: str
+    expressions: Sequence[str]
     columns: Columns
     with_dropped: bool
     # The fraction of the dataset that is read with this batch, which the worker pool reports as progress.
@@ -93,8 +90,8 @@ def _filter_batch(query: _BatchQuery) -> BatchMatches:
         indexes = np.arange(len(batch.slice.numbers))
     if batch.states and not query.with_dropped:
         indexes = np.setdiff1d(indexes, list(batch.dropped()))
-    if not len(indexes) or not (row_filter.where or query.expression):
-        return BatchMatches(indexes + batch.slice.start, [], set())
+    if not len(indexes) or not (row_filter.where or query.expressions):
+        return BatchMatches(indexes + batch.slice.start, [[] for _ in query.expressions], set())
 
     from soup_tui.engine.query.sql import evaluate, evaluate_condition
 
@@ -106,9 +103,7 @@ def _filter_batch(query: _BatchQuery) -> BatchMatches:
     passes = np.ones(len(rows), np.bool_)
     if row_filter.where:
         passes = evaluate_condition(row_filter.where, columns, len(rows))
-    values = []
-    if query.expression:
-        values = evaluate(query.expression, columns, len(rows)).filter(passes).to_list()
+    values = [evaluate(text, columns, len(rows)).filter(passes).to_list() for text in query.expressions]
     return BatchMatches(indexes[passes] + batch.slice.start, values, seen_columns)
 
 
@@ -122,19 +117,19 @@ def _columns_used(data: Dataset, expressions: list[str]) -> Columns:
 
 
 def scan(
-    data: Dataset, row_filter: Filter, expression: str, progress: Progress, *, with_dropped: bool
+    data: Dataset, row_filter: Filter, expressions: Sequence[str], progress: Progress, *, with_dropped: bool
 ) -> Iterator[BatchMatches]:
-    """Yields the rows that pass the filter, a batch at a time, with the value of an optional expression."""
-    expressions = [text for text in (row_filter.where, expression) if text]
-    columns = _columns_used(data, expressions)
+    """Yields the rows that pass the filter, a batch at a time, with the values of any expressions."""
+    all_sql = [text for text in (row_filter.where, *expressions) if text]
+    columns = _columns_used(data, all_sql)
     if row_filter.regex:
         # This reports a bad pattern before any worker starts.
         compile_pattern(row_filter.search, is_regex=True)
     # A text search parses few rows, so it can take larger batches and often runs well in threads.
-    is_text_search = not expressions and not row_filter.regex
+    is_text_search = not all_sql and not row_filter.regex
     batch_size = 2 * SLICE_ROWS if is_text_search else SLICE_ROWS
     queries = (
-        _BatchQuery(batch, row_filter, expression, columns.for_batch(batch), with_dropped, batch.done)
+        _BatchQuery(batch, row_filter, expressions, columns.for_batch(batch), with_dropped, batch.done)
         for batch in data.batches(progress, batch_size)
     )
     unseen_fields = set(columns.fields)
@@ -161,7 +156,7 @@ def select(data: Dataset, query: Query, progress: Progress, *, with_dropped: boo
     if query.sort:
         return _select_sorted(data, query, progress, with_dropped=with_dropped)
     positions = array("q")
-    for matches in scan(data, query, "", progress, with_dropped=with_dropped):
+    for matches in scan(data, query, (), progress, with_dropped=with_dropped):
         packed = matches.positions.astype(np.int64).tobytes()
         positions.frombytes(packed)
         if packed:
@@ -175,30 +170,10 @@ def select_for_screen(data: Dataset, query: Query, progress: Progress) -> "array
 
 
 def _select_sorted(data: Dataset, query: Query, progress: Progress, *, with_dropped: bool) -> "array[int]":
-    from soup_tui.engine.query.sql import as_number
-
     positions = array("q")
-    numbers = [np.empty(0)]
-    texts = [np.empty(0, "S1")]
-    for matches in scan(data, query, query.sort, progress, with_dropped=with_dropped):
+    keys = []
+    for matches in scan(data, query, [query.sort], progress, with_dropped=with_dropped):
         positions.frombytes(matches.positions.astype(np.int64).tobytes())
-        numbers.append(np.array(list(map(as_number, matches.values)), np.float64))
-        texts.append(np.array(list(map(_text_sort_key, matches.values)), np.bytes_))
-    order = _sort_order(np.concatenate(numbers), np.concatenate(texts), descending=query.descending)
+        keys.append(SortKeys.of(matches.values[0]))
+    order = SortKeys.joined(keys).order(descending=query.descending)
     return array("q", np.frombuffer(positions, np.int64)[order].tobytes())
-
-
-def _text_sort_key(value: object) -> bytes:
-    if value is None or isinstance(value, int | float):
-        return b""
-    return str(value)[:_SORT_KEY_BYTES].casefold().encode()[:_SORT_KEY_BYTES]
-
-
-def _sort_order(numbers: NDArray[np.float64], texts: NDArray[np.bytes_], *, descending: bool) -> Indexes:
-    """Returns a stable sort order with numbers first, then text, and then the rows that have no value."""
-    text_ranks = np.unique(texts, return_inverse=True)[1]
-    is_not_number = np.isnan(numbers)
-    is_blank = is_not_number & (texts == b"")
-    sections = is_not_number.astype(np.int8) + is_blank
-    keys = np.where(is_not_number, text_ranks, numbers)
-    return np.lexsort((-keys if descending else keys, sections))

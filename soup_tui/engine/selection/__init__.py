@@ -1,1 +1,1 @@
-"""Choosing rows: topics, samples, and splits that do not leak."""
+"""Choosing rows: topics, samples, the best subset for a budget, and splits that do not leak."""

@@ -53,7 +53,13 @@ def _initial_centroids(vectors: Vectors, clusters: int, seed: int) -> Vectors:
 
 def rank_in_cluster(labels: NDArray[np.integer]) -> NDArray[np.int64]:
     """Counts, for each item, the earlier items of its cluster. Sorting by this takes clusters in turn."""
+    return running_totals(labels, np.ones(len(labels), np.int64)) - 1
+
+
+def running_totals(labels: NDArray[np.integer], amounts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Returns, for each item, its amount plus those of the earlier items with its label."""
     order = np.argsort(labels, kind="stable")
-    ranks = np.empty(len(labels), np.int64)
-    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return ranks
+    sums = np.concatenate([[0], np.cumsum(amounts[order])])
+    totals = np.empty(len(labels), np.int64)
+    totals[order] = sums[1:] - sums[np.searchsorted(labels[order], labels[order])]
+    return totals

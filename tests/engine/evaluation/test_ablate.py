@@ -1,3 +1,5 @@
+import shlex
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,8 @@ from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.evaluation.ablation import experiment
 from soup_tui.engine.evaluation.ablation.arms import Arm, Arms
 from soup_tui.engine.evaluation.ablation.change import journal_change
+from soup_tui.engine.evaluation.ablation.selection_arms import SelectionArms, selection_change
+from soup_tui.engine.selection.subsets.saved import SavedSelection
 from tests.evaluation import classifier_config, labelled, things
 from tests.support import read, write
 
@@ -126,3 +130,51 @@ def test_a_detached_ablation_keeps_all_its_figures(data, cli):
     shown = " ".join(cli("jobs", "wait", job).out.split())
     assert "removes 60 rows; 2 seeds of 1 step" in shown
     assert "With it, against removing as many random rows: loss " in shown
+
+
+def selection_arms(data, folder, pool_size):
+    selection = SavedSelection.load(data, "selected")
+    return SelectionArms(selection_change(data, selection, SILENT), folder, pool_size, 0, selection)
+
+
+def test_the_control_of_a_selection_has_its_quotas_and_candidates_even_once_it_is_applied(tmp_path):
+    rows = [labelled(f"{number} plum", "fruit", shelf=int(number < 40)) for number in range(600)]
+    data = engine.open(write(rows))
+    engine.select(data, n=20, by="row", group_by="shelf", quota="equal", where="row % 2 = 0", apply=True)
+    data.drop(600)
+    arms = selection_arms(data, tmp_path, pool_size=50)
+    assert arms.view(Arm.WITH, 0).positions.tolist() == [*range(21, 40, 2), *range(581, 598, 2)]
+
+    held_out = prompts_in(arms.hold_out(200, None, SILENT).files[0])
+    selected, control, other_control = (
+        read(arms.write(arm, seed)) for arm, seed in ((Arm.WITH, 0), (Arm.RANDOM, 0), (Arm.RANDOM, 1))
+    )
+    assert Counter(row["shelf"] for row in control) == Counter(row["shelf"] for row in selected)
+    assert selected != control != other_control
+    assert all(position % 2 for position in arms.view(Arm.RANDOM, 0).positions)
+    assert not any(held_out & prompts_in(arms.write(arm, 0)) for arm in Arm)
+    assert len(data) == 19
+
+
+@pytest.mark.slow
+def test_the_control_of_a_token_budget_has_as_many_tokens_and_trains_on_as_many(tiny_model, tmp_path):
+    rows = [labelled(f"{number} " + "plum " * (number % 60), "fruit") for number in range(300)]
+    data = engine.open(write(rows))
+    result = engine.select(data, tokens=8000, by="length", model=str(tiny_model))
+    arms = selection_arms(data, tmp_path, pool_size=1000)
+    masker = engine.Masker(tiny_model)
+    control = [len(masker.encode(row).input_ids) for row in read(arms.write(Arm.RANDOM, 0))]
+    assert sum(control) == pytest.approx(result.tokens, rel=0.01)
+    assert arms.step_factor(Arm.RANDOM, 0) == pytest.approx(len(control) / result.selected, rel=0.01)
+    assert arms.step_factor(Arm.RANDOM, 0) > 1.3
+
+
+@pytest.mark.slow
+def test_the_command_that_select_prints_compares_it_with_random_rows(data, cli):
+    write(things(12, first=300), "test.jsonl")
+    control = engine.select(data, n=90, by="row", lowest=True, apply=True).control
+    flags = ("--validation", "test.jsonl", "--max-steps", 2, "--seeds", 2, "--metric", "loss", "--json")
+    report = cli(*shlex.split(control)[1:], *flags).json
+    assert report["trained_rows"] == {"with": 90, "without": 210, "random": 90}
+    assert report["against"]["random"][0]["name"] == "loss"
+    assert "as many random rows" in report["summary"]

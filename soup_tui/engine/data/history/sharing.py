@@ -24,7 +24,7 @@ _NAMING_WORDS = frozenset(
         *("strategy", "method", "mode", "template", "task", "styles", "keep", "on", "pii"),
     ]
 )
-_SQL_OPTIONS = ("where", "sort")
+_SQL_OPTIONS = ("where", "sort", "by", "group_by")
 _CONNECTION_OPTIONS = ("base_url", "judge_api_base", "api_version", "subscription_id", "device")
 _CLOSING_QUOTES = {
     '"': '"',

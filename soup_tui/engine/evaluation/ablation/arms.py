@@ -25,27 +25,41 @@ class Arm(StrEnum):
     WITHOUT = "without"
     RANDOM = "random"
 
-    @property
-    def description(self) -> str:
-        """How a sentence refers to an arm that the change is compared with."""
-        return "removing as many random rows" if self is Arm.RANDOM else "leaving the data as it was"
-
 
 class Arms:
     """Short runs never see all of a large dataset, so all arms draw on one sample of `pool_size` rows."""
+
+    held_out_note = (
+        "The held-out rows are among those that the change keeps, so they cannot show what the removed rows "
+        "taught."
+    )
 
     def __init__(self, change: DataChange, folder: Path, pool_size: int, seed: int) -> None:
         self._change = change
         self._folder = folder
         self._seed = seed
-        pool = np.union1d(change.applied.positions, change.without.positions)
-        if len(pool) > pool_size:
-            pool = np.sort(np.random.default_rng(seed).choice(pool, pool_size, replace=False))
-        self._pool = pool
+        self._pool = self._sample(np.union1d(change.applied.positions, change.without.positions), pool_size)
+
+    def _sample(self, positions: Positions, size: int) -> Positions:
+        if len(positions) <= size:
+            return positions
+        return np.sort(np.random.default_rng(self._seed).choice(positions, size, replace=False))
+
+    def describe(self, arm: Arm) -> str:
+        """How a sentence refers to an arm that the change is compared with."""
+        return "removing as many random rows" if arm is Arm.RANDOM else "leaving the data as it was"
+
+    def step_factor(self, arm: Arm, seed: int) -> float:
+        """How many steps an arm takes for each step of the arm with the change."""
+        return 1
+
+    @property
+    def _may_hold_out(self) -> Positions:
+        return self._change.applied.positions
 
     def hold_out(self, limit: int, group_by: str | None, progress: Progress) -> Dataset:
         """Take some of the rows that the change keeps out of every arm, with all the rows related to them."""
-        kept = np.intersect1d(self._pool, self._change.applied.positions)
+        kept = np.intersect1d(self._pool, self._may_hold_out)
         share = min(_HELD_OUT_SHARE, limit / max(len(kept), 1))
         relations = relate([self._open("pool.jsonl", self._pool_view)], group_by, progress)
         splits, _ = assign(relations, [max(round(share * len(relations.position)), 1)], self._seed)

@@ -66,8 +66,8 @@ def journal_change(data: Dataset, steps: Sequence[int], progress: Progress) -> D
     chosen = [actions[step - 1] for step in steps] or actions
     earlier.journal.overlook(chosen)
 
-    applied = _curated(data)
-    without = _curated(earlier)
+    applied = curated_view(data)
+    without = curated_view(earlier)
     decided = np.intersect1d(data.journal.decided, np.intersect1d(applied.positions, without.positions))
     edited = sum(data.row_at(position).raw != earlier.row_at(position).raw for position in decided.tolist())
     name = "the curation"
@@ -82,12 +82,12 @@ def journal_change(data: Dataset, steps: Sequence[int], progress: Progress) -> D
 
 def filter_change(data: Dataset, query: Query, progress: Progress, *, keeps_matches: bool) -> DataChange:
     """A filter on the curated view, which keeps the rows that match or else drops them."""
-    without = _curated(data)
+    without = curated_view(data)
     matches = np.array(select(data, query, progress), np.int64)
     kept = matches if keeps_matches else np.setdiff1d(without.positions, matches)
     text = clip(query.where or query.search, _MAX_FILTER_CHARACTERS)
     return DataChange(f"{'keeping' if keeps_matches else 'dropping'} “{text}”", View(data, kept), without)
 
 
-def _curated(data: Dataset) -> View:
+def curated_view(data: Dataset) -> View:
     return View(data, np.setdiff1d(np.arange(len(data.index)), data.journal.dropped))

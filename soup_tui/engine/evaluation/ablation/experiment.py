@@ -104,8 +104,11 @@ class Experiment:
 
     def _config_and_key(self, arm: Arm, seed: int) -> tuple[Config, str]:
         path = self.arms.write(arm, seed)
-        config = build(Config, self.settings | {"data.train": str(path), "training.seed": seed})
-        settings = sorted((name, value) for name, value in self.settings.items() if name != "data.train")
+        of_arm = dict(self.settings)
+        if steps := of_arm.get("training.max_steps"):
+            of_arm["training.max_steps"] = max(round(steps * self.arms.step_factor(arm, seed)), 1)
+        config = build(Config, of_arm | {"data.train": str(path), "training.seed": seed})
+        settings = sorted((name, value) for name, value in of_arm.items() if name != "data.train")
         return config, fingerprint(__version__, settings, seed, file_sha256(path), _input_versions(config))
 
     def _answer(self, arm: Arm, seed: int, stage: str, requests: Sequence[ModelRequest]) -> list[Answer]:

@@ -19,6 +19,7 @@ from soup_tui.engine.evaluation.ablation.arms import Arm, Arms
 from soup_tui.engine.evaluation.ablation.change import DataChange, filter_change, journal_change
 from soup_tui.engine.evaluation.ablation.comparison import AblationScorecard, compare_arms
 from soup_tui.engine.evaluation.ablation.experiment import MAX_DEFAULT_STEPS, Experiment
+from soup_tui.engine.evaluation.ablation.selection_arms import SelectionArms, selection_change
 from soup_tui.engine.evaluation.ablation.settings import short_run_settings, users_config
 from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.inference.model_process import ModelProcess
@@ -31,6 +32,7 @@ from soup_tui.engine.metrics.options import MetricOptions
 from soup_tui.engine.metrics.predicting import Predictor
 from soup_tui.engine.metrics.registry import choose_metrics
 from soup_tui.engine.query.select import Query
+from soup_tui.engine.selection.subsets.saved import SavedSelection
 from soup_tui.engine.training.config import Config
 from soup_tui.engine.training.rows.prompt_strategy import apply_prompt_strategy
 from soup_tui.engine.training.rows.sources import open_like_training
@@ -51,6 +53,10 @@ class _OwnOptions:
     )
     where: str = option("Instead, test keeping only the rows for which this SQL expression holds.", "")
     drop_where: str = option("Instead, test dropping the rows for which this SQL expression holds.", "")
+    selection: str = option(
+        "Instead, test the rows that `data select` saved in this column, against a random subset like them.",
+        "",
+    )
     base_yaml: Path | None = option(
         "The training config; by default, soup.yaml if there is one here.", None, short="-c", role="input"
     )
@@ -83,7 +89,7 @@ class _OwnOptions:
 class AblateOptions(MetricOptions, _OwnOptions, DetachableOptions):
     def __post_init__(self) -> None:
         check_metric_names(self.metric)
-        for names in (("step", "where", "drop_where"), ("base_yaml", "run")):
+        for names in (("step", "where", "drop_where", "selection"), ("base_yaml", "run")):
             given = [option_name(name) for name in names if getattr(self, name)]
             if len(given) > 1:
                 raise InputError(f"Give {given[0]} or {given[1]}, and not both.")
@@ -113,7 +119,7 @@ class AblateResult(Result):
     def details(self) -> list[str]:
         lines = [f"{self.change}; {count(self.seeds, 'seed')} of {count(self.steps, 'step')}"]
         for arm, metrics in self.scorecard.against.items():
-            lines.append(f"With it, against {arm.description}:")
+            lines.append(f"With it, against {self.scorecard.descriptions[arm]}:")
             lines += [f"  {describe(each)}: {each.change}" for each in metrics if not each.is_absent_symptom]
         return [*lines, *self.notes]
 
@@ -133,12 +139,17 @@ def ablate(data: Dataset, options: AblateOptions, progress: Progress) -> AblateR
     require_extra("train", "An ablation", "torch", "peft")
     data.require_matched(progress)
     data.load(progress)
-    change = _change(data, options, progress)
+    selection = SavedSelection.load(data, options.selection) if options.selection else None
+    change = _change(data, selection, options, progress)
     config = users_config(data, options.base_yaml, options.run, options.model)
     first_seed = config.training.seed
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder, ModelProcess() as process:
         pool_size = max(options.max_steps or 0, MAX_DEFAULT_STEPS) * _POOL_ROWS_PER_STEP
-        arms = Arms(change, Path(folder), pool_size, first_seed)
+        arms: Arms
+        if selection:
+            arms = SelectionArms(change, Path(folder), pool_size, first_seed, selection)
+        else:
+            arms = Arms(change, Path(folder), pool_size, first_seed)
         eval_set = _eval_set(arms, config, options, Path(folder), progress)
         arms.require_difference()
         context = MetricContext(
@@ -172,7 +183,7 @@ def ablate(data: Dataset, options: AblateOptions, progress: Progress) -> AblateR
             f"In {options.budget}, {count(seeds, 'seed')} finished, and an interval needs {_MIN_SEEDS}. "
             f"Run this again to go on from there, or lower {option_name('max_steps')}."
         )
-    scorecard = compare_arms(metrics, experiment.predictions)
+    scorecard = compare_arms(metrics, experiment.predictions, arms)
     if not scorecard.against:
         raise InputError(
             f"No row of {eval_set.name} has a score. {command_name('data doctor')} may show why."
@@ -195,8 +206,12 @@ def ablate(data: Dataset, options: AblateOptions, progress: Progress) -> AblateR
     )
 
 
-def _change(data: Dataset, options: AblateOptions, progress: Progress) -> DataChange:
-    if where := options.where or options.drop_where:
+def _change(
+    data: Dataset, selection: SavedSelection | None, options: AblateOptions, progress: Progress
+) -> DataChange:
+    if selection:
+        change = selection_change(data, selection, progress)
+    elif where := options.where or options.drop_where:
         change = filter_change(data, Query(where=where), progress, keeps_matches=bool(options.where))
     else:
         change = journal_change(data, options.step, progress)
@@ -218,8 +233,7 @@ def _eval_set(
     if not datasets:
         datasets = [arms.hold_out(options.limit, config.data.group_by, progress)]
         notes.append(
-            "The held-out rows are among those that the change keeps, so they cannot show what the removed "
-            f"rows taught. To test that, name a trusted set with {option_name('validation')}."
+            f"{arms.held_out_note} To test that, name a trusted set with {option_name('validation')}."
         )
     elif related := sum(arms.exclude_related(data, progress) for data in datasets):
         notes.append(f"No arm trained on the {count(related, 'row')} with a copy among the evaluated rows.")

@@ -1,7 +1,6 @@
 """The topics command, which clusters the rows and labels each cluster."""
 
 import json
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -11,45 +10,76 @@ import numpy as np
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, Severity
-from soup_tui.engine.core.options import option
+from soup_tui.engine.core.options import given_among, narrowed, option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.vectors import Vectors
-from soup_tui.engine.core.wording import command_name
+from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.scores import save_scores
 from soup_tui.engine.duplicates.row_vectors import RowVectors
 from soup_tui.engine.duplicates.signatures import RowTexts, Signer
 from soup_tui.engine.inference.embeddings.embedder import EmbedOptions
-from soup_tui.engine.inference.embeddings.tfidf import SAMPLE_ROWS, terms_of
+from soup_tui.engine.inference.embeddings.tfidf import SAMPLE_ROWS
+from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
 from soup_tui.engine.selection.kmeans import assign_clusters, fit_centroids
+from soup_tui.engine.selection.labels.key_phrases import key_phrases
 from soup_tui.engine.selection.topics import (
+    MAX_EXAMPLES,
     THIN_FRACTION,
     Topic,
     TopicMap,
+    as_example,
     default_cluster_count,
-    distinctive_terms,
     project_to_2d,
+    typical_rows,
 )
 
 _ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, kw_only=True)
-class TopicsOptions(EmbedOptions):
+class _OwnOptions(EmbedOptions):
+    """As a separate base class, these are listed before the options of the LLM."""
+
     clusters: int | Literal["auto"] = option(
         "The number of topics to find.", "auto", short="-k", minimum=1, maximum=200
     )
     seed: int = option("The same seed gives the same topics.", 0, minimum=0)
+    examples: int = option(
+        "How many example rows to show for each topic.", 2, minimum=0, maximum=MAX_EXAMPLES
+    )
     output: Path | None = option("Also write the report to this JSON file.", None, short="-o", role="output")
     force: bool = option("Replace that file if it exists.", False, short="-f", purpose="overwrite")
 
 
 @dataclass(frozen=True, kw_only=True)
+class TopicsOptions(RequestLimits, ProviderOptions, _OwnOptions):
+    device: str = option(
+        "The device for the embedding model and a local LLM, such as cpu or cuda. "
+        "auto uses a GPU if there is one.",
+        "auto",
+    )
+
+    def __post_init__(self) -> None:
+        for name in (*given_among(self, ProviderOptions), *given_among(self, RequestLimits)):
+            if name != "device" and not self.has_llm:
+                raise InputError(
+                    f"{option_name(name)} is for the LLM that names the topics, which needs "
+                    f"{option_name('provider')}. The embedding model is {option_name('embed_model')}."
+                )
+
+    @property
+    def has_llm(self) -> bool:
+        return bool(self.provider or self.base_url)
+
+
+@dataclass(frozen=True, kw_only=True)
 class TopicsResult(Result):
+    embed_model: str = field(repr=False)
     topics: list[Topic] = field(repr=False)
 
     def to_json(self) -> Record:
@@ -57,7 +87,9 @@ class TopicsResult(Result):
             {
                 "topic": topic.number,
                 "label": topic.label,
+                "name": topic.name,
                 "terms": topic.terms,
+                "examples": [example._asdict() for example in topic.examples],
                 "size": len(topic.rows),
                 "fraction": topic.fraction,
                 "rows": topic.rows,
@@ -104,15 +136,27 @@ def find_topics(data: Dataset, options: TopicsOptions, progress: Progress) -> li
                 members[cluster].append(row.number)
 
     sample_labels = assign_clusters(sample_vectors, centroids)
-    document_frequencies = [Counter[str]() for _ in centroids]
-    for row, cluster in zip(sample, sample_labels.tolist(), strict=True):
-        document_frequencies[cluster].update(set(terms_of(" ".join(row.sides))))
-    terms = distinctive_terms(document_frequencies, len(sample))
+    sides = []
+    examples = []
+    for cluster, centroid in enumerate(centroids):
+        indexes = np.flatnonzero(sample_labels == cluster)
+        rows = [sample[index] for index in indexes.tolist()]
+        sides.append([row.sides for row in rows])
+        openings = [as_example(data.row_at(data.index.position(row.number))) for row in rows]
+        examples.append(typical_rows(openings, sample_vectors[indexes] @ centroid))
+    terms = key_phrases(sides)
     points = project_to_2d(sample_vectors, sample_labels, centroids)
     total = sum(map(len, members))
     largest_first = sorted(range(len(centroids)), key=lambda cluster: -len(members[cluster]))
     return [
-        Topic(number, terms[cluster], members[cluster], len(members[cluster]) / total, points[cluster])
+        Topic(
+            number=number,
+            terms=terms[cluster],
+            rows=members[cluster],
+            fraction=len(members[cluster]) / total,
+            points=points[cluster],
+            examples=examples[cluster],
+        )
         for number, cluster in enumerate(largest_first, 1)
         if members[cluster]
     ]
@@ -125,15 +169,29 @@ def _thin_topic_finding(topic: Topic) -> Finding:
 
 @Operation
 def topics(data: Dataset, options: TopicsOptions, progress: Progress) -> TopicsResult:
-    """Filters can then use the column `topic`. The embedding model `tfidf` needs no download."""
+    """Filters and `data select` can then use the column `topic`. The embedding model `tfidf` needs no
+    download. With --provider, an LLM is sent each topic's key phrases and example rows, and names it.
+    """
+    client = None
+    if options.has_llm:
+        from soup_tui.engine.inference.client import Client
+
+        client = Client(narrowed(options, ProviderOptions), options)
+        client.check_key()
     found = find_topics(data, options, progress)
     positions = [data.index.position(row) for topic in found for row in topic.rows]
     save_scores(data, "topic", positions, [topic.number for topic in found for _ in topic.rows])
+    failures: list[Finding] = []
+    if client:
+        from soup_tui.engine.selection.labels.naming import name_topics
+
+        found, failures = name_topics(found, client, options, progress)
     result = TopicsResult(
         rows=len(positions),
         summary=f"{count(len(found), 'topic')} in {count(len(positions), 'row')}.",
-        findings=[_thin_topic_finding(topic) for topic in found if topic.is_thin],
-        exhibits=[TopicMap(found)],
+        findings=[*(_thin_topic_finding(topic) for topic in found if topic.is_thin), *failures],
+        exhibits=[TopicMap(found, options.examples)],
+        embed_model=options.embed_model,
         topics=found,
     )
     if options.output:

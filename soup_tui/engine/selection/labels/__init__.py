@@ -1,0 +1,1 @@
+"""Labels for topics: their key phrases, or names that an LLM gives."""

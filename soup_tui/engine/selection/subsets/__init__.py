@@ -1,0 +1,1 @@
+"""The parts of `data select`: its candidates, the ways to rank them, and the quotas that they fill."""
