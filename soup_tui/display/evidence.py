@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from rapidfuzz.distance import Indel
+from rich.cells import cell_len
 
-from soup_tui.display.cells import cell_len, padded
+from soup_tui.display.cells import padded
 from soup_tui.display.conversation import show_row
 from soup_tui.display.diff import inline
 from soup_tui.display.document import GAP, Block, Document, Styled, Tone, line

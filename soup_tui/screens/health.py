@@ -57,7 +57,7 @@ class HealthScreen(BenchScreen):
         key("a", "fix", "fix", "Preview the finding's fix, and apply it as one undo step", show=True),
         yielding_key(
             "i",
-            "dismiss",
+            "not_a_problem",
             "not a problem",
             "Dismiss the row or the whole finding, or take that back",
             show=True,
@@ -213,7 +213,7 @@ class HealthScreen(BenchScreen):
             self.bench.move(self._row_index)
             await self.app.run_action(f"show({tab!r})")
 
-    def action_dismiss(self) -> None:
+    def action_not_a_problem(self) -> None:
         finding = self._finding
         if finding is None:
             return

@@ -27,6 +27,13 @@ def can_be_dismissed(check: Check) -> bool:
     return check.stage not in (Stage.NOTICE, Stage.JOURNAL) and not check.stops_stage
 
 
+def caveat(check: Check) -> str:
+    """What dismissing a check's flags does not change, if there is anything."""
+    if check.stage in (Stage.READING, Stage.DOCTOR):
+        return "any row that cannot be trained on is still left out of training"
+    return ""
+
+
 def dismissable_check(name: str) -> Check:
     checks = checks_by_any_name()
     if name not in checks:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from soup_tui.engine.checks.check import Rule, Stage
 from soup_tui.engine.checks.dismissals import Dismissals
+from soup_tui.engine.checks.dismissing import caveat
 from soup_tui.engine.checks.registry import all_checks
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.checks.thresholds import RuleContext
@@ -88,7 +89,9 @@ def dismissed_findings(dismissed: DismissedFlags) -> list[Finding]:
             rule_finding(check, rows, RuleContext()) if isinstance(check, Rule) else finding_for(check, rows)
         )
         message = f"dismissed: {finding.message if rows else check.description}"
-        findings.append(replace(finding, severity=Severity.OK, message=message, fix=None, advice=""))
+        findings.append(
+            replace(finding, severity=Severity.OK, message=message, fix=None, advice=caveat(check))
+        )
     return findings
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from soup_tui.engine.checks.check import Check, Stage
 from soup_tui.engine.checks.dismissals import Dismissals
-from soup_tui.engine.checks.dismissing import dismissable_check, propose_dismissal, propose_restoring
+from soup_tui.engine.checks.dismissing import caveat, dismissable_check, propose_dismissal, propose_restoring
 from soup_tui.engine.command.operation import Operation
-from soup_tui.engine.core.decision import Proposal
+from soup_tui.engine.core.decision import WHOLE_DATASET, Proposal
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.options import option
@@ -92,6 +92,8 @@ def dismiss(data: Dataset, options: DismissOptions, progress: Progress) -> Resul
     if not proposal.changes:
         return Result(rows=0, summary=nothing)
     data.apply(proposal, progress)
-    return Result(
-        rows=sum(bool(change.row) for change in proposal.changes), summary=f"Saved: {proposal.label}."
-    )
+    summary = f"Saved: {proposal.label}."
+    rows = sum(change.row != WHOLE_DATASET for change in proposal.changes)
+    if rows and not options.restore and (warning := caveat(check)):
+        summary += f" Note that {warning}."
+    return Result(rows=rows, summary=summary)
