@@ -66,6 +66,16 @@ def propose_dismissal(
     return Proposal(f"dismiss {_describe(check, rows)}", changes)
 
 
+def propose_again(data: Dataset, dismissals: Sequence[Dismissal]) -> Proposal:
+    """Propose another dataset's dismissals for this one, whose row numbers they have been given."""
+    checks = checks_by_any_name()
+    changes = []
+    for row, flag, reason, _ in dismissals:
+        content = "" if row == WHOLE_DATASET else _content(checks[flag.check], _row(data, row))
+        changes.append(Change(row, Verb.DISMISS_FLAG, reason, flag=flag._replace(content=content)))
+    return Proposal(f"dismiss {count(len(changes), 'flag')}", changes)
+
+
 def propose_restoring(check: Check, rows: Sequence[int]) -> Proposal:
     """Propose to take back the dismissals on these rows, among which may be WHOLE_DATASET."""
     changes = [Change(row, Verb.RESTORE_FLAG, check.name, flag=Flag(check.name)) for row in rows]

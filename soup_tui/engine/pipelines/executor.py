@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.command.step_states import Graph, StepState
 from soup_tui.engine.core.errors import GateError, InputError, SoupError
 from soup_tui.engine.core.options import narrowed
@@ -151,7 +152,10 @@ class Executor:
         prepared = self._prepared[step.name]
         input_digests: str | list[str]
         if step.name in self._sources:
-            input_digests = self._sources[step.name].content_digest(self._progress)
+            source = self._sources[step.name]
+            input_digests = source.content_digest(self._progress)
+            if dismissals := Dismissals(source).listed():
+                input_digests += digest([[each.row, *each.flag] for each in dismissals])
         else:
             input_digests = [self._finished[name].content for name in step.inputs]
         model = self._model_identity if prepared.uses_model else [self._options.provider, self._options.model]
@@ -216,7 +220,7 @@ class Executor:
             changes=context.changes,
         )
         # A later step may restore rows from this one's journal, so all that led to the journal counts too.
-        history = fingerprint if output.owner != step.name else ""
+        history = fingerprint if output.owner != step.name or data.journal.actions() else ""
         checkpoint = StepCheckpoint(
             version=VERSION,
             fingerprint=fingerprint if context.is_complete else "",

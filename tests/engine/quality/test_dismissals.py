@@ -204,6 +204,7 @@ def test_a_finding_without_rows_is_dismissed_and_follows_the_file():
     assert not gate(other, "expect_no_unknown_format").passed
 
 
+@pytest.mark.slow
 def test_they_are_exported_imported_and_replayed_by_a_recipe(data):
     engine.dismiss(data, check="pii_email")
     engine.dismiss(data, check="pii_email", rows=[5], restore=True)
@@ -216,6 +217,24 @@ def test_they_are_exported_imported_and_replayed_by_a_recipe(data):
     engine.recipe_export(data)
     engine.recipe("curation.yaml", execute=True, output="again")
     assert read("again/curated.jsonl") == list(data)
+
+
+@pytest.mark.slow
+def test_a_recipe_honours_those_of_its_source_and_runs_again_when_they_change(data):
+    nodes = [
+        {"name": "source", "kind": "seed", "config": {"path": "data.jsonl"}},
+        {"name": "redact", "kind": "pii", "config": {"apply": True}},
+        {"name": "out", "kind": "sampler"},
+    ]
+    Path("recipe.yaml").write_text(
+        json.dumps({"nodes": nodes, "edges": [["source", "redact"], ["redact", "out"]]})
+    )
+    data.drop(1)
+    engine.recipe("recipe.yaml", execute=True, output="made")
+    assert read("made/out.jsonl")[0] != SUPPORT
+    engine.dismiss(data, check="pii_email", rows=[2])
+    engine.recipe("recipe.yaml", execute=True, output="made")
+    assert (read("made/out.jsonl")[0], "[EMAIL]" in str(read("made/out.jsonl")[3])) == (SUPPORT, True)
 
 
 def test_a_version_2_journal_and_its_export_open_whole_and_take_dismissals():

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 import regex
 
+from soup_tui.engine.checks.dismissals import Dismissals
+from soup_tui.engine.checks.dismissing import propose_again
+from soup_tui.engine.core.decision import WHOLE_DATASET
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.json_schema import SECONDS_FOR_PATTERNS, Schema
 from soup_tui.engine.core.options import build, option
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.data.dataset import open_dataset
 from soup_tui.engine.formats.column_mapping import lookup
-from soup_tui.engine.pipelines.context import StepContext
+from soup_tui.engine.pipelines.context import StepContext, StepOutput
 from soup_tui.engine.pipelines.definition import PipelineStep
 from soup_tui.engine.pipelines.row_transform import row_wise
 from soup_tui.engine.pipelines.step_kind import PreparedStep, StepKind
@@ -34,6 +37,19 @@ class _ValidatorConfig:
     )
 
 
+def _copy_source(context: StepContext) -> StepOutput:
+    """Copy the curated rows with their dismissals, which the later steps have to honour."""
+    output = context.write(context.records())
+    [source] = context.datasets
+    if dismissals := Dismissals(source).listed():
+        copied = (row.number for row in source.rows(context.progress) if row.record is not None)
+        numbers = {number: index for index, number in enumerate(copied, 1)} | {WHOLE_DATASET: WHOLE_DATASET}
+        moved = [each._replace(row=numbers[each.row]) for each in dismissals if each.row in numbers]
+        copy = output.open(context.root)
+        copy.apply(propose_again(copy, moved), context.progress)
+    return output
+
+
 def _prepare_seed(step: PipelineStep) -> PreparedStep:
     open_options = dict(step.config)
     path = open_options.pop("path", None)
@@ -41,7 +57,7 @@ def _prepare_seed(step: PipelineStep) -> PreparedStep:
         raise InputError("A seed needs the dataset's path in its config.")
     build(OpenOptions, open_options)  # Refuses a bad option before anything runs.
     return PreparedStep(
-        run=lambda context: context.write(context.records()),
+        run=_copy_source,
         takes_rows=False,
         open_source=lambda: open_dataset(path, **open_options),
     )
