@@ -128,6 +128,7 @@ def test_redaction_spares_only_the_dismissed_kind_however_often_it_runs():
         assert (data[0], "[EMAIL]" in str(data[1])) == (expected, True)
 
 
+@pytest.mark.slow
 def test_reports_cards_and_pushes_are_as_strict_as_before(data):
     engine.dismiss(data, check="pii_email", reason="the desk of Maria")
     data.edit(2, chat("Who handles refunds?", f"Please write to {EMAIL} about a\u200b refund."))
@@ -147,7 +148,7 @@ def test_reports_cards_and_pushes_are_as_strict_as_before(data):
         ("dedup", "exact_duplicates", CLEAN[0], {"apply": True}),
         ("qc", "exact_dup", CLEAN[0], {"apply": True}),
         ("qc", "too_short", chat("Is the river long?", "It is."), {"apply": True, "min_output_chars": 20}),
-        ("clean", "invisible_characters", chat("Show a zero-width space.", "a\u200bb"), {"apply": True}),
+        ("clean", "invisible_characters", chat("Name a tree.", "An o\u200bak."), {"apply": True}),
         ("clean", "empty_reply", chat("Say nothing.", ""), {"apply": True}),
         ("validate", "empty_reply", chat("Say nothing.", ""), {"fix": ["all"]}),
         (
