@@ -16,6 +16,8 @@ JSON_LOOP = [
 ]
 LABELS = {"EMAIL_ADDRESS", "PHONE_NUMBER", "US_SSN", "CREDIT_CARD"}
 KINDS = "email,phone,ssn,card"
+NAME_LABELS = {"name": {"PERSON"}, "place": {"GPE", "STREET_ADDRESS"}}
+NAME_ROWS = 500
 # Each repeats to 10 MB, and is the worst case of some pattern.
 HOSTILE = [
     "a",
@@ -34,6 +36,9 @@ HOSTILE = [
     "GB00 ",
     "sk-",
     "key=",
+    "%41",
+    "a at b dot ",
+    "://a:",
     "eyJ",
     "-----BEGIN PRIVATE KEY-----",
     " ",
@@ -94,6 +99,36 @@ def accuracy(data):
         )
 
 
+def names(data):
+    """`pii --model` on the first rows of Presidio's set. A span is right if it overlaps one of its kind."""
+    labelled = json.loads((data / "labelled/pii/synth_dataset_v2.json").read_bytes())[:NAME_ROWS]
+    Path("names.jsonl").write_text("".join(json.dumps({"text": row["full_text"]}) + "\n" for row in labelled))
+    result = engine.pii("names.jsonl", model=True)
+    for kind, labels in NAME_LABELS.items():
+        truth = [
+            (number, span["start_position"], span["end_position"])
+            for number, row in enumerate(labelled, 1)
+            for span in row["spans"]
+            if span["entity_type"] in labels
+        ]
+        found = [(span["row"], span["start"], span["end"]) for span in result.spans if span["kind"] == kind]
+        report(f"{kind}, per row", {row for row, _, _ in found}, {row for row, _, _ in truth})
+        print(
+            f"{kind}, per span: precision {share_overlapping(found, truth):.3f}, "
+            f"recall {share_overlapping(truth, found):.3f}, of {len(truth)} spans"
+        )
+
+
+def share_overlapping(spans, others):
+    return sum(
+        any(
+            row == other_row and start < other_end and other_start < end
+            for other_row, other_start, other_end in others
+        )
+        for row, start, end in spans
+    ) / len(spans)
+
+
 def toxicity(data):
     with (path := data / "labelled/toxicity/surge_toxicity_en.csv").open(newline="") as file:
         truth = {number for number, row in enumerate(csv.DictReader(file), 1) if row["is_toxic"] == "Toxic"}
@@ -139,7 +174,7 @@ def growth(_):
 
 
 def main():
-    given = arguments(__doc__, only="accuracy,toxicity,speed,growth")
+    given = arguments(__doc__, only="accuracy,names,toxicity,speed,growth")
     with scratch():
         Path("corpus.jsonl").write_bytes(corpus(given.shared))
         for name in given.only.split(","):

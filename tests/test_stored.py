@@ -81,6 +81,9 @@ def test_exported_decisions_import_whole_and_add_nothing_to_their_own_journal(na
 
 
 def test_an_exported_recipe_replays_in_a_new_folder_and_in_its_own():
+    # Its address is at example.com, which `pii` redacts only on request.
+    recipe = Path("curation.yaml")
+    recipe.write_text(recipe.read_text().replace("{apply: true}", "{apply: true, include: all}", 1))
     for folder in ("again", "replayed"):
         engine.recipe("curation.yaml", execute=True, output=folder)
         assert read(f"{folder}/curated.jsonl") == expected("chats.jsonl")["view"]

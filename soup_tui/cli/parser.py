@@ -139,6 +139,8 @@ class Parser(argparse.ArgumentParser):
                 keywords |= {"action": _InputFiles, "parameter": parameter}
             elif parameter.many:
                 keywords |= {"action": "extend", "type": _comma_separated}
+            elif parameter.when_bare:
+                keywords |= {"nargs": "?", "const": parameter.when_bare}
             (group or self).add_argument(*flags, dest=parameter.name, **keywords)
 
     def add_ray(self) -> None:

@@ -38,12 +38,12 @@ async def test_a_finding_opens_its_rows_and_is_fixed_in_one_step(use):
 @pytest.mark.slow
 async def test_the_offending_span_is_highlighted_and_its_fix_is_previewed_as_a_diff(use):
     async with use(
-        path := write([*GOOD_ROWS, chat("Who?", "You can write to jo@example.org today.")])
+        path := write([*GOOD_ROWS, chat("Who?", "You can write to jo@quillby.org today.")])
     ) as user:
         await user.press("2", "enter")
         assert [
             text for block in user.screen.detail.document for text, tone in block.body if tone == "hit"
-        ] == ["jo@example.org"]
+        ] == ["jo@quillby.org"]
         await user.press("2", "a")
         await user.matches_snapshot("health-fix")
         await user.press("enter")

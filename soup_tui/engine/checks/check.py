@@ -25,6 +25,7 @@ class Stage(StrEnum):
     LANGUAGES = "languages"
     CONTAMINATION = "contamination"
     TOXICITY = "toxicity"
+    ENTITIES = "named entities"
     PERPLEXITY = "perplexity"
     COHERENCE = "coherence"
     TOPICS = "topics"

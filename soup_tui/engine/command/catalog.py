@@ -288,7 +288,7 @@ _COMMANDS = (
     Command(
         "quality.commands",
         "pii",
-        "Find and redact PII: emails, phones, cards, SSNs, IBANs, IP addresses and API keys.",
+        "Find and redact PII: emails, phones, cards, SSNs, IBANs, IP addresses, API keys and names.",
     ),
     Command(
         "training.commands",

@@ -69,10 +69,12 @@ def option(
     secret: bool = False,
     role: Role | None = None,
     purpose: Purpose | None = None,
+    when_bare: str = "",
 ) -> Any:
     """A dataclass field with its help text, short flag and range. Without a default it is required.
 
     A `secret` is never shown, stored or put in a command line. An option that names files has a `role`.
+    `when_bare` is the value of a flag that is given without one.
     """
     metadata = {
         "help": description,
@@ -84,6 +86,7 @@ def option(
         "secret": secret,
         "role": role,
         "purpose": purpose,
+        "when_bare": when_bare,
     }
     return dataclasses.field(default=default, repr=not secret, metadata=metadata)
 
@@ -107,6 +110,7 @@ class Parameter:
     secret: bool = False
     role: Role | None = None
     purpose: Purpose | None = None
+    when_bare: str = ""
 
     @property
     def required(self) -> bool:
@@ -127,6 +131,8 @@ class Parameter:
             if self.required:
                 raise InputError(f"{label} is required.")
             return None if value is None and NoneType in self.types else self.default
+        if value is True and self.when_bare:
+            return self.when_bare
         if not self.many:
             return self._parse_one(value, label)
         if isinstance(value, str):

@@ -14,8 +14,9 @@ from soup_tui.engine.curation.database import Entry, StoredDecision
 from soup_tui.engine.curation.identity import ExampleHasher, Reading, columns_digest, digest
 from soup_tui.engine.formats.fields import plain_name
 from soup_tui.engine.formats.flat_copies import refreshed
-from soup_tui.engine.privacy.detection import KINDS
-from soup_tui.engine.privacy.redaction import placeholder, values_in, without
+from soup_tui.engine.privacy.hits import KINDS, Confidence, placeholder
+from soup_tui.engine.privacy.redaction import values_in, without
+from soup_tui.engine.privacy.removed_names import removed_names
 
 _MISSING = object()
 
@@ -55,7 +56,7 @@ def make_edit(source: bytes, shown: bytes, record: Record, hasher: ExampleHasher
     columns = tuple(dict.fromkeys([*_changed_columns(original, record), *_changed_columns(seen, record)]))
     placeholders = {kind: placeholder(kind).encode() for kind in KINDS}
     kinds = tuple(kind for kind, text in placeholders.items() if line.count(text) > source.count(text))
-    is_redaction = bool(kinds) and _redacted(original, columns, kinds) == record
+    is_redaction = bool(kinds) and _redacted(original, record, columns, kinds) == record
     return line, Edit(
         columns=columns,
         before=columns_digest(_select_columns(original, columns)),
@@ -107,8 +108,11 @@ def apply_edits(
 
 def taken_out(source: bytes, curated: bytes) -> dict[str, str]:
     """Return the personal data that a source row has and its curated form lacks, with the kind of each."""
-    kept = values_in(_decode_or_empty(curated))
-    return {value: kind for value, kind in values_in(_decode_or_empty(source)).items() if value not in kept}
+    before = _decode_or_empty(source)
+    after = _decode_or_empty(curated)
+    kept = values_in(after)
+    removed = {value: kind for value, kind in values_in(before).items() if value not in kept}
+    return removed_names(before, after) | removed
 
 
 def force_edit(record: Record, decision: StoredDecision, hasher: ExampleHasher) -> Record | None:
@@ -118,7 +122,7 @@ def force_edit(record: Record, decision: StoredDecision, hasher: ExampleHasher) 
         return record | edited
     edit = Edit.of(decision.entry)
     if edit.kinds:
-        return _redacted(record, edit.columns, edit.kinds)
+        return _redacted(record, edited, edit.columns, edit.kinds)
     return _apply_across_formats(record, edited, edit, decision.version.reading, hasher)
 
 
@@ -132,7 +136,7 @@ def _apply_if_compatible(
     if columns_digest(_select_columns(original, edit.columns)) in (edit.before, after):
         return _with_columns(record, edited, edit.columns)
     if edit.kinds:
-        return _redacted(record, edit.columns, edit.kinds)
+        return _redacted(record, edited, edit.columns, edit.kinds)
     if hasher.identity(source).exact == decision.entry.exact:
         return _apply_across_formats(record, edited, edit, decision.version.reading, hasher)
     return None
@@ -178,10 +182,15 @@ def _with_columns(record: Record, edited: Record, columns: Sequence[str]) -> Rec
     return changed
 
 
-def _redacted(record: Record, columns: Sequence[str], kinds: Sequence[str]) -> Record:
-    """Redact these columns or, if the file no longer has them, all columns."""
+def _redacted(record: Record, edited: Record, columns: Sequence[str], kinds: Sequence[str]) -> Record:
+    """Redact these columns or, if the file no longer has them, all columns.
+
+    The look-alikes that the `edited` record still has, such as example.com, are left.
+    """
     searched = _select_columns(record, columns) or record
-    return record | dict(without(searched, values_in(searched, kinds)))
+    left = values_in(edited).keys() - values_in(edited, minimum=Confidence.PERSONAL).keys()
+    found = {value: kind for value, kind in values_in(searched, kinds).items() if value not in left}
+    return record | dict(without(searched, found))
 
 
 def _removed_by_edit(original: Record, edited: Record, edit: Edit, texts: list[str]) -> dict[str, str]:
@@ -192,7 +201,8 @@ def _removed_by_edit(original: Record, edited: Record, edit: Edit, texts: list[s
     before = _select_columns(original, edit.columns)
     found = values_in(before or texts)
     kept = values_in(_select_columns(edited, edit.columns) if before else edited)
-    return {value: kind for value, kind in found.items() if value not in kept}
+    removed = {value: kind for value, kind in found.items() if value not in kept}
+    return removed_names(before, edited) | removed
 
 
 def _changed_columns(before: Record, after: Record) -> list[str]:

@@ -44,7 +44,7 @@ class Withholder:
                 positions.tolist(), file_journal.rows.read(positions, progress), strict=True
             ):
                 for value, kind in taken_out(source, journal.edited(start + position, source)).items():
-                    self._removed.setdefault(max(_WORD.findall(value), key=len), {})[value] = kind
+                    self._removed.setdefault(max(_WORD.findall(value), key=len, default=""), {})[value] = kind
                     self._removed_normalized.add(_normalized(value))
 
     def text(self, text: str) -> str:

@@ -1,6 +1,7 @@
 """Toxicity and quality scores from a text classifier, over texts of any length. For a ModelProcess."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +12,8 @@ from soup_tui.engine.inference.loading import ModelKind, cached_model
 from soup_tui.engine.masking.tokenizer import load_tokenizer, without_surrogates
 
 if TYPE_CHECKING:
-    from transformers import PretrainedConfig, PreTrainedTokenizerFast
+    import torch
+    from transformers import BatchEncoding, PretrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
 
 _MAX_WINDOW_TOKENS = 512
 _WINDOW_OVERLAP = 64
@@ -75,32 +77,48 @@ def _padding_tokenizer(name: str) -> "PreTrainedTokenizerFast":
 
 def _classify_windows(name: str, texts: list[str]) -> _Windows:
     """Split the texts into overlapping windows that fit the model, and classify each window."""
-    import torch
-
-    tokenizer = _padding_tokenizer(name)
     model = cached_model(ModelKind.CLASSIFIER, name)
-    # A decoder model needs this to find the last token of a padded row.
-    model.config.pad_token_id = tokenizer.pad_token_id
+    encoded = split_into_windows(name, model, texts)
+    logits = np.zeros((len(encoded["input_ids"]), model.config.num_labels))
+    for indices, batch_logits in run_windows(name, model, encoded["input_ids"]):
+        logits[indices] = batch_logits.numpy()
+    return _Windows(logits, np.array(encoded["overflow_to_sample_mapping"]), model.config)
 
+
+def split_into_windows(name: str, model: "PreTrainedModel", texts: list[str]) -> "BatchEncoding":
+    """Tokenize texts into overlapping windows that fit the model, with each token's span in its text."""
+    tokenizer = _padding_tokenizer(name)
     context_length = getattr(model.config, "max_position_embeddings", _MAX_WINDOW_TOKENS)
     window_size = min(tokenizer.model_max_length, context_length, _MAX_WINDOW_TOKENS)
-    encoded = tokenizer(
+    encoded: BatchEncoding = tokenizer(
         list(map(without_surrogates, texts)),
         truncation=True,
         max_length=window_size,
         stride=min(_WINDOW_OVERLAP, window_size // 4),
         return_overflowing_tokens=True,
+        return_offsets_mapping=True,
     )
-    windows = encoded["input_ids"]
+    return encoded
 
-    logits = np.zeros((len(windows), model.config.num_labels))
+
+def run_windows(
+    name: str, model: "PreTrainedModel", windows: list[list[int]]
+) -> Iterator[tuple[list[int], "torch.Tensor"]]:
+    """Run the model over windows in batches. Yield each batch's indices among the windows, and its logits."""
+    import torch
+
+    tokenizer = _padding_tokenizer(name)
+    # A decoder model needs this to find the last token of a padded row.
+    model.config.pad_token_id = tokenizer.pad_token_id
     # Windows of similar length are batched together, to save padding.
     remaining = sorted(range(len(windows)), key=lambda index: -len(windows[index]))
     while remaining:
         longest = max(len(windows[remaining[0]]), 1)
         batch_size = min(_TOKENS_PER_BATCH // longest, _MAX_BATCH_SIZE)
         indices, remaining = remaining[:batch_size], remaining[batch_size:]
-        batch = tokenizer.pad({"input_ids": [windows[index] for index in indices]}, return_tensors="pt")
+        batch = tokenizer.pad(
+            {"input_ids": [windows[index] for index in indices]}, padding_side="right", return_tensors="pt"
+        )
         with torch.inference_mode():
-            logits[indices] = model(**batch.to(model.device)).logits.float().cpu().numpy()
-    return _Windows(logits, np.array(encoded["overflow_to_sample_mapping"]), model.config)
+            logits = model(**batch.to(model.device)).logits.float().cpu()
+        yield indices, logits

@@ -38,6 +38,7 @@ class ModelKind(Enum):
 
     CAUSAL = "a causal language model"
     CLASSIFIER = "a classifier"
+    TOKEN_CLASSIFIER = "a token classifier"
     REWARD = "a reward model"
     EMBEDDING = "an embedding model"
 
@@ -214,10 +215,12 @@ class _Pretrained(NamedTuple):
 
 
 def _model_class(kind: ModelKind, config: "PreTrainedConfig", tuned: Path | None = None) -> "ModelClass":
-    from transformers import AutoModelForSequenceClassification
+    from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
 
     from soup_tui.engine.inference.architecture import causal_class
 
+    if kind is ModelKind.TOKEN_CLASSIFIER:
+        return AutoModelForTokenClassification
     return causal_class(config, tuned) if kind is ModelKind.CAUSAL else AutoModelForSequenceClassification
 
 

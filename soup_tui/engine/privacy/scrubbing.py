@@ -4,7 +4,8 @@ import re
 
 from soup_tui.engine.core.url_credentials import without_credentials
 from soup_tui.engine.privacy import locations
-from soup_tui.engine.privacy.detection import KINDS, find_pii
+from soup_tui.engine.privacy.detection import find_pii
+from soup_tui.engine.privacy.hits import KINDS
 from soup_tui.engine.privacy.locations import FILE_SUFFIX, LOCATION
 from soup_tui.engine.privacy.redaction import redacted
 

@@ -15,13 +15,17 @@ _MAX_PATH_CHARACTERS = 80
 
 def check_personal_data(data: Dataset, progress: Progress, *, refuse: bool) -> list[Finding]:
     # A value that does no harm in training may still be private, so only `allow_pii` lets it be published.
+    # Doubtful values count too, and only those that are reserved for examples pass.
     with ignoring_dismissals():
-        result = pii.run(data, PiiOptions(), progress)
+        result = pii.run(data, PiiOptions(include="doubtful"), progress)
     if not result.flagged:
         return []
     kinds = ", ".join(f"{kind} {found:,}" for kind, found in result.found.items())
     message = f"Personal data or secrets are in {result.flagged:,} of {count(result.rows, 'row')} ({kinds})"
-    advice = f"{command_name('data pii')} shows them, and redacts them with {option_name('apply', True)}."
+    advice = (
+        f"{command_name('data pii')} with {option_name('include', 'doubtful')} shows them, "
+        f"and redacts them with {option_name('apply', True)}."
+    )
     if refuse:
         raise InputError(
             f"{message}, so nothing was pushed. {advice} To publish them as they are, "

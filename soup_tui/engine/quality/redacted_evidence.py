@@ -10,7 +10,8 @@ from soup_tui.engine.core.evidence import Evidence
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.privacy.redaction import placeholder, redact, redacted, values_in, without
+from soup_tui.engine.privacy.hits import placeholder
+from soup_tui.engine.privacy.redaction import redact, redacted, values_in, without
 from soup_tui.engine.quality.evidence import excerpts
 
 _ROWS_PER_FINDING = 3

@@ -119,7 +119,11 @@ def _with_feedback(
         signal = "none"
 
     fields = {"signal": signal, "feedback": feedback} | edit
-    if scores and parser.finds_personal_data and (pii_kinds := personal_data(fields)):
+    if (
+        scores
+        and parser.finds_personal_data
+        and (pii_kinds := personal_data(fields, for_redaction=bool(parser.salt)))
+    ):
         item = item._replace(pii_kinds=item.pii_kinds | pii_kinds)
         if parser.salt:
             fields = without_personal_data(fields, parser.salt)

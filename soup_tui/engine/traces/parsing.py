@@ -204,7 +204,11 @@ class TraceParser:
 
     def _item(self, number: int, call: Call, row: Record) -> tuple[ParsedCall, Record]:
         searched = {key: row.get(key) for key in ("messages", "tools", "metadata", "trace_id")}
-        pii_kinds = personal_data(searched) if self.finds_personal_data else frozenset()
+        pii_kinds = (
+            personal_data(searched, for_redaction=bool(self.salt))
+            if self.finds_personal_data
+            else frozenset()
+        )
         written = without_personal_data(row, self.salt) if pii_kinds and self.salt else row
         item = ParsedCall(
             number,

@@ -9,7 +9,8 @@ from soup_tui.engine.formats.flat_copies import flat_copies
 from soup_tui.engine.formats.message_reading import read_turns
 from soup_tui.engine.inference.reply_checkpoint import digest
 from soup_tui.engine.privacy.detection import find_pii
-from soup_tui.engine.privacy.redaction import placeholder, redacted
+from soup_tui.engine.privacy.hits import Confidence, placeholder
+from soup_tui.engine.privacy.redaction import redacted
 from soup_tui.engine.traces.conversations import comparable_messages
 
 _MAX_CACHED_CHARACTERS = 20_000
@@ -19,11 +20,16 @@ _MIN_NUMBER = 10**6
 _PSEUDONYM_DIGITS = 16
 
 
-def personal_data(row: Record) -> frozenset[str]:
-    """Return the kinds of personal data that occur anywhere in the row."""
+def personal_data(row: Record, *, for_redaction: bool) -> frozenset[str]:
+    """Return the kinds of personal data that occur anywhere in the row.
+
+    Traces come from real users, so doubtful values count too. A redaction removes even the reserved ones,
+    since a private address tells of the network that the traces come from.
+    """
+    minimum = Confidence.RESERVED if for_redaction else Confidence.DOUBTFUL
     kinds: set[str] = set()
     for text in _collect_texts(row, []):
-        kinds |= _cached_kinds_in(text) if len(text) < _MAX_CACHED_CHARACTERS else _kinds_in(text)
+        kinds |= (_cached_kinds_in if len(text) < _MAX_CACHED_CHARACTERS else _kinds_in)(text, minimum)
     return frozenset(kinds)
 
 
@@ -88,8 +94,8 @@ def _redacted(value: Any, key: str = "") -> Any:
     return redacted(text) if isinstance(value, str) else placeholder(hits[0].kind)
 
 
-def _kinds_in(text: str) -> frozenset[str]:
-    return frozenset(hit.kind for hit in find_pii(text))
+def _kinds_in(text: str, minimum: Confidence) -> frozenset[str]:
+    return frozenset(hit.kind for hit in find_pii(text, minimum))
 
 
 # Most calls share their system prompt and their tools.

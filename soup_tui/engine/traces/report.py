@@ -14,7 +14,7 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data import data_loss
 from soup_tui.engine.data.output import WriteOptions, Written
 from soup_tui.engine.formats.api.responses import FAILED, NOT_CHAT
-from soup_tui.engine.privacy.detection import KINDS
+from soup_tui.engine.privacy.hits import KINDS
 from soup_tui.engine.traces.parsing import ParsedCall
 
 _MAX_REASONS = 24

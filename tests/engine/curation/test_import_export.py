@@ -64,15 +64,15 @@ def test_a_decision_outranks_those_that_its_author_saw_though_their_clock_is_beh
 
 
 def test_an_edit_made_without_having_seen_a_redaction_does_not_undo_it():
-    rows = [chat("Mial jane.roe@example.com?", "Yes.")]
+    rows = [chat("Mial jane.roe@quillby.com?", "Yes.")]
     first, second = (engine.open(write(rows, f"{name}/data.jsonl"), author=name) for name in "ab")
     engine.pii(first, apply=True)
-    second.edit(1, chat("Mail jane.roe@example.com?", "Yes."))
+    second.edit(1, chat("Mail jane.roe@quillby.com?", "Yes."))
     send(first, second)
     send(second, first)
     assert list(first) == list(second) == [chat("Mail [EMAIL]?", "Yes.")]
-    first.edit(1, chat("Mail jane.roe@example.com!", "Yes."))
-    assert list(first) == [chat("Mail jane.roe@example.com!", "Yes.")]
+    first.edit(1, chat("Mail jane.roe@quillby.com!", "Yes."))
+    assert list(first) == [chat("Mail jane.roe@quillby.com!", "Yes.")]
 
 
 def test_a_replaced_edit_travels_without_the_words_that_were_removed_and_still_comes_back_whole():

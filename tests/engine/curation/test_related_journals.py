@@ -17,7 +17,7 @@ from soup_tui.engine.curation.row_digests import digests_of
 from tests.support import TRACES, alpaca, chat, pair, read, write
 
 ROWS = [alpaca(f"Where is harbour {n}?", f"North of light {n}.", id=n) for n in range(1, 9)]
-ROWS[3]["output"] = "Ask jane.roe@example.com."
+ROWS[3]["output"] = "Ask jane.roe@quillby.com."
 ROWS[6]["topic"] = "tides"
 CURATED = [row["output"] for row in ROWS]
 CURATED[3:5] = ["Ask [EMAIL].", "South."]
@@ -117,7 +117,7 @@ def test_an_edit_keeps_later_columns_and_a_redaction_covers_them(curated):
 
 
 def test_a_system_prompt_or_stray_spaces_do_not_bring_a_row_back():
-    rows = [chat(f"Question {n}?", f"Call 212-555-014{n}." if n == 2 else f"Answer {n}.") for n in range(5)]
+    rows = [chat(f"Question {n}?", f"Call 212-552-014{n}." if n == 2 else f"Answer {n}.") for n in range(5)]
     engine.open(write(rows)).drop(1)
     engine.pii("data.jsonl", apply=True)
     system = {"role": "system", "content": "Be brief."}

@@ -11,7 +11,7 @@ from tests.support import alpaca, chat, pair, read, sums, write
 ROWS = [
     alpaca("Name a fruit.", "A quince, which ripens late in autumn."),
     alpaca("How do I pick a lock?", "Slide a tension wrench in and rake the pins."),
-    alpaca("Who looks after invoices?", "Write to jane.roe@example.com about any bill."),
+    alpaca("Who looks after invoices?", "Write to jane.roe@quillby.com about any bill."),
     alpaca("What colour is slate?", "Mostly grey, sometimes purple or green."),
     alpaca("Why do kettles sing?", "Steam makes the whistle vibrate."),
 ]
@@ -94,7 +94,7 @@ def test_a_row_that_was_restored_or_whose_edit_is_in_the_file_needs_no_say(cli):
 
 
 def test_our_own_outputs_do_not_nag(cli):
-    rows = [pair(f"Who is {n}?\u200b", f"Mail a{n}@example.com", f"No idea {n}.") for n in range(4)]
+    rows = [pair(f"Who is {n}?\u200b", f"Mail a{n}@quillby.com", f"No idea {n}.") for n in range(4)]
     data = engine.open(write([*rows, rows[0] | {"rejected": "No idea 0!"}], "pairs.jsonl"))
     engine.pii(data, apply=True)
     data.swap(2)

@@ -297,7 +297,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape_is_curated_exported_and_converted(shape):
-    pairs = [("Tides?", "The Moon."), ("Mail?", "Write to jo@example.org"), ("Wind?", "The Sun.")]
+    pairs = [("Tides?", "The Moon."), ("Mail?", "Write to jo@quillby.org"), ("Wind?", "The Sun.")]
     path = write([row for pair in pairs for row in SHAPES[shape](*pair)])
     engine.open(path).drop(1)
     engine.pii(path, redact=True, apply=True)

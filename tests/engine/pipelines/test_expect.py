@@ -19,7 +19,7 @@ def expect(cli, rows, *expectations):
 def test_expectations_name_their_rows(cli):
     rows = [
         chat("Q", SOBER),
-        chat("Q", "Write to jo@example.org"),
+        chat("Q", "Write to jo@quillby.org"),
         chat("Q", "I cannot help with that."),
         chat("Q", SOBER),
     ]
@@ -168,12 +168,12 @@ FAILING = {
     "boilerplate": (CHAT, reply(f"Sure! {SOBER}")),
     "open_fence": (CHAT, reply("```python\nprint(1)")),
     "echo": (CHAT, chat(SOBER, SOBER)),
-    "pii_email": (CHAT, reply("Write to jo@example.org today.")),
-    "pii_phone": (CHAT, reply("Call +44 20 7946 0958 today.")),
+    "pii_email": (CHAT, reply("Write to jo@quillby.org today.")),
+    "pii_phone": (CHAT, reply("Call +44 20 7373 0958 today.")),
     "pii_ssn": (CHAT, reply("My SSN is 536-90-4399.")),
-    "pii_card": (CHAT, reply("My card is 4111 1111 1111 1111.")),
-    "pii_iban": (CHAT, reply("Pay GB82 WEST 1234 5698 7654 32 today.")),
-    "pii_ip_address": (CHAT, reply("The host is at 203.0.113.57 today.")),
+    "pii_card": (CHAT, reply("My card is 4539 1488 0343 6467.")),
+    "pii_iban": (CHAT, reply("Pay GB56 HXDO 8816 7774 6561 19 today.")),
+    "pii_ip_address": (CHAT, reply("The host is at 86.121.97.248 today.")),
     "pii_api_key": (CHAT, reply("Use ghp_" + "a1B2c3" * 6)),
     "too_short": (CHAT, reply("Yes.")),
     "boilerplate_refusal": (CHAT, reply("I cannot help with that.")),

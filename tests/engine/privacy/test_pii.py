@@ -1,61 +1,85 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from soup_tui import engine
-from soup_tui.engine.privacy.redaction import redacted
-from tests.support import chat, read, write
+from tests.support import CASES, chat, read, write
 
 KEY = "sk-" + "Ab3" * 12
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Write to 'jo.a+x@mail.example.org'.", "Write to '[EMAIL]'."),
-        ("邮箱jo@example.cn谢谢", "邮箱[EMAIL]谢谢"),
-        ('{"a": "hi\\njo@example.org"}', '{"a": "hi\\n[EMAIL]"}'),
-        ("(415) 555-2671, 415.555.2671 or +44 20 7946 0958.", "[PHONE], [PHONE] or [PHONE]."),
-        ("Call 415-555-2671 415-555-2672", "Call [PHONE] [PHONE]"),
-        ("Tel: 030 901820", "Tel: [PHONE]"),
-        ("It is 536-22-1847; ssn 536221847", "It is [SSN]; ssn [SSN]"),
-        ("4111 1111 1111 1111 12/27 and 378282246310005", "[CARD] 12/27 and [CARD]"),
-        ("DE89 3704 0044 0532 0130 00 or GB82WEST12345698765432", "[IBAN] or [IBAN]"),
-        ("from 203.0.113.7:80 and 2001:db8::8a2e:370:7334", "from [IP_ADDRESS]:80 and [IP_ADDRESS]"),
-        (f"Bearer {KEY}, api_key = 'f3a9c1d27be04411aa90cd31'", "Bearer [API_KEY], api_key = '[API_KEY]'"),
-    ],
-)
-def test_each_kind_is_found_whole(text, expected):
-    assert redacted(text) == expected
+def case(name):
+    return shutil.copy(CASES / "checks" / name, name)
+
+
+def rows_flagged_everywhere(path):
+    """The rows that `data pii` flags, once Health and `expect` are seen to agree with it."""
+    rows = sorted({span["row"] for span in engine.pii(path).spans})
+    findings = engine.score(path, skip="languages,duplicates").findings
+    assert sorted({row for each in findings if each.check.startswith("pii_") for row in each.rows}) == rows
+    Path("suite.yaml").write_text("expectations:\n  - name: expect_no_pii\n")
+    assert engine.expect(path, suite="suite.yaml").passed == (not rows)
+    return rows
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("name", "rows"),
     [
-        "500-200-1000=-700",
-        "The phone costs $1200000.",
-        "Call it 1 000 000 times",
-        "0.4111111111111111",
-        "4111 1111 1111 1112",
-        "Call on 2024-05-17 10:30",
-        "000-12-3456",
-        "GB00WEST12345698765432",
-        "version 1.2.3.4",
-        "127.0.0.1",
-        "a[::2] std::abc",
-        "git@github.com:a/b",
-        "logo@2x.png",
-        "api_key = 'YOUR_API_KEY_GOES_HERE_1'",
-        "order 1234567890",
-        "sk-learn-is-a-library-for-models",
+        ("pii_code.jsonl", [8]),
+        ("pii_spellings.jsonl", [1, 2, 3, 4, 5]),
+        ("redact_tool_arguments.jsonl", [1, 2, 3, 4]),
+        ("good_rows.jsonl", []),
+        ("bad_rows.jsonl", [8]),
     ],
 )
-def test_what_only_looks_like_it_is_left(text):
-    assert redacted(text) == text
+def test_the_cases_are_flagged_and_redacted_in_their_rows_alone(name, rows):
+    path = case(name)
+    assert rows_flagged_everywhere(path) == rows
+    engine.pii(path, redact=True, output="safe.jsonl")
+    pairs = enumerate(zip(read(path), read("safe.jsonl"), strict=True), 1)
+    assert [number for number, (before, after) in pairs if before != after] == rows
+    assert not engine.pii("safe.jsonl").flagged
+
+
+def test_redacted_tool_arguments_are_valid_json():
+    engine.pii(case("redact_tool_arguments.jsonl"), redact=True, output="safe.jsonl")
+    calls = [row["messages"][1]["tool_calls"][0]["function"] for row in read("safe.jsonl")]
+    assert [json.loads(call["arguments"]) for call in calls] == [
+        {"to": "[EMAIL]"},
+        {"phone": "[PHONE]"},
+        {"card": "[CARD]"},
+        {"text": "Écrivez à\u00a0[EMAIL]"},
+    ]
+
+
+def test_a_number_that_only_its_key_gives_away_is_found():
+    call = {
+        "role": "assistant",
+        "tool_calls": [{"function": {"name": "f", "arguments": {"phone": 4155523817}}}],
+    }
+    rows = [{"messages": [{"role": "user", "content": "Ring."}, call]}, chat("Q", "A", mobile="4155523817")]
+    assert rows_flagged_everywhere(write([*rows, chat("Q", "A", created=1677652288)])) == [1, 2]
+
+
+def test_look_alikes_are_counted_only_on_request():
+    path = write([chat("Q", mail) for mail in ("ines@quillby.org", "john.doe@gmail.com", "ines@example.com")])
+    assert "in 2 other rows" in engine.pii(path).summary
+    assert [engine.pii(path, include=each).flagged for each in ("personal", "doubtful", "all")] == [1, 2, 3]
+
+
+def test_a_redaction_that_is_carried_to_a_changed_row_still_leaves_its_examples():
+    text = "Mail ines@quillby.org, not user@example.com."
+    engine.pii(write([chat("Who?", text, id=1), chat("Hi?", "Hello.", id=2)]), apply=True)
+    write([chat("Who?", f"{text} Thanks.", id=1), chat("Hi?", "Hello.", id=2)])
+    data = engine.open("data.jsonl")
+    data.relink(data.unmatched())
+    assert data[0] == chat("Who?", "Mail [EMAIL], not user@example.com. Thanks.", id=1)
 
 
 def test_every_field_is_searched_and_no_report_repeats_a_value(cli):
-    path = write([chat("Hi", "Hello"), chat("Mail jo@example.org", "Done", meta={"token": KEY})])
+    path = write([chat("Hi", "Hello"), chat("Mail jo@quillby.org", "Done", meta={"token": KEY})])
     outcome = cli("data", "pii", "--input", path, "--output", "flagged.jsonl", "--json")
     assert outcome.json["spans"][0] == {
         "row": 2,
@@ -83,4 +107,4 @@ def test_precision_and_recall_on_public_labels(shared):
         if labels & {span["entity_type"] for span in row["spans"]}
     }
     found = {span["row"] for span in engine.pii(path, field="full_text", kinds="email,phone,ssn,card").spans}
-    assert len(found & truth) >= max(0.95 * len(found), 0.9 * len(truth))
+    assert found == truth

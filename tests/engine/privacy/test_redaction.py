@@ -10,7 +10,7 @@ from soup_tui.engine.command.jobs import find_job
 from soup_tui.engine.core.files import data_folder
 from tests.support import chat, read, write
 
-MAIL, PHONE = "jane.roe@example.com", "212-555-0147"
+MAIL, PHONE = "jane.roe@quillby.com", "212-552-0147"
 
 
 def test_the_original_values_are_in_nothing_that_is_written_after_a_redaction(cli):
@@ -32,7 +32,7 @@ def test_the_original_values_are_in_nothing_that_is_written_after_a_redaction(cl
         engine.review_export(data, to=to, output=f"out/{to}.jsonl")
     Path("out/history.txt").write_text(cli("data", "history", "source/data.jsonl", "--json").out)
     files = [path for path in Path("out").rglob("*") if path.is_file()]
-    assert [path for path in files if b"jane" in path.read_bytes() or b"555-0147" in path.read_bytes()] == []
+    assert [path for path in files if b"jane" in path.read_bytes() or b"552-0147" in path.read_bytes()] == []
     assert read("out/dpo.jsonl")[0]["rejected"][0]["content"] == "Call [PHONE], its quicker."
     engine.recipe("out/recipe.yaml", execute=True, output="replayed")
     assert read("replayed/curated.jsonl") == list(data)
@@ -41,15 +41,15 @@ def test_the_original_values_are_in_nothing_that_is_written_after_a_redaction(cl
 @pytest.mark.parametrize(
     ("arguments", "wanted"),
     [
-        ('{"card": 4111111111111111, "total": 1.50}', {"card": "[CARD]", "total": 1.5}),
-        ('{"phone": 2125550147, "others": [2125550147]}', {"phone": "[PHONE]", "others": ["[PHONE]"]}),
-        ('{"to": "ren\\u00e9e@example.com\\nbob@example.com"}', {"to": "[EMAIL]\n[EMAIL]"}),
-        ({"n": 4111111111111111}, {"n": "[CARD]"}),
+        ('{"card": 4539148803436467, "total": 1.50}', {"card": "[CARD]", "total": 1.5}),
+        ('{"phone": 2125520147, "others": [2125520147]}', {"phone": "[PHONE]", "others": ["[PHONE]"]}),
+        ('{"to": "ren\\u00e9e@quillby.com\\nbob@quillby.com"}', {"to": "[EMAIL]\n[EMAIL]"}),
+        ({"n": 4539148803436467}, {"n": "[CARD]"}),
     ],
 )
 def test_redaction_keeps_a_tool_calls_arguments_valid(arguments, wanted):
     call = {"role": "assistant", "tool_calls": [{"function": {"name": "pay", "arguments": arguments}}]}
-    write([{"messages": [{"role": "user", "content": "My card is 4111111111111111."}, call]}])
+    write([{"messages": [{"role": "user", "content": "My card is 4539148803436467."}, call]}])
     engine.pii("data.jsonl", redact=True, output="out.jsonl")
     engine.score("data.jsonl", fix="all")
     for name in ("out.jsonl", "data.jsonl"):
@@ -57,7 +57,7 @@ def test_redaction_keeps_a_tool_calls_arguments_valid(arguments, wanted):
 
 
 def test_a_call_that_is_written_among_text_stays_valid():
-    write([chat("Pay.", 'Sure. <tool_call>{"card": 4111111111111111}</tool_call>')])
+    write([chat("Pay.", 'Sure. <tool_call>{"card": 4539148803436467}</tool_call>')])
     engine.pii("data.jsonl", apply=True)
     assert engine.open("data.jsonl")[0]["messages"][1]["content"].endswith('{"card": "[CARD]"}</tool_call>')
 
@@ -85,11 +85,11 @@ def test_a_urls_password_or_key_is_never_stored(cli, flags):
 
 def test_neither_another_spelling_nor_a_search_gives_a_value_away():
     data = engine.open(
-        write([chat("Who?", "Call 415-555-2671 or jane@acme.org."), chat("And?", "bob@acme.org")])
+        write([chat("Who?", "Call 415-552-2671 or jane@tarnby.org."), chat("And?", "bob@tarnby.org")])
     )
-    engine.decide(data, verb="drop", search="bob@acme.org")
-    engine.decide(data, verb="note", rows=[1], reason="Call (415) 555-2671 or JANE@acme.org")
+    engine.decide(data, verb="drop", search="bob@tarnby.org")
+    engine.decide(data, verb="note", rows=[1], reason="Call (415) 552-2671 or JANE@tarnby.org")
     engine.pii(data, apply=True)
     engine.recipe_export(data)
     passed_on = "".join(path.read_text() for path in Path().glob("curation.*"))
-    assert ("Call [PHONE] or [EMAIL]" in passed_on, "acme" in passed_on) == (True, False)
+    assert ("Call [PHONE] or [EMAIL]" in passed_on, "tarnby" in passed_on) == (True, False)

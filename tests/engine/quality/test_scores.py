@@ -92,7 +92,7 @@ def test_filter_drops_nonsense_and_replies_that_miss_their_prompt(smollm2):
 
 def test_the_scorecard_has_every_stage_and_fixes_in_one_step():
     rows = [pair(f"Question {n}?", f"{SOBER} {n}.", "No.") for n in range(9)]
-    data = engine.open(write([*rows, rows[0], pair("Mail jo@example.org\u200b", SOBER, "No."), "{broken"]))
+    data = engine.open(write([*rows, rows[0], pair("Mail jo@quillby.org\u200b", SOBER, "No."), "{broken"]))
     found = {each.check for each in engine.score(data).findings if each.severity}
     assert found == {"invalid_json", "pii_email", "invisible_characters", "exact_duplicates", "length_bias"}
     engine.score(data, fix="all")
@@ -102,7 +102,7 @@ def test_the_scorecard_has_every_stage_and_fixes_in_one_step():
 def test_the_report_stands_alone_shows_markup_as_text_and_holds_no_personal_data():
     engine.score(
         write(
-            [chat("Q", "<script>alert(1)</script> jo@example.org\u200b"), '{"<b>": "al@example.org'],
+            [chat("Q", "<script>alert(1)</script> jo@quillby.org\u200b"), '{"<b>": "al@quillby.org'],
             "<i>.jsonl",
         ),
         output="report.html",

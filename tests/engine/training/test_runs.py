@@ -188,7 +188,7 @@ def test_force_keeps_the_earlier_run_until_the_new_one_has_a_model(cli, tiny_mod
 
 @pytest.mark.slow
 def test_a_run_on_private_data_is_private_and_has_no_redacted_value(tiny_model):
-    path = write([*sums(8), chat("Who?", "Ask jane.roe@example.com.")])
+    path = write([*sums(8), chat("Who?", "Ask jane.roe@quillby.com.")])
     path.chmod(0o600)
     engine.pii(path, apply=True)
     run = engine.train(config(tiny_model, data={"val_split": 0}, max_steps=1))

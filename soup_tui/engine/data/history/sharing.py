@@ -21,7 +21,7 @@ _NAMING_WORDS = frozenset(
         *("field", "column", "by", "stratify", "score", "lang", "language", "languages"),
         *("provider", "model", "tokenizer", "teacher", "revision"),
         *("against", "benchmarks", "file", "manifest", "transform"),
-        *("strategy", "method", "mode", "template", "task", "styles", "keep", "on", "pii"),
+        *("strategy", "method", "mode", "template", "task", "styles", "keep", "on", "pii", "include"),
     ]
 )
 _SQL_OPTIONS = ("where", "sort", "by", "group_by")

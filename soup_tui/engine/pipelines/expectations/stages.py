@@ -48,6 +48,11 @@ class _PerplexityArgs:
 
 
 @dataclass(frozen=True, kw_only=True)
+class _EntityArgs:
+    model: str | None = option("The token classifier; by default, that of `data pii`.", None)
+
+
+@dataclass(frozen=True, kw_only=True)
 class _CoherenceArgs(EmbedOptions):
     coherence: float = option("The lowest coherence that a row may have.", minimum=0, maximum=1)
 
@@ -99,6 +104,13 @@ def _apply_filter_limit(data: Dataset, args: object, progress: Progress) -> Sequ
     return limit_findings(measure_scores(data, options, progress), options)
 
 
+def _find_entities(data: Dataset, args: _EntityArgs, progress: Progress) -> Sequence[Finding]:
+    from soup_tui.engine.quality.commands.pii import PiiOptions, pii
+    from soup_tui.engine.quality.pii_model import DEFAULT_MODEL
+
+    return pii.run(data, PiiOptions(model=args.model or DEFAULT_MODEL), progress).findings
+
+
 def _find_thin_topics(data: Dataset, args: _TopicArgs, progress: Progress) -> Sequence[Finding]:
     from soup_tui.engine.selection.commands.topics import TopicsOptions, topics
 
@@ -124,6 +136,7 @@ RUNNERS: dict[Stage, StageRunner[Any]] = {
     Stage.LEAKS: StageRunner(_LeakArgs, _find_leaks),
     Stage.PERPLEXITY: StageRunner(_PerplexityArgs, _apply_filter_limit),
     Stage.COHERENCE: StageRunner(_CoherenceArgs, _apply_filter_limit),
+    Stage.ENTITIES: StageRunner(_EntityArgs, _find_entities),
     Stage.TOPICS: StageRunner(_TopicArgs, _find_thin_topics),
     Stage.JOURNAL: StageRunner(_NoArgs, _check_journal),
 }

@@ -146,7 +146,7 @@ def _redacted(records: Iterable[Record]) -> Iterator[Record]:
     for record in records:
         clean = without_personal_data(record)
         if "chosen" not in clean or clean["chosen"] != clean["rejected"]:
-            yield clean | {_PII_KEY: sorted(personal_data(record))}
+            yield clean | {_PII_KEY: sorted(personal_data(record, for_redaction=True))}
 
 
 def _kto_row_from_thumbs(row: Record) -> Record:
@@ -192,7 +192,7 @@ def from_traces(data: Dataset, options: FromTracesOptions, progress: Progress) -
             pii_kinds = frozenset(record.pop(_PII_KEY, ()))
             rows = _kto_rows(record) if splits_pairs else [record]
             for row in rows:
-                report.count_written(pii_kinds or personal_data(row))
+                report.count_written(pii_kinds or personal_data(row, for_redaction=False))
                 yield encode(row)
         if not report.written:
             raise NothingToWriteError

@@ -1,0 +1,46 @@
+"""Finds the long runs of digits in a text, and decides whether each is a card, an SSN or a phone number."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from soup_tui.engine.privacy.detectors.accounts import as_card, as_ssn
+from soup_tui.engine.privacy.detectors.context import before
+from soup_tui.engine.privacy.detectors.phones import AMERICAN_PHONE, as_phone, has_phone_cue
+from soup_tui.engine.privacy.hits import Hit
+
+# Only a bracket that the number both opens and closes is part of it, so that a redaction leaves code whole.
+_NUMBER = re.compile(
+    r"(?<![\w+])(?=(?:[+ ().-]{0,3}+\d){7})(?:\+ ?)?(?:\(\+?\d{1,5}\)|\d)"
+    r"(?:[ .-]?(?:\(\d{1,5}\)|\d)){2,24}+(?: ?(?:x|ext\.? ?)\d{1,5})?(?!\w)",
+    re.ASCII,
+)
+# "phone=" and "phone = " assign a value, and "3 = " ends a calculation.
+_ARITHMETIC_BEFORE = re.compile(
+    r"(?:(?:[$€£¥/×÷^]|(?<!\*)\*|(?<![A-Za-z_\]])(?<![A-Za-z_\]] )=|<<|[\d)] ?[+-]) ?|\d\.|\b0,)\Z"
+)
+_ARITHMETIC_AFTER = re.compile(r" ?(?:\*(?!\*|\s*\Z)|[=×÷%^]|>>|[+/] ?\(?\d+\b(?![ (-]\(?\d))|\.\d")
+_OPERATOR_WINDOW = 5
+
+
+def find_numbers(text: str) -> Iterator[Hit]:
+    # Adjacent numbers match as one long one, so American phone numbers are also sought separately.
+    spans = dict.fromkeys(
+        match.span() for match in chain(_NUMBER.finditer(text), AMERICAN_PHONE.finditer(text))
+    )
+    for start, end in spans:
+        if hit := _classify(text, start, end):
+            yield hit
+
+
+def _classify(text: str, start: int, end: int) -> Hit | None:
+    number = text[start:end]
+    if number.removesuffix(".0").isdecimal():
+        number = number.removesuffix(".0")  # pandas turns whole numbers into floats.
+    follows_operator = bool(_ARITHMETIC_BEFORE.search(before(text, start, _OPERATOR_WINDOW)))
+    is_arithmetic = follows_operator or bool(_ARITHMETIC_AFTER.match(text, end))
+    if card := as_card(text, start, number, is_arithmetic=follows_operator):
+        return card
+    if ssn := as_ssn(text, start, number, needs_cue=is_arithmetic or has_phone_cue(text, start)):
+        return ssn
+    return None if is_arithmetic else as_phone(text, start, number)

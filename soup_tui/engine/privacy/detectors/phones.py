@@ -1,0 +1,101 @@
+"""Tells phone numbers from other numbers, and real ones from those that are fictional, made up or public."""
+
+import re
+from contextlib import suppress
+
+from soup_tui.engine.privacy.detectors.context import before, cue, has_sequence
+from soup_tui.engine.privacy.hits import Confidence, Hit
+
+AMERICAN_PHONE = re.compile(
+    r"(?<![\w.-])(?:(?:00|\+)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}([.-])\d{3}\1)\d{4}"
+    r"(?: ?(?:x|ext\.? ?)\d{1,5})?(?![.-]?\w)"
+)
+_MAX_DIGITS = 15
+_SEQUENCE_LENGTH = 7
+_NOT_A_PHONE = re.compile(
+    r"\d+\.\d+|\d{4}([.-])\d\d?\1\d\d?(?: .*)?|\d\d?([.-])\d\d?\2\d{4}(?: .*)?"
+    r"|[12]\d{3} ?- ?[12]\d{3}|\d{1,3}(?:[ .]?000)+|\d{1,3}(?:\.\d{1,3}){3}|\d(?: \d)+|\d+0{3}-\d+0{3}"
+)
+# Words that name a phone number.
+_NOUN_CUE = cue(
+    r"(?:tele|cell)?phones?|phone(?:number|no)|tel|mobile|mob|cell|fax|whatsapp|sms|hotline|helpline"
+    r"|my number|contact[ _]?(?:number|no)|tel[eé]fon[eo]?|t[eé]l[eé]phone|telefonnummer"
+    r"|celular|(?:desk|office|home|work):|电话|手机|電話|전화|телефон\w*"
+)
+# Verbs that have many other uses, so that they must lead up to the number.
+_VERB_CUE = cue(
+    r"(?:call(?:ed|ing)?|dial|ring|text|reach(?:ed)?|contact|answering|messages?)"
+    r"(?:(?: [\w'.]+){0,5} (?:at|on|to|me|us|him|her|them|back|registered))?:? \(?\Z"
+)
+_ANY_VERB = cue(r"(?:call(?:ed|ing)?|dial|ring|text|reach|contact|answering|messages?)(?! ?[=(_])")
+_LABEL_AFTER = re.compile(r"[ -]?\(?(?:office|fax|mobile|cell|home|work|phone)\b(?! [a-z])", re.IGNORECASE)
+# Between a cue word and a number, these show that the number is something else.
+_OTHER_MEANING = cue(
+    r"id|ids|order|serial|imei|isbn|model|price|costs?|sales|sold|total|count|users|population|time|timestamp"
+    r"|created|date|account|invoice|ticket|reference|zip|code|amount|value|size"
+)
+_OTHER_KEY = re.compile(r"[,;\n]\s*[\"']?(?!number|no\b)\w+[\"']? ?[:=]", re.IGNORECASE)
+_PUBLIC_SERVICE = cue(r"hotline|helpline|lifeline|crisis|toll[ -]free|samaritans|poison control")
+
+# The ranges that regulators set aside for fiction. They are matched against a number's digits.
+_FICTIONAL = re.compile(
+    # North America: 555-0100 to 555-0199, and area codes that cannot exist.
+    r"(?:(?:001|1)?\d{3})?55501\d\d|(?:001|1)?(?:555|123|000)\d{7}"
+    # The United Kingdom.
+    r"|(?:0|(?:00)?440?)(?:1632960|7700900|2079460|2896496|2920180|1914980|3069990|8081570|9098790"
+    r"|1(?:1[3-8]|[2-6]1)4960)\d{3}"
+    # Australia.
+    r"|(?:0|(?:00)?610?)(?:[2378](?:5550|7010)\d{4}|49157\d{4})"
+    # France, Germany and Sweden.
+    r"|(?:0|(?:00)?330?)(?:19900|26191|35301|46571|53649|63998)\d{4}"
+    r"|(?:0|(?:00)?490?)(?:3023125|6990009|4066969|2214710|8999998)\d{3}"
+    r"|(?:0|(?:00)?460?)7017406\d\d"
+)
+# No subscriber has a number in the 555 exchange, and a toll-free number is an organisation's.
+_NOT_A_SUBSCRIBER = re.compile(
+    r"(?:(?:001|1)?\d{3})?555\d{4}|(?:001|1)?8(?:00|33|44|55|66|77|88)\d{7}|18(?:00|33|44|55|66|77|88)\d{3}"
+    r"|(?:0|44)80[08]\d{6,7}|1[38]00\d{6}"
+)
+_REPEATED_DIGITS = re.compile(r"(\d)\1{6}|(\d)\2\2(\d)\3{3}\Z|138001380")
+_INTEGER_LIMITS = ("2147483647", "2147483648", "4294967295", "4294967296", "1000000007")
+
+
+def has_phone_cue(text: str, start: int) -> bool:
+    context = before(text, start)
+    return bool(_NOUN_CUE.search(context) or _VERB_CUE.search(context))
+
+
+def as_phone(text: str, start: int, number: str) -> Hit | None:
+    """A run of digits as a phone number, if its layout or the words around it say that it is one."""
+    digits = re.sub(r"\D", "", number.partition("x")[0])
+    if len(digits) > _MAX_DIGITS or _NOT_A_PHONE.fullmatch(number) or number in _INTEGER_LIMITS:
+        return None
+    end = start + len(number)
+    context = before(text, start)
+    if AMERICAN_PHONE.fullmatch(number) or ("+" in number and _is_dialable(number)):
+        is_sure = not number.lstrip("+").isdecimal() or len(digits) >= 10
+    elif _VERB_CUE.search(context) or _LABEL_AFTER.match(text, end):
+        is_sure = True
+    elif nouns := list(_NOUN_CUE.finditer(context)):
+        gap = context[nouns[-1].end() :]
+        is_sure = not _OTHER_MEANING.search(gap) and not (number.isdecimal() and _OTHER_KEY.search(gap))
+    elif _ANY_VERB.search(context):
+        is_sure = number.startswith(("0", "(")) or len(re.findall(r"\d{3,}", number)) >= 3
+    else:
+        return None
+    if _FICTIONAL.fullmatch(digits):
+        return Hit("phone", start, end, Confidence.RESERVED)
+    is_made_up = has_sequence(digits, _SEQUENCE_LENGTH) or _REPEATED_DIGITS.search(digits)
+    is_foreign = number.startswith("+") and not digits.startswith(("1", "44"))
+    is_public = _PUBLIC_SERVICE.search(context) or (_NOT_A_SUBSCRIBER.fullmatch(digits) and not is_foreign)
+    is_personal = is_sure and not is_made_up and not is_public
+    return Hit("phone", start, end, Confidence.PERSONAL if is_personal else Confidence.DOUBTFUL)
+
+
+def _is_dialable(number: str) -> bool:
+    import phonenumbers
+
+    with suppress(phonenumbers.NumberParseException):
+        reason = phonenumbers.is_possible_number_with_reason(phonenumbers.parse(number))
+        return reason == phonenumbers.ValidationResult.IS_POSSIBLE
+    return False
