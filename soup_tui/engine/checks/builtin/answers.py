@@ -113,7 +113,7 @@ CHECKS = (
         find=_find_wrong_arithmetic,
         explain=_explain_wrong_arithmetic,
         severity=Severity.MAJOR,
-        advice="Correct the equation and the steps that use its result, or drop the row",
+        advice="correct the equation and the steps that use its result, or drop the row",
     ),
     Rule(
         "wrong_final_answer",
@@ -122,6 +122,6 @@ CHECKS = (
         explain=_explain_wrong_final_answer,
         severity=Severity.MAJOR,
         drops=True,
-        advice="Drop these rows, unless it is the reference that is wrong",
+        advice="correct the reply, or the reference if that is what is wrong",
     ),
 )
