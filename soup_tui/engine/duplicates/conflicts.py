@@ -26,6 +26,9 @@ _BY_DESIGN_SHARE = 0.1
 _BY_DESIGN_ROWS = 20
 # A free-text answer that says more than this may be a paraphrase of the other.
 _MAX_ANSWER_WORDS = 3
+# A longer reply is data, such as a table without spaces, and no short answer.
+_MAX_REPLY_CHARACTERS = 100
+_MAX_NUMBERS = 4
 # A longer prompt may hold a passage, which has both the answer's words and verbs such as "write".
 _MAX_QUESTION_WORDS = 30
 _INSTRUCTION_CHARACTERS = 250
@@ -94,13 +97,17 @@ def _by_prompt(data: Dataset, numbers: Iterable[int]) -> Iterator[tuple[str, dic
             continue
         texts = sides_of(row.example).texts
         # A query for an embedding model may have many positives, and its sides have other names.
-        if "reply" in texts:
+        if "reply" in texts and _is_answer(texts["reply"]):
             # Letter case and indentation can change the answer, but a sentence's first capital does not.
             prompt = literal_lines(texts["prompt"])
             replies[prompt[:1].lower() + prompt[1:]][number] = unwrapped(texts["reply"])
     for prompt, by_row in replies.items():
-        if not _ASKS_FOR_ANY.search(_instructions(prompt.lower())):
+        if len(by_row) > 1 and not _ASKS_FOR_ANY.search(_instructions(prompt.lower())):
             yield prompt.lower(), by_row
+
+
+def _is_answer(reply: str) -> bool:
+    return len(reply) <= _MAX_REPLY_CHARACTERS and not reply.rstrip().endswith(("?", "？"))
 
 
 def _instructions(prompt: str) -> str:
@@ -112,8 +119,6 @@ def _instructions(prompt: str) -> str:
 
 def _fixed_forms_differ(prompt: str, first: str, second: str) -> bool | None:
     """Compares verdicts, option letters, numbers and spellings. Returns None for any other replies."""
-    if first.endswith(("?", "？")) or second.endswith(("?", "？")):
-        return False
     verdicts = [_VERDICTS.get(next(iter(words_of(text)), "")) for text in (first, second)]
     if None not in verdicts:
         return verdicts[0] != verdicts[1]
@@ -126,7 +131,7 @@ def _fixed_forms_differ(prompt: str, first: str, second: str) -> bool | None:
         # The case of a label says nothing, but that of a unit does.
         return NUMBER.search(first) is not None and first != second
     numbers, other_numbers = _numbers(first), _numbers(second)
-    if numbers and other_numbers:
+    if numbers and other_numbers and max(len(numbers), len(other_numbers)) <= _MAX_NUMBERS:
         return not _are_among(numbers, other_numbers) and not _are_among(other_numbers, numbers)
     return None
 

@@ -56,7 +56,7 @@ def differ_in_substance(row: RowTexts, keeper: RowTexts) -> bool:
             return True
         if not known.issuperset(words_of(" ".join(_NAME.findall(side)))):
             return True
-        new_words.append(set(words_of(side)) - set(words_of(kept_side)))
+        new_words.append(Counter(words_of(side)) - Counter(words_of(kept_side)))
     in_prompt, *in_replies = new_words
     if not in_replies:
         return False
