@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 
 from soup_tui.engine.core.words import spaced_literally, words
-from soup_tui.engine.duplicates.contamination.tokens import words_of
+from soup_tui.engine.duplicates.contamination.tokens import length_in_words, words_of
 from soup_tui.engine.duplicates.rule import SHORT_REPLY
 from soup_tui.engine.duplicates.signatures import RowTexts
 
@@ -24,8 +24,11 @@ _NEGATION = re.compile(r"\b(?:not|never|cannot|without)\b|n['’]t\b")
 _NAME = re.compile(r"(?<=[\w,][ (\"'“‘])[A-Z]\w*|(?<=[\w,] [(\"'“‘])[A-Z]\w*")
 _VERDICT = re.compile(r"\b(?:yes|no|true|false|correct|incorrect|Yes|No|True|False)\b|[不没無无]")
 _OPERATOR = re.compile(r"[+×÷^<>=]|(?<=[\w)] )[-*/](?= )|(?<=\d)[-*/](?=\d)")
-# From this many new words, a prompt may well ask something else.
-_NEW_WORDS_IN_OTHER_QUESTION = 2
+# A prompt that gains or loses this many words may well ask something else.
+_WORDS_ADDED_TO_OTHER_QUESTION = 2
+_WORDS_REMOVED_FROM_OTHER_QUESTION = 5
+# This many words more or fewer are more than a rewording, such as another last turn of a long conversation.
+_WORDS_IN_PASSAGE = 12
 
 
 def key_facts(row: RowTexts) -> list[object]:
@@ -47,18 +50,25 @@ def differ_in_substance(row: RowTexts, keeper: RowTexts) -> bool:
     """Whether a near duplicate may teach something that its keeper does not. In doubt, it does."""
     if key_facts(row) != key_facts(keeper):
         return True
-    known = set(words_of("\n".join(keeper.sides)))
-    new_words = []
+    added = []
+    removed = []
     for side, kept_side in zip(row.sides, keeper.sides, strict=True):
         if any(
             set(pattern.findall(side)) != set(pattern.findall(kept_side)) for pattern in (_VERDICT, _OPERATOR)
         ):
             return True
-        if not known.issuperset(words_of(" ".join(_NAME.findall(side)))):
+        own_words = Counter(words_of(side))
+        kept_words = Counter(words_of(kept_side))
+        new_words = own_words - kept_words
+        if not new_words.keys().isdisjoint(words_of(" ".join(_NAME.findall(side)))):
             return True
-        new_words.append(Counter(words_of(side)) - Counter(words_of(kept_side)))
-    in_prompt, *in_replies = new_words
-    if not in_replies:
+        added.append(length_in_words(list(new_words.elements())))
+        removed.append(length_in_words(list((kept_words - own_words).elements())))
+    if max(added + removed) >= _WORDS_IN_PASSAGE:
+        return True
+    if len(added) == 1:
         return False
+    if added[0] >= _WORDS_ADDED_TO_OTHER_QUESTION or removed[0] >= _WORDS_REMOVED_FROM_OTHER_QUESTION:
+        return True
     # A changed prompt whose reply changes with it is another task.
-    return len(in_prompt) >= _NEW_WORDS_IN_OTHER_QUESTION or bool(in_prompt and any(in_replies))
+    return added[0] > 0 and any(added[1:])

@@ -21,6 +21,7 @@ def answered(prompt, replies):
         ("What is the capital of Australia?", ["The capital is Sydney.", "The capital is Canberra."]),
         ("Can you tell me who wrote Emma?", ["Jane Austen", "Emily Bronte"]),
         ("Classify the sentiment: I loved your film.", ["positive", "negative"]),
+        ("Is a leek a fruit or a vegetable?", ["fruit", "vegetable"]),
         ("Is a whale a fish?", ["Yes, it is.", "No."]),
         ("How many legs has a spider?", ["It has 8 legs.", "six"]),
         ("Which is a fruit? A. pear B. leek", ["A", "B. leek"]),
@@ -36,6 +37,11 @@ def test_two_answers_to_a_question_that_has_one(prompt, replies):
     ("prompt", "replies"),
     [
         ("Ask about this passage: Owls hunt at night.", ["When do owls hunt?", "What hunts at night?"]),
+        ("Form a sentence from: train, come", ["a train coming in", "the tube train comes"]),
+        ("How does Ann likely feel?", ["Anxious", "Scared"]),
+        ("Estimate the cost of a tent.", ["$50", "$200"]),
+        ("The CSS code of a light pink", ["#ffc0cb", "#ffb6c1"]),
+        ("Show the first 10 lines of f in bash", ["head -10 f", "head -n 10 f"]),
         ("Name a fruit.", ["Apple", "Pear"]),
         ("Pick a number from 1 to 10.", ["3", "7"]),
         ("Translate into French: car", ["voiture", "automobile"]),
@@ -46,7 +52,7 @@ def test_two_answers_to_a_question_that_has_one(prompt, replies):
         ("Who was the 44th president?", ["Barack Obama", "President Obama"]),
         ("Where is the state of Ohio?", ["USA", "the United States"]),
         ("Which is a fruit? A. pear B. leek", ["A", "pear"]),
-        ("What lives in the sea?", ["Cod", "Whales", "Crabs", "Squid"]),
+        ("Which animal lives in the sea?", ["Cod", "Whales", "Crabs", "Squid"]),
     ],
 )
 def test_several_valid_answers_or_wordings_are_no_conflict(prompt, replies):
