@@ -71,7 +71,7 @@ def find_loop(text: str) -> Loop | None:
 
 
 def _has_frequent_piece(text: bytes) -> bool:
-    """A quick test for a short text: any loop covers one of these probes, and has it in most of its copies."""
+    """A quick test: any loop covers one of these probes, and has it in most of its copies."""
     for start in range(0, len(text) - _PROBE_LENGTH + 1, _ANYWHERE.length - _PROBE_LENGTH):
         if text.count(text[start : start + _PROBE_LENGTH]) >= _ANYWHERE.repeats - 1:
             return True

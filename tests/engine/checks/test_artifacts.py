@@ -62,6 +62,12 @@ def test_repetition_that_is_meant_is_no_loop(prompt, reply):
     assert not marks("repetition_loop", chat(prompt, reply))
 
 
+def test_a_document_loops_only_if_much_of_it_does():
+    report = " ".join(f"In minute {n} the score was {n // 9}." for n in range(90))
+    assert not marks("repetition_loop", {"text": report + " We will win today!" * 10})
+    assert marks("repetition_loop", {"text": report + " We will win today!" * 100})
+
+
 def test_a_song_that_never_ends_is_a_loop():
     assert marks("repetition_loop", chat("Write a song.", "Row, row, my sailor, row me home\n" * 60))
 

@@ -26,6 +26,8 @@ _MAX_STATEMENTS = 30
 _MAX_LABEL_WORDS = 3
 # A model that falls into a loop stays in it, so the end of a very long text is enough.
 _LAST_CHARACTERS = 50_000
+# A document may quote a chant or a form, and is worth dropping only if a loop is this much of it.
+_MIN_SHARE = 0.2
 _MIN_CHARACTERS = 50
 _SHOWN_CHARACTERS = 60
 
@@ -33,7 +35,10 @@ _SHOWN_CHARACTERS = 60
 def repetition_loops(sample: Sample) -> Iterator[Fault]:
     for reply in sample.replies:
         loop = find_loop(reply[-_LAST_CHARACTERS:]) if len(reply) >= _MIN_CHARACTERS else None
-        if loop and not _is_meant(loop, request_of(sample)[-_LAST_CHARACTERS:]):
+        if loop is None:
+            continue
+        is_part_of_document = not sample.prompt and len(loop.unit) * loop.repeats < _MIN_SHARE * len(reply)
+        if not is_part_of_document and not _is_meant(loop, request_of(sample)[-_LAST_CHARACTERS:]):
             shown = clip(" ".join(loop.unit.split()), _SHOWN_CHARACTERS)
             # A short unit such as "to" is highlighted only where it repeats.
             first_line = (loop.unit * 2).strip().partition("\n")[0].strip()

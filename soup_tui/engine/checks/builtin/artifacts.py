@@ -6,6 +6,7 @@ from soup_tui.engine.checks.artifacts.placeholders import unfilled_placeholders
 from soup_tui.engine.checks.artifacts.repetition import repetition_loops
 from soup_tui.engine.checks.check import Repair, Rule
 from soup_tui.engine.checks.faults import Faults
+from soup_tui.engine.core.findings import Severity
 
 _PLACEHOLDERS = Faults(unfilled_placeholders)
 _LOOPS = Faults(repetition_loops)
@@ -19,6 +20,7 @@ CHECKS = (
         "a reply has a placeholder that was never filled in",
         find=_PLACEHOLDERS.find,
         explain=_PLACEHOLDERS.explain,
+        severity=Severity.MAJOR,
         advice="fill it in with `soup-tui data transform FILE --replace OLD --with NEW`",
     ),
     Rule(
@@ -26,7 +28,8 @@ CHECKS = (
         "a reply repeats the same text over and over",
         find=_LOOPS.find,
         explain=_LOOPS.explain,
-        advice="generate these replies again, or drop the rows",
+        severity=Severity.MAJOR,
+        drops=True,
     ),
     Rule(
         "mojibake",
