@@ -21,7 +21,7 @@ CHECKS = (
         find=_PLACEHOLDERS.find,
         explain=_PLACEHOLDERS.explain,
         severity=Severity.MAJOR,
-        advice="fill it in with `soup-tui data transform FILE --replace OLD --with NEW`",
+        advice="replace each placeholder with its value, or drop the rows",
     ),
     Rule(
         "repetition_loop",
@@ -51,6 +51,6 @@ CHECKS = (
         find=_IDENTITY.find,
         explain=_IDENTITY.explain,
         normal_in="the identity that this dataset teaches",
-        advice="put your model's name in with `soup-tui data transform FILE --replace OLD --with NEW`",
+        advice="put in your own model's name and maker, or drop the rows",
     ),
 )
