@@ -196,9 +196,12 @@ def _(text: str) -> Document:
 @show_exhibit.register
 def _(ranking: Ranking) -> Document:
     blocks = [line(f"{ranking.column:>7} {'row':>7}", Tone.DIM)]
-    for score, row in ranking.rows:
+    for index, (score, row) in enumerate(ranking.rows):
         preview = truncated([(" → ".join(filter(None, gist(row))), Tone.PLAIN)], _PREVIEW_WIDTH)
-        blocks.append(Block([(f"{score:7.2f} {row.number:>7,}  ", Tone.BOLD), *preview]))
+        figures = f"{score:7.2f} {row.number:>7,}  "
+        blocks.append(Block([(figures, Tone.BOLD), *preview]))
+        if ranking.reasons:
+            blocks.append(labelled("", ranking.reasons[index], Tone.DIM, gutter=len(figures)))
     return blocks
 
 

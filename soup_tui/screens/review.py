@@ -23,7 +23,7 @@ from soup_tui.engine.formats.example import Kind
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.document import DocumentDialog
 from soup_tui.screens.dialogs.edit import EditDialog
-from soup_tui.screens.review_queues import DISAGREEMENTS, offer_queues
+from soup_tui.screens.review_queues import DISAGREEMENTS, offer_queues, score_reason
 from soup_tui.screens.workbench import Workbench
 from soup_tui.widgets.keys import key
 from soup_tui.widgets.look import caption
@@ -215,7 +215,10 @@ class ReviewScreen(BenchScreen):
         history = show_decisions(
             [decision for decision in decisions if has_judged or decision.verb is not Verb.JUDGE]
         )
-        self.prompt.show([*prompt.earlier, *history, *prompt.document], first_block=len(prompt.earlier))
+        reason = score_reason(self.bench, row) if row and not self._blind else []
+        self.prompt.show(
+            [*prompt.earlier, *reason, *history, *prompt.document], first_block=len(prompt.earlier)
+        )
         for view, pane in zip(self.views[1:], replies, strict=False):
             caption(view, pane.title, pane.footnote)
             view.show(pane.document)

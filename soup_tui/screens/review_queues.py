@@ -1,19 +1,22 @@
 """The queues that Review can work through, besides whatever is in view."""
 
+import math
 from array import array
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from soup_tui.display.document import Document, Tone, labelled
 from soup_tui.engine.command.catalog import load_operation
 from soup_tui.engine.core.decision import State
 from soup_tui.engine.core.options import build
 from soup_tui.engine.core.result import Result
-from soup_tui.engine.data.scores import score_names
+from soup_tui.engine.data.row import Row
+from soup_tui.engine.data.scores import load_reason, score_names
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.querying import refine
-from soup_tui.screens.workbench import Selection
+from soup_tui.screens.workbench import Selection, Workbench
 
 if TYPE_CHECKING:
     from soup_tui.engine.selection.commands.active_sample import ActiveSampleResult
@@ -56,3 +59,15 @@ def offer_queues(screen: BenchScreen) -> None:
         queues[f"highest {name} first"] = partial(refine, bench, sort=f"_{name}", descending=True)
     footnote = "or filter in Browse, or open a finding in Health"
     screen.app.push_screen(Menu("queue", queues, lambda start: start(), footnote=footnote))
+
+
+def score_reason(bench: Workbench, row: Row) -> Document:
+    """The row's score and the reason for it, in a queue that is sorted by a score that has reasons."""
+    query = bench.selection.query if bench.selection else None
+    column = bench.score
+    if not query or not column or (query.sort or "").removeprefix("_") != column.name:
+        return []
+    # A row that was edited has lost its score.
+    score = column.values[row.position] if row.position < len(column.values) else math.nan
+    reason = "" if math.isnan(score) else load_reason(bench.data, column.name, row.position)
+    return [labelled(column.name, f"{score:.2f} · {reason}", Tone.WARN)] if reason else []

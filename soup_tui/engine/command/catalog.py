@@ -364,6 +364,12 @@ _COMMANDS = (
         traits=Traits(uses_training_model=True),
     ),
     Command(
+        "evaluation.commands",
+        "suspects",
+        "Rank the rows that are probably wrong: mismatched replies, wrong labels and flipped pairs.",
+        traits=Traits(uses_training_model=True),
+    ),
+    Command(
         "selection.commands",
         "topics",
         "Cluster the rows by topic, and show which topics are underrepresented.",

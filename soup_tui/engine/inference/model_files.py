@@ -35,6 +35,12 @@ def multimodal_class(model: str) -> str | None:
     return next(iter(config.get("architectures") or ()), None) if "text_config" in config else None
 
 
+def is_sequence_classifier(model: str) -> bool:
+    """Whether a model gives scores for a whole text, as a reward model does, and predicts no tokens."""
+    path = find_model_file(model, MODEL_CONFIG, download=False) or find_model_file(model, MODEL_CONFIG)
+    return path is not None and b"ForSequenceClassification" in path.read_bytes()
+
+
 def copy_model_files(model: str, names: Iterable[str], folder: Path) -> None:
     """Copy those of the named files that the model has."""
     for name in names:

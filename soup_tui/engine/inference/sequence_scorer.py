@@ -1,6 +1,7 @@
 """The one forward pass over labelled sequences, for training, validation and `data loss` alike."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -90,6 +91,22 @@ class SequenceScorer:
         states = output.last_hidden_state.flatten(0, 1)
         return [states[self._tensor(path)] for path in batch.paths]
 
+    def middle_states(self, sequences: Sequence[TokenSequence]) -> list[Tensor]:
+        """Each sequence's hidden states after half of the layers. The other layers are not run."""
+        batch = self._lay_out(sequences)
+        modules = self.model.get_decoder().modules()
+        layers = next(module for module in modules if isinstance(module, torch.nn.ModuleList))
+        states: list[Tensor] = []
+
+        def stop(_layer: torch.nn.Module, _inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
+            states.append(output[0] if isinstance(output, tuple) else output)
+            raise _LayerReachedError
+
+        with layers[(len(layers) - 1) // 2].register_forward_hook(stop), suppress(_LayerReachedError):
+            self._forward(batch)
+        by_token = states[0].reshape(batch.inputs["input_ids"].numel(), -1)
+        return [by_token[self._tensor(path)] for path in batch.paths]
+
     @property
     def _pad_token_id(self) -> int:
         return getattr(self.model.config.get_text_config(), "pad_token_id", None) or 0
@@ -113,6 +130,10 @@ class SequenceScorer:
 
     def _tensor(self, values: Tokens) -> Tensor:
         return torch.from_numpy(values).to(self.device, non_blocking=True)
+
+
+class _LayerReachedError(Exception):
+    """Ends a forward pass whose later layers are not needed."""
 
 
 class _Batch(NamedTuple):

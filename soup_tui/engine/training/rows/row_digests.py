@@ -38,11 +38,19 @@ def write_digests(path: Path, data: Dataset, last_row: int, progress: Progress) 
 
 def read_original_digests(path: Path) -> NDArray[np.uint64]:
     """The `original` digest of each row number from 1, as unsigned. There are none if the file is gone."""
+    return _read_entries(path)[::2].copy()
+
+
+def read_trained_digests(path: Path) -> NDArray[np.int64]:
+    """The `trained` digest of each row number from 1. There are none if the file is gone."""
+    return _read_entries(path)[1::2].astype(np.int64)
+
+
+def _read_entries(path: Path) -> NDArray[np.uint64]:
     try:
-        entries = np.fromfile(path, "<u8")
+        return np.fromfile(path, "<u8")
     except OSError:
         return np.empty(0, np.uint64)
-    return entries[::2].copy()
 
 
 def read_digest(path: Path, row: int) -> RowDigest | None:

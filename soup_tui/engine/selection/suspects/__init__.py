@@ -1,0 +1,1 @@
+"""Estimates which rows are wrong: replies that do not fit, wrong labels and flipped pairs."""
