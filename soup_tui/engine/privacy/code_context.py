@@ -13,7 +13,7 @@ _AFTER_KEY = re.compile(r"[\"']\s*:\s*\[?\Z")
 _AFTER_ASSIGNMENT = re.compile(r"[\w\]] (?:[=!:]?=|=>|<-) \Z|(?:\A\s*|[(,] ?)\w+=\Z|\breturn \Z")
 # Within the brackets of a call, a list or an object.
 _IN_BRACKETS = re.compile(r"(?:\w\(|[\[{]|VALUES \(|= \()(?:[^()\[\]{}]*[,:])?\s*\Z", re.IGNORECASE)
-_END_OF_VALUE = re.compile(r"[ \t]*(?:[,;)\]}:\n#]|//|\Z)")
+_END_OF_VALUE = re.compile(r"[ \t]*(?:[,;)\]}:\n#]|//|\Z|(?:WHERE|AND|OR|and|or|if|else)\b)")
 
 _BEFORE_IDENTIFIER = re.compile(
     r"(?:\A|[`;{])\s*(?:(?:public|private|export|abstract|async) )*"

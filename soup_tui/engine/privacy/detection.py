@@ -9,10 +9,10 @@ import string
 
 from soup_tui.engine.privacy.detectors.accounts import find_ibans
 from soup_tui.engine.privacy.detectors.context import before, cue
-from soup_tui.engine.privacy.detectors.emails import find_emails, find_spelled_out_emails
+from soup_tui.engine.privacy.detectors.emails import SPELLED_OUT_SIGN, find_emails, find_spelled_out_emails
 from soup_tui.engine.privacy.detectors.networks import find_ip_v4, find_ip_v6
 from soup_tui.engine.privacy.detectors.numbers import find_numbers
-from soup_tui.engine.privacy.detectors.secrets import MIN_KEY_LENGTH, find_keys, find_url_passwords
+from soup_tui.engine.privacy.detectors.secrets import MIN_KEY_LENGTH, find_assigned_passwords, find_keys, find_url_passwords
 from soup_tui.engine.privacy.hits import Confidence, Hit, merged
 from soup_tui.engine.privacy.spelling import PlainText
 
@@ -63,7 +63,7 @@ def _doubted_if_called_fake(hit: Hit, text: str) -> Hit:
 
 
 def _candidates(text: str) -> list[Hit]:
-    """Run the detectors that the text's shape leaves possible, in the order of KINDS."""
+    """Run the detectors that the text's shape leaves possible."""
     raw = text.encode(errors="replace")
     found: list[Hit] = []
     if b"x" * MIN_KEY_LENGTH in raw.translate(_TOKEN_SHAPE) or "PRIVATE KEY" in text:
@@ -71,11 +71,13 @@ def _candidates(text: str) -> list[Hit]:
     if "@" in text:
         found += find_url_passwords(text)
         found += find_emails(text)
-    if " dot " in text or " DOT " in text:
+    if (" at " in text or " AT " in text or "@" in text) and SPELLED_OUT_SIGN.search(text):
         found += find_spelled_out_emails(text)
     shape = raw.translate(_NUMBER_SHAPE)
     if b"0" not in shape:
         return found
+    if "assword" in text or "ASSWORD" in text or "Pwd=" in text:
+        found += find_assigned_passwords(text)
     ibans = list(find_ibans(text)) if b"xx00" in shape else []
     found += ibans
     if shape.count(b"0.0") > 1:

@@ -24,15 +24,15 @@ _PLAIN_CHARACTERS = {
 }
 _LOOK_ALIKE = re.compile(f"[{''.join(map(chr, _PLAIN_CHARACTERS))}]")
 # Longer dashes also stand between words, which they must not join.
-_DASH_IN_NUMBER = re.compile(r"[\u2012-\u2015\u2212\u30fc](?<=\d.)(?=\d)")
+_DASH_IN_NUMBER = re.compile(r"[\u2012-\u2015\u2212\u30fc](?:(?<=\d.)(?=\d)|(?<=\d .)(?= \d))")
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]+")
 _ESCAPE = re.compile(
     # JSON within JSON doubles the backslash. LaTeX's \text{ is no tab.
     r"\\(?P<escape>\\{0,3}+(?:u[0-9a-fA-F]{4}|[nrt](?![a-z]{0,12}\{)|[@_.](?=\w)))"
-    r"|%(?P<percent>[2-7][0-9A-Fa-f]|[C-Ec-e][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){1,2})"
+    r"|%(?P<percent>2540|[2-7][0-9A-Fa-f]|[C-Ec-e][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){1,2})"
     r"|&(?P<entity>#\d{2,5}|#[xX][0-9a-fA-F]{2,4}|commat|period|nbsp);"
 )
-_BRACKETED_WORD = re.compile(r"[\[({] ?(at|dot|@|\.) ?[\])}] ?(?=\w)", re.IGNORECASE)
+_BRACKETED_WORD = re.compile(r"[\[({<] ?(at|dot|@|\.) ?[\])}>] ?(?=\w)", re.IGNORECASE)
 
 # The start and end of a piece of text, and its plain spelling.
 _Change = tuple[int, int, str]
@@ -42,7 +42,7 @@ def _escapes(text: str) -> Iterator[_Change]:
     for match in _ESCAPE.finditer(text):
         if match["percent"]:
             with suppress(UnicodeDecodeError):
-                yield *match.span(), unquote(match[0], errors="strict")
+                yield *match.span(), unquote(match[0].replace("%2540", "%40"), errors="strict")
         elif match["entity"]:
             yield *match.span(), html.unescape(match[0])
         else:
@@ -99,7 +99,7 @@ class PlainText:
         if not self.text.isascii():
             self._apply((*match.span(), "") for match in _INVISIBLE.finditer(self.text))
             self.text = _without_look_alikes(self.text)
-        if "(" in text or "[" in text or "{" in text:
+        if "(" in text or "[" in text or "{" in text or "<" in text:
             self._apply(_bracketed_words(self.text))
 
     def _apply(self, changes: Iterator[_Change]) -> None:

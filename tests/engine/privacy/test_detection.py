@@ -52,6 +52,12 @@ def personal_redacted(value):
             "[PHONE], [PHONE], [PHONE]",
         ),
         ("電話：０３－３５８１－４７２９", "電話：[PHONE]"),
+        ("Tel. 030/9018204, +49 (0)30 / 901 820 44", "Tel. [PHONE], [PHONE]"),
+        ("Call 415 \u2013 552 \u2013 3817", "Call [PHONE]"),
+        ("ines.tarn @ quillby.org, ines.tarn at gmail.com, ines%2540quillby.org", "[EMAIL], [EMAIL], [EMAIL]"),
+        ("https://a.org?e=anna@email.cz or ines@quillby.org.Then", "https://a.org?e=[EMAIL] or [EMAIL].Then"),
+        ("smtp://ines@tarn.org:k9Vq27xLmw@smtp.tarn.org", "smtp://[EMAIL]:[API_KEY]@smtp.tarn.org"),
+        ("Server=x;User Id=sa;Password=k9Vq27xLmw;", "Server=x;User Id=sa;Password=[API_KEY];"),
         ("Tel: 030 901820", "Tel: [PHONE]"),
         ("Ask Ines (415-552-3817) or **415-552-3818**.", "Ask Ines ([PHONE]) or **[PHONE]**."),
         ("Ines,415-552-3817,42", "Ines,[PHONE],42"),
@@ -90,7 +96,7 @@ def test_a_real_value_is_found_whole_in_any_spelling(text, expected):
         "version 11.52.73.4, or numpy==1.26.4.1",
         "127.0.0.1, 0.0.0.0, 8.8.8.8 and 255.255.255.0",
         "a[::2] a[2000::2] std::abc",
-        "git@github.com:a/b and ssh://deploy@quillby.org/a",
+        "git@github.com:a/b",
         "logo@2x.png logo@3x.avif react@18.2.0",
         "scores = q@k.mT, x@self.weight, a@b.T, y = inputs@layer.weight, (a@b.to(device))",
         "'%s@quillby.org' % name",
@@ -99,6 +105,7 @@ def test_a_real_value_is_found_whole_in_any_spelling(text, expected):
         "token = generate_oauth2_access_token(user)",
         "postgres://app:${DB_PASSWORD}@db.quillby.org and mysql://app:<password>@db.quillby.org",
         "order 1234567890",
+        "y = w1.data @ x.to, 500 - 200 - 1000, call on 01/02/2024",
         "sk-learn-is-a-library-for-models",
     ],
 )
@@ -122,6 +129,8 @@ RESERVED = [
     "fe80::1ff:fe23:4567:890a",
 ]
 DOUBTFUL = [
+    *("ssh://deploy@quillby.org/a", "The range is 100-200-3000", "Part no. 415-552-3817", "password = 'Tr0ub4dor'"),
+    "The cell contains 37000412 bases",
     *(
         "john.doe@gmail.com",
         "your_email@gmail.com",

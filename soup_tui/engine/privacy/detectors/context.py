@@ -6,12 +6,14 @@ from functools import cache
 
 # How many characters before a candidate are searched for a cue word.
 CUE_WINDOW = 40
-_SEQUENCES = ("01234567890", "09876543210", string.ascii_lowercase, "qwertyuiop", "a1b2c3d4e5f6g7h8i9")
+_WORD_START = r"(?:(?<![A-Za-z\\])|(?<=[a-z])(?=[A-Z]))"
+_WORD_END = r"(?![a-z]|(?<=[A-Z])[A-Z](?![a-z]))"
+_SEQUENCES = ("01234567890", "09876543210", string.ascii_lowercase, "qwertyuiop", "a1b2c3d4e5f6g7h8i9", "abc123def456")
 
 
 def cue(words: str) -> re.Pattern[str]:
     """A pattern for any of these words, also as a part of a name such as phone_number or homePhone."""
-    return re.compile(rf"(?:(?<![A-Za-z\\])|(?<=[a-z])(?=[A-Z]))(?i:{words})(?![a-z])")
+    return re.compile(f"{_WORD_START}(?i:{words}){_WORD_END}")
 
 
 def before(text: str, start: int, characters: int = CUE_WINDOW) -> str:

@@ -10,13 +10,14 @@ _GENERIC_NOUN = (
     r"|organi[sz]ation|org|store|shop|restaurant|brand|service|address|name|blog|project|agency|corp|inc)"
 )
 _PLACEHOLDER = re.compile(
-    rf"(?:your|my|our|some|any|another|other|new|old|fake|test|sample|dummy|demo|abc|xyz|foo|acme)-?{_GENERIC_NOUN}{{1,2}}"
+    rf"(?:your|my|our|some|any|another|other|new|old|fake|test|sample|dummy|demo|abc|xyz|foo)-?{_GENERIC_NOUN}{{1,2}}"
     r"|(?:email|domain|company|business|website|site|server|host|hostname|provider|school|university|client"
     r"|organi[sz]ation|emailaddress|emailprovider|companyname|domainname|test|testing|sample|demo|dummy|fake"
-    r"|placeholder|somewhere|nowhere|something|whatever|foo|bar|baz|foobar|abc|xyz|x{2,}|y{3,}|doe|acme"
+    r"|placeholder|somewhere|nowhere|something|whatever|foo|bar|baz|foobar|abc|xyz|x{2,}|y{3,}|doe"
     r"|contoso|fabrikam|ejemplo|exemple|exemplo|beispiel|esempio)\d{0,2}"
     r"|example.*|.*-example"
 )
+_PLACEHOLDER_ENDINGS = (".com", ".org", ".net", ".edu", ".io", ".co", ".co.uk", ".tld", ".ext", ".xyz")
 # Providers at which every short or obvious name was taken long ago.
 WEBMAIL = (
     "gmail|googlemail|yahoo|hotmail|outlook|live|msn|aol|icloud|protonmail|proton|gmx|yandex|mail|qq|163|126"
@@ -40,7 +41,10 @@ def is_reserved(domain: str) -> bool:
 
 
 def is_placeholder(domain: str) -> bool:
-    return bool(_PLACEHOLDER.fullmatch(registered_name(domain)))
+    name = registered_name(domain)
+    # In most countries such a name is an ordinary business's, as email.cz is.
+    is_eligible = domain.endswith(_PLACEHOLDER_ENDINGS) or name.startswith(("your", "example"))
+    return is_eligible and bool(_PLACEHOLDER.fullmatch(name))
 
 
 def is_webmail(domain: str) -> bool:

@@ -8,6 +8,7 @@ from soup_tui.engine.privacy.detectors.context import before, cue
 from soup_tui.engine.privacy.hits import Confidence, Hit
 
 _MAX_LOCAL_PART = 64
+_MAX_URL_USER = 100
 # Thai, Chinese, Japanese and Korean, in which an address touches the words around it.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # A letter or digit of any other script, or a combining mark.
@@ -22,10 +23,13 @@ _DOMAIN = re.compile(
 # The prefix of a string literal, as in f'jo@...', or an elided word, as in l'jo@... A name has O' or D'.
 _BEFORE_APOSTROPHE = re.compile(r"\A(?:[bfrulBFRUL]{1,2}|qu)'")
 _SPELLED_OUT = re.compile(
-    r"(?<![\w.+-])(?P<local>[\w.+-]{1,64}+(?: dot [\w-]{1,30}+){0,2}) (?P<at>at) "
+    r"(?<![\w.+-])(?P<local>[\w.+-]{1,64}+(?: dot [\w-]{1,30}+){0,2}) (?P<at>at|@) "
     r"(?P<domain>[\w-]{1,63}+(?:(?: dot |\.)[\w-]{1,63}){0,2}(?: dot |\.)[a-z]{2,4})\b",
     re.IGNORECASE,
 )
+# What any such address has, and is much quicker to find.
+SPELLED_OUT_SIGN = re.compile(rf" (?:dot |DOT |@ |at (?:{domains.WEBMAIL})\.)")
+_OLDEST_TOP_LEVEL = (".com", ".org", ".net", ".edu")
 _SPELLED_DOT = re.compile(" dot ", re.IGNORECASE)
 # What stands before "at" in a sentence about a website.
 _ORDINARY_WORD = re.compile(
@@ -42,7 +46,10 @@ _CODE_OBJECT = re.compile(r"(?:self|cls|this|np|numpy|torch|tf|jnp)\.")
 _LOGIN_COMMAND = re.compile(
     r"\b(?:ssh|scp|sftp|rsync|mosh|ssh-copy-id)(?: -\w+(?: [\w~/.]+)?| [\w~*]*[./]\S*)* \Z"
 )
-_URL_BEFORE_HOST = re.compile(r"://[^\s/@\"',]*\Z")
+_URL_BEFORE_HOST = re.compile(r"://[^\s/?#\"',]*\Z")
+_PASSWORD_AFTER = re.compile(r":[^\s/@]{1,200}@")
+# A sentence that follows without a space.
+_NEXT_SENTENCE = re.compile(r"(?<=\.(?:com|org|net|edu))\.[A-Z][a-z]+\Z")
 _OPERATOR = re.compile(r"(?:[=+*/-]|return) \(?\Z")
 _PLACEHOLDER_LOCAL_PART = re.compile(
     r"(?:(?:your|my|some|any|another|new|old|test|fake|dummy|sample|example)"
@@ -63,26 +70,41 @@ def find_emails(text: str) -> Iterator[Hit]:
     """Yield the email addresses. Starting from each @ is far quicker than trying a pattern everywhere."""
     at_sign = 0
     while (at_sign := text.find("@", at_sign + 1)) > 0:
-        domain = _DOMAIN.match(text, at_sign + 1)
-        if not domain:
+        match = _DOMAIN.match(text, at_sign + 1)
+        if not match:
             continue
+        domain = _NEXT_SENTENCE.sub("", match[0])
+        end = match.start() + len(domain)
         local = _local_part(text, at_sign)
         start = at_sign - len(local)
-        if local and not _is_something_else(local, domain[0], text, start, domain.end()):
-            yield Hit("email", start, domain.end(), _confidence(local, domain[0], text, start))
+        if not local or _is_something_else(local, domain, text, start, end):
+            continue
+        confidence = _confidence(local, domain, text, start)
+        in_url = _URL_BEFORE_HOST.search(before(text, start, _MAX_URL_USER))
+        if not in_url or _PASSWORD_AFTER.match(text, end):
+            yield Hit("email", start, end, confidence)
+        elif in_url[0] == "://":
+            # It is the user of a URL, with its host. After a colon it would be a password.
+            yield Hit("email", start, end, min(confidence, Confidence.DOUBTFUL))
 
 
 def find_spelled_out_emails(text: str) -> Iterator[Hit]:
     """Yield addresses such as "ines at quillby dot org", where more than those words suggest one."""
     for match in _SPELLED_OUT.finditer(text):
         local = _SPELLED_DOT.sub(".", match["local"])
-        domain = _SPELLED_DOT.sub(".", match["domain"])
-        if _ORDINARY_WORD.fullmatch(local) or not domains.has_common_top_level(domain.lower()):
+        domain = _SPELLED_DOT.sub(".", match["domain"]).lower()
+        if _ORDINARY_WORD.fullmatch(local) or not domains.has_common_top_level(domain):
             continue
-        is_disguised = domain != match["domain"]
-        looks_like_mailbox = "." in local.strip(".") or match["at"] == "AT"
-        is_announced = domains.is_webmail(domain.lower()) or _MAIL_CUE.search(before(text, match.start(), 20))
-        if is_disguised and (looks_like_mailbox or is_announced):
+        looks_like_mailbox = bool(re.search(r"\w[._]\w|[a-z]\d", local)) or match["at"] == "AT"
+        is_announced = bool(_MAIL_CUE.search(before(text, match.start(), 20)))
+        if _SPELLED_DOT.search(match["domain"]):
+            is_address = looks_like_mailbox or is_announced or domains.is_webmail(domain)
+        elif match["at"] == "@":
+            # With spaces it is more often a product of matrices.
+            is_address = domain.endswith(_OLDEST_TOP_LEVEL) and (looks_like_mailbox or is_announced)
+        else:
+            is_address = looks_like_mailbox and domains.is_webmail(domain)
+        if is_address:
             yield Hit("email", *match.span(), _confidence(local, domain, text, match.start()))
 
 
@@ -96,13 +118,11 @@ def _local_part(text: str, at_sign: int) -> str:
 
 
 def _is_something_else(local: str, domain: str, text: str, start: int, end: int) -> bool:
-    """Whether it is a file's name, a Git remote, the user of a URL or a product of matrices."""
+    """Whether it is a file's name, a Git remote or a product of matrices."""
     if local == "git" or _FILE_OR_UNIT.fullmatch(domain.lower()):
         return True
-    if _URL_BEFORE_HOST.search(before(text, start, 100)):
-        return True
     if _CODE_OBJECT.match(local) or _CODE_OBJECT.match(domain):
-        return not domain.endswith((".com", ".org", ".net", ".edu"))
+        return not domain.endswith(_OLDEST_TOP_LEVEL)
     top_level = domain.rpartition(".")[2]
     is_attribute = top_level in ("mT", "mH") or (top_level == "to" and text[end : end + 1] == "(")
     if domains.has_common_top_level(domain.lower()) and not is_attribute:

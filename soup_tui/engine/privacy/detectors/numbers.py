@@ -6,7 +6,7 @@ from itertools import chain
 
 from soup_tui.engine.privacy.detectors.accounts import as_card, as_ssn
 from soup_tui.engine.privacy.detectors.context import before
-from soup_tui.engine.privacy.detectors.phones import AMERICAN_PHONE, as_phone, has_phone_cue
+from soup_tui.engine.privacy.detectors.phones import AMERICAN_PHONE, LOOSE_PHONE, as_phone, has_phone_cue
 from soup_tui.engine.privacy.hits import Hit
 
 # Only a bracket that the number both opens and closes is part of it, so that a redaction leaves code whole.
@@ -31,6 +31,11 @@ def find_numbers(text: str) -> Iterator[Hit]:
     for start, end in spans:
         if hit := _classify(text, start, end):
             yield hit
+    if "/" in text or " - " in text:
+        for match in LOOSE_PHONE.finditer(text):
+            is_announced = match[0].startswith("+") or has_phone_cue(text, match.start())
+            if is_announced and (hit := as_phone(text, match.start(), match[0])):
+                yield hit
 
 
 def _classify(text: str, start: int, end: int) -> Hit | None:

@@ -10,7 +10,15 @@ AMERICAN_PHONE = re.compile(
     r"(?<![\w.-])(?:(?:00|\+)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}([.-])\d{3}\1)\d{4}"
     r"(?: ?(?:x|ext\.? ?)\d{1,5})?(?![.-]?\w)"
 )
+# With slashes or spaced dashes, which elsewhere mean arithmetic: 030/9018204, 415 - 552 - 3817.
+LOOSE_PHONE = re.compile(
+    r"(?<![\w./+-])(?:(?:\+\d{1,3} ?(?:\(0\) ?)?|0)\d{2,4}(?: ?/ ?| - )\d{2,8}(?:(?: - |[ -])\d{2,5}){0,3}"
+    r"|\d{3} - \d{3} - \d{4})(?![\w/]|\.\d| ?=)"
+)
+_MIN_DIGITS = 7
 _MAX_DIGITS = 15
+# Without a plus sign or separators, a number of another length needs a cue word that leads up to it.
+_NATIONAL_LENGTHS = range(10, 13)
 _SEQUENCE_LENGTH = 7
 _NOT_A_PHONE = re.compile(
     r"\d+\.\d+|\d{4}([.-])\d\d?\1\d\d?(?: .*)?|\d\d?([.-])\d\d?\2\d{4}(?: .*)?"
@@ -20,7 +28,8 @@ _NOT_A_PHONE = re.compile(
 _NOUN_CUE = cue(
     r"(?:tele|cell)?phones?|phone(?:number|no)|tel|mobile|mob|cell|fax|whatsapp|sms|hotline|helpline"
     r"|my number|contact[ _]?(?:number|no)|tel[eé]fon[eo]?|t[eé]l[eé]phone|telefonnummer"
-    r"|celular|(?:desk|office|home|work):|电话|手机|電話|전화|телефон\w*"
+    r"|celular|mon num[eé]ro|m(?:i|eu) n[uú]mero|meine nummer"
+    r"|ll[aá]ma(?:me|nos)|appelez|(?:desk|office|home|work):|电话|手机|電話|전화|телефон\w*"
 )
 # Verbs that have many other uses, so that they must lead up to the number.
 _VERB_CUE = cue(
@@ -34,6 +43,8 @@ _OTHER_MEANING = cue(
     r"id|ids|order|serial|imei|isbn|model|price|costs?|sales|sold|total|count|users|population|time|timestamp"
     r"|created|date|account|invoice|ticket|reference|zip|code|amount|value|size"
 )
+_OTHER_LABEL = cue(r"(?:part|order|serial|invoice|tracking|sku|isbn|ref|reference|id)(?: ?(?:no|number))?\W{1,4}\Z")
+_LINKING_WORDS = re.compile(r"(?:[^A-Za-z]|number|num|no|is|was|at|on|me|us|to|ist|est|es)*+", re.IGNORECASE)
 _OTHER_KEY = re.compile(r"[,;\n]\s*[\"']?(?!number|no\b)\w+[\"']? ?[:=]", re.IGNORECASE)
 _PUBLIC_SERVICE = cue(r"hotline|helpline|lifeline|crisis|toll[ -]free|samaritans|poison control")
 
@@ -68,17 +79,16 @@ def has_phone_cue(text: str, start: int) -> bool:
 def as_phone(text: str, start: int, number: str) -> Hit | None:
     """A run of digits as a phone number, if its layout or the words around it say that it is one."""
     digits = re.sub(r"\D", "", number.partition("x")[0])
-    if len(digits) > _MAX_DIGITS or _NOT_A_PHONE.fullmatch(number) or number in _INTEGER_LIMITS:
+    if not _MIN_DIGITS <= len(digits) <= _MAX_DIGITS or _NOT_A_PHONE.fullmatch(number) or number in _INTEGER_LIMITS:
         return None
     end = start + len(number)
     context = before(text, start)
     if AMERICAN_PHONE.fullmatch(number) or ("+" in number and _is_dialable(number)):
-        is_sure = not number.lstrip("+").isdecimal() or len(digits) >= 10
+        is_sure = has_phone_cue(text, start) or _needs_no_cue(number, context)
     elif _VERB_CUE.search(context) or _LABEL_AFTER.match(text, end):
-        is_sure = True
+        is_sure = not number.isdecimal() or len(digits) < _NATIONAL_LENGTHS.stop or number.startswith("00")
     elif nouns := list(_NOUN_CUE.finditer(context)):
-        gap = context[nouns[-1].end() :]
-        is_sure = not _OTHER_MEANING.search(gap) and not (number.isdecimal() and _OTHER_KEY.search(gap))
+        is_sure = _noun_is_about(number, gap=context[nouns[-1].end() :])
     elif _ANY_VERB.search(context):
         is_sure = number.startswith(("0", "(")) or len(re.findall(r"\d{3,}", number)) >= 3
     else:
@@ -90,6 +100,23 @@ def as_phone(text: str, start: int, number: str) -> Hit | None:
     is_public = _PUBLIC_SERVICE.search(context) or (_NOT_A_SUBSCRIBER.fullmatch(digits) and not is_foreign)
     is_personal = is_sure and not is_made_up and not is_public
     return Hit("phone", start, end, Confidence.PERSONAL if is_personal else Confidence.DOUBTFUL)
+
+
+def _needs_no_cue(number: str, context: str) -> bool:
+    """Whether a number that is laid out as a phone's cannot be a signed quantity, a range or a part number."""
+    if number.startswith("+"):
+        return not number[1:].isdecimal() or len(number) > _NATIONAL_LENGTHS.start
+    has_impossible_area_code = re.match(r"[01]\d\d[.-]\d{3}[.-]\d{4}", number)
+    return not has_impossible_area_code and not _OTHER_LABEL.search(context)
+
+
+def _noun_is_about(number: str, gap: str) -> bool:
+    """Whether a word such as "phone" refers to a number, given the text between the two."""
+    if _OTHER_MEANING.search(gap):
+        return False
+    if not number.isdecimal() or _LINKING_WORDS.fullmatch(gap):
+        return True
+    return len(number) in _NATIONAL_LENGTHS and not _OTHER_KEY.search(gap)
 
 
 def _is_dialable(number: str) -> bool:

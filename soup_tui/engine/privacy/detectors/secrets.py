@@ -28,8 +28,12 @@ _PRIVATE_KEY = re.compile(
     r"(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
 )
 _URL_PASSWORD = re.compile(
-    r"://(?P<user>[^\s:/@\"'`]{0,64}+):(?P<password>[^\s/\"'`]{1,200})@(?P<host>[\w.-]{1,253}+)"
+    r"://(?P<user>[^\s:/\"'`]{0,64}+):(?P<password>[^\s/\"'`]{1,200})@(?P<host>[\w.-]{1,253}+)"
 )
+_ASSIGNED_PASSWORD = re.compile(
+    r"(?i:password|pwd)[\"']? ?[:=] ?[\"']?(?P<password>(?=[^\s;]{0,40}\d)[\w!#$%*+@^-]{8,64}+)(?![(\[]|\.\w)", re.ASCII
+)
+_CONNECTION_STRING = re.compile(r"(?:server|host|data source|database|user id|uid)=", re.IGNORECASE)
 
 # The samples in the documentation of AWS, Stripe, GitHub and jwt.io, each by a piece of it.
 _PUBLISHED = re.compile(r"EXAMPLE|4eC39HqLyjWD|BQokikJOvBiI|16C7e42F292c|eyJzdWIiOiIxMjM0NTY3ODkw")
@@ -84,14 +88,26 @@ def find_url_passwords(text: str) -> Iterator[Hit]:
         password = match["password"]
         if _VARIABLE.fullmatch(password):
             continue
-        is_stock = (
-            _STOCK_PASSWORD.fullmatch(re.sub("[_-]", "", password.lower())) or password == match["user"]
-        )
         is_example = domains.is_reserved(match["host"].lower()) and password.isalpha()
-        is_doubtful = is_stock or is_example or _PLACEHOLDER.search(password)
+        is_doubtful = _is_stock(password) or is_example or password == match["user"]
         yield Hit(
             "api_key", *match.span("password"), Confidence.DOUBTFUL if is_doubtful else Confidence.PERSONAL
         )
+
+
+def find_assigned_passwords(text: str) -> Iterator[Hit]:
+    """Yield what is assigned to "password". Outside a connection string, that is mostly an example."""
+    for match in _ASSIGNED_PASSWORD.finditer(text):
+        password = match["password"]
+        if _VARIABLE.fullmatch(password) or _is_identifier(password) or re.fullmatch(r"[a-z]+_\w+", password):
+            continue
+        is_real = _CONNECTION_STRING.search(before(text, match.start(), 100)) and not _is_stock(password)
+        yield Hit("api_key", *match.span("password"), Confidence.PERSONAL if is_real else Confidence.DOUBTFUL)
+
+
+def _is_stock(password: str) -> bool:
+    letters = re.sub("[_-]", "", password.lower())
+    return bool(_STOCK_PASSWORD.fullmatch(letters) or _PLACEHOLDER.search(password))
 
 
 def _key_confidence(key: str) -> Confidence:
