@@ -6,13 +6,19 @@ repetition in the patterns is bounded, so the time is linear in the length of th
 
 import re
 import string
+from itertools import pairwise
 
 from soup_tui.engine.privacy.detectors.accounts import find_ibans
-from soup_tui.engine.privacy.detectors.context import before, cue
+from soup_tui.engine.privacy.detectors.context import CUE_WINDOW, before, cue
 from soup_tui.engine.privacy.detectors.emails import SPELLED_OUT_SIGN, find_emails, find_spelled_out_emails
 from soup_tui.engine.privacy.detectors.networks import find_ip_v4, find_ip_v6
 from soup_tui.engine.privacy.detectors.numbers import find_numbers
-from soup_tui.engine.privacy.detectors.secrets import MIN_KEY_LENGTH, find_assigned_passwords, find_keys, find_url_passwords
+from soup_tui.engine.privacy.detectors.secrets import (
+    MIN_KEY_LENGTH,
+    find_assigned_passwords,
+    find_keys,
+    find_url_passwords,
+)
 from soup_tui.engine.privacy.hits import Confidence, Hit, merged
 from soup_tui.engine.privacy.spelling import PlainText
 
@@ -52,8 +58,21 @@ def find_pii(text: str, minimum: Confidence = Confidence.RESERVED) -> list[Hit]:
     found = _candidates(plain.text)
     if not found:
         return found
-    judged = (_doubted_if_called_fake(hit, plain.text) for hit in found)
+    judged = _with_whole_contacts([_doubted_if_called_fake(hit, plain.text) for hit in found])
     return [plain.in_original(hit) for hit in merged([hit for hit in judged if hit.confidence >= minimum])]
+
+
+def _with_whole_contacts(hits: list[Hit]) -> list[Hit]:
+    """Count a doubtful phone number beside a real email address, so that no contact is left half redacted."""
+    ordered = sorted(hits, key=lambda hit: hit.start)
+    phones = set()
+    for first, second in pairwise(ordered):
+        if second.start - first.end <= CUE_WINDOW:
+            for email, phone in ((first, second), (second, first)):
+                is_real_email = email.kind == "email" and email.confidence is Confidence.PERSONAL
+                if is_real_email and phone.kind == "phone" and phone.confidence is Confidence.DOUBTFUL:
+                    phones.add(phone)
+    return [hit._replace(confidence=Confidence.PERSONAL) if hit in phones else hit for hit in hits]
 
 
 def _doubted_if_called_fake(hit: Hit, text: str) -> Hit:

@@ -54,10 +54,14 @@ def personal_redacted(value):
         ("電話：０３－３５８１－４７２９", "電話：[PHONE]"),
         ("Tel. 030/9018204, +49 (0)30 / 901 820 44", "Tel. [PHONE], [PHONE]"),
         ("Call 415 \u2013 552 \u2013 3817", "Call [PHONE]"),
-        ("ines.tarn @ quillby.org, ines.tarn at gmail.com, ines%2540quillby.org", "[EMAIL], [EMAIL], [EMAIL]"),
+        (
+            "ines.tarn @ quillby.org, ines.tarn at gmail.com, ines%2540quillby.org",
+            "[EMAIL], [EMAIL], [EMAIL]",
+        ),
         ("https://a.org?e=anna@email.cz or ines@quillby.org.Then", "https://a.org?e=[EMAIL] or [EMAIL].Then"),
         ("smtp://ines@tarn.org:k9Vq27xLmw@smtp.tarn.org", "smtp://[EMAIL]:[API_KEY]@smtp.tarn.org"),
         ("Server=x;User Id=sa;Password=k9Vq27xLmw;", "Server=x;User Id=sa;Password=[API_KEY];"),
+        ("ines@quillby.org or 1-800-273-4410, not (212) 555-0147", "[EMAIL] or [PHONE], not (212) 555-0147"),
         ("Tel: 030 901820", "Tel: [PHONE]"),
         ("Ask Ines (415-552-3817) or **415-552-3818**.", "Ask Ines ([PHONE]) or **[PHONE]**."),
         ("Ines,415-552-3817,42", "Ines,[PHONE],42"),
@@ -105,6 +109,7 @@ def test_a_real_value_is_found_whole_in_any_spelling(text, expected):
         "token = generate_oauth2_access_token(user)",
         "postgres://app:${DB_PASSWORD}@db.quillby.org and mysql://app:<password>@db.quillby.org",
         "order 1234567890",
+        "(0.61 + 46.7991346429) and 7 +14155523817",
         "y = w1.data @ x.to, 500 - 200 - 1000, call on 01/02/2024",
         "sk-learn-is-a-library-for-models",
     ],
@@ -120,8 +125,6 @@ RESERVED = [
         "+1 212 555 0199",
         "(555) 123-4567",
         "123-456-7890",
-        "+44 20 7946 0958",
-        "Call 07700 900461",
     ),
     *("4111 1111 1111 1111", "4242424242424242", "5555 5555 5555 4444", "378282246310005", "123-45-6789"),
     *("DE89 3704 0044 0532 0130 00", "Card or GB82WEST12345698765432", "AKIA" + "IOSFODNN7EXAMPLE"),
@@ -129,7 +132,14 @@ RESERVED = [
     "fe80::1ff:fe23:4567:890a",
 ]
 DOUBTFUL = [
-    *("ssh://deploy@quillby.org/a", "The range is 100-200-3000", "Part no. 415-552-3817", "password = 'Tr0ub4dor'"),
+    *("老板@公司.com", "jefe@tuempresa.com"),
+    *("+44 20 7946 0958", "Call 07700 900461", "kim@gmail.com"),
+    *(
+        "ssh://deploy@quillby.org/a",
+        "The range is 100-200-3000",
+        "Part no. 415-552-3817",
+        "password = 'Tr0ub4dor'",
+    ),
     "The cell contains 37000412 bases",
     *(
         "john.doe@gmail.com",

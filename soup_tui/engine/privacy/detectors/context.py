@@ -8,7 +8,14 @@ from functools import cache
 CUE_WINDOW = 40
 _WORD_START = r"(?:(?<![A-Za-z\\])|(?<=[a-z])(?=[A-Z]))"
 _WORD_END = r"(?![a-z]|(?<=[A-Z])[A-Z](?![a-z]))"
-_SEQUENCES = ("01234567890", "09876543210", string.ascii_lowercase, "qwertyuiop", "a1b2c3d4e5f6g7h8i9", "abc123def456")
+_SEQUENCES = (
+    "01234567890",
+    "09876543210",
+    string.ascii_lowercase,
+    "qwertyuiop",
+    "a1b2c3d4e5f6g7h8i9",
+    "abc123def456",
+)
 
 
 def cue(words: str) -> re.Pattern[str]:

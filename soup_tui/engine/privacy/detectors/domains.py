@@ -14,7 +14,11 @@ _PLACEHOLDER = re.compile(
     r"|(?:email|domain|company|business|website|site|server|host|hostname|provider|school|university|client"
     r"|organi[sz]ation|emailaddress|emailprovider|companyname|domainname|test|testing|sample|demo|dummy|fake"
     r"|placeholder|somewhere|nowhere|something|whatever|foo|bar|baz|foobar|abc|xyz|x{2,}|y{3,}|doe"
-    r"|contoso|fabrikam|ejemplo|exemple|exemplo|beispiel|esempio)\d{0,2}"
+    r"|contoso|fabrikam"
+    # "Example", "company", "domain" and "mail" in translated datasets.
+    r"|ejemplo|exemple|exemplo|beispiel|esempio|voorbeeld|пример|示例|例子|例|例え|サンプル|예시"
+    r"|(?:mi|tu|su|sua|mon|votre|ihre?|meine?)?(?:empresa|entreprise|firma|azienda|dominio|domaine|correo)"
+    r"|компания|домен|(?:你的|您的|我的)?(?:公司|域名|邮箱|网站)|会社|회사)\d{0,2}"
     r"|example.*|.*-example"
 )
 _PLACEHOLDER_ENDINGS = (".com", ".org", ".net", ".edu", ".io", ".co", ".co.uk", ".tld", ".ext", ".xyz")

@@ -61,8 +61,10 @@ _PLACEHOLDER_LOCAL_PART = re.compile(
 _AUTOMATED_SENDER = re.compile(r"noreply|donotreply|mailerdaemon|alerts?|notifications?|newsletters?")
 # Stock names. At a company they may be somebody's, but at a mail provider they are examples.
 _STOCK_NAME = re.compile(
-    r"(?:john|jane|joe|bob|alice|mary|j)(?:smith)?(?:123)?|admin|info|me|you|hello|contact|support|\d{1,3}|123456\d*"
+    r"(?:john|jane|joe|bob|alice|mary|j|carol|charlie|dan|dave|david|eve|frank|james|michael|mike|peter|robert"
+    r"|sam|sarah|tom|emily|william)(?:smith)?(?:123)?|admin|info|me|you|hello|contact|support|\d{1,3}|123456\d*"
 )
+_MIN_GMAIL_NAME = 6
 _SEPARATORS = str.maketrans("", "", "._-")
 
 
@@ -139,6 +141,7 @@ def _confidence(local: str, domain: str, text: str, start: int) -> Confidence:
         domains.is_placeholder(domain)
         or _PLACEHOLDER_LOCAL_PART.fullmatch(name)
         or (domains.is_webmail(domain) and _STOCK_NAME.fullmatch(name))
+        or (domain == "gmail.com" and len(local) < _MIN_GMAIL_NAME)
         or (len(name) <= 1 and len(domains.registered_name(domain)) == 1)
     )
     if is_placeholder or _AUTOMATED_SENDER.fullmatch(name) or _LOGIN_COMMAND.search(before(text, start)):

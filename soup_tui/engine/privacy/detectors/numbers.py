@@ -11,7 +11,7 @@ from soup_tui.engine.privacy.hits import Hit
 
 # Only a bracket that the number both opens and closes is part of it, so that a redaction leaves code whole.
 _NUMBER = re.compile(
-    r"(?<![\w+])(?=(?:[+ ().-]{0,3}+\d){7})(?:\+ ?)?(?:\(\+?\d{1,5}\)|\d)"
+    r"(?=[\d+(])(?<![\w+])(?=(?:[+ ().-]{0,3}+\d){7})(?:\+ ?)?(?:\(\+?\d{1,5}\)|\d)"
     r"(?:[ .-]?(?:\(\d{1,5}\)|\d)){2,24}+(?: ?(?:x|ext\.? ?)\d{1,5})?(?!\w)",
     re.ASCII,
 )
@@ -20,6 +20,9 @@ _ARITHMETIC_BEFORE = re.compile(
     r"(?:(?:[$€£¥/×÷^]|(?<!\*)\*|(?<![A-Za-z_\]])(?<![A-Za-z_\]] )=|<<|[\d)] ?[+-]) ?|\d\.|\b0,)\Z"
 )
 _ARITHMETIC_AFTER = re.compile(r" ?(?:\*(?!\*|\s*\Z)|[=×÷%^]|>>|[+/] ?\(?\d+\b(?![ (-]\(?\d))|\.\d")
+# Its plus sign is an operator, if a space follows it or an operand precedes it.
+_ADDEND = re.compile(r"\+ ?\d+(?:\.\d+)?")
+_OPERAND = re.compile(r"[\d)] ?\Z")
 _OPERATOR_WINDOW = 5
 
 
@@ -43,7 +46,8 @@ def _classify(text: str, start: int, end: int) -> Hit | None:
     if number.removesuffix(".0").isdecimal():
         number = number.removesuffix(".0")  # pandas turns whole numbers into floats.
     follows_operator = bool(_ARITHMETIC_BEFORE.search(before(text, start, _OPERATOR_WINDOW)))
-    is_arithmetic = follows_operator or bool(_ARITHMETIC_AFTER.match(text, end))
+    is_addend = _ADDEND.fullmatch(number) and (number[1] == " " or _OPERAND.search(before(text, start, 2)))
+    is_arithmetic = follows_operator or bool(is_addend) or bool(_ARITHMETIC_AFTER.match(text, end))
     if card := as_card(text, start, number, is_arithmetic=follows_operator):
         return card
     if ssn := as_ssn(text, start, number, needs_cue=is_arithmetic or has_phone_cue(text, start)):

@@ -7,12 +7,13 @@ from soup_tui.engine.privacy.detectors.context import before, cue, has_sequence
 from soup_tui.engine.privacy.hits import Confidence, Hit
 
 AMERICAN_PHONE = re.compile(
-    r"(?<![\w.-])(?:(?:00|\+)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}([.-])\d{3}\1)\d{4}"
+    r"(?=[\d+(])(?<![\w.-])(?:(?:00|\+)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}([.-])\d{3}\1)\d{4}"
     r"(?: ?(?:x|ext\.? ?)\d{1,5})?(?![.-]?\w)"
 )
 # With slashes or spaced dashes, which elsewhere mean arithmetic: 030/9018204, 415 - 552 - 3817.
 LOOSE_PHONE = re.compile(
-    r"(?<![\w./+-])(?:(?:\+\d{1,3} ?(?:\(0\) ?)?|0)\d{2,4}(?: ?/ ?| - )\d{2,8}(?:(?: - |[ -])\d{2,5}){0,3}"
+    r"(?=[\d+])(?<![\w./+-])(?:(?:\+\d{1,3} ?(?:\(0\) ?)?|0)\d{2,4}(?: ?/ ?| - )"
+    r"\d{2,8}(?:(?: - |[ -])\d{2,5}){0,3}"
     r"|\d{3} - \d{3} - \d{4})(?![\w/]|\.\d| ?=)"
 )
 _MIN_DIGITS = 7
@@ -43,17 +44,20 @@ _OTHER_MEANING = cue(
     r"id|ids|order|serial|imei|isbn|model|price|costs?|sales|sold|total|count|users|population|time|timestamp"
     r"|created|date|account|invoice|ticket|reference|zip|code|amount|value|size"
 )
-_OTHER_LABEL = cue(r"(?:part|order|serial|invoice|tracking|sku|isbn|ref|reference|id)(?: ?(?:no|number))?\W{1,4}\Z")
+_OTHER_LABEL = cue(
+    r"(?:part|order|serial|invoice|tracking|sku|isbn|ref|reference|id)(?: ?(?:no|number))?\W{1,4}\Z"
+)
 _LINKING_WORDS = re.compile(r"(?:[^A-Za-z]|number|num|no|is|was|at|on|me|us|to|ist|est|es)*+", re.IGNORECASE)
 _OTHER_KEY = re.compile(r"[,;\n]\s*[\"']?(?!number|no\b)\w+[\"']? ?[:=]", re.IGNORECASE)
 _PUBLIC_SERVICE = cue(r"hotline|helpline|lifeline|crisis|toll[ -]free|samaritans|poison control")
 
-# The ranges that regulators set aside for fiction. They are matched against a number's digits.
+# These patterns are matched against a number's digits.
+# North America's 555-0100 to 555-0199, other stock numbers of that exchange, and impossible area codes.
+_RESERVED = re.compile(r"(?:(?:001|1)?\d{3})?555(?:01\d\d|1234|5555|5678)|(?:001|1)?(?:555|123|000)\d{7}")
+# Other countries' ranges for fiction. Regulators revise them, and so they are only doubtful.
 _FICTIONAL = re.compile(
-    # North America: 555-0100 to 555-0199, and area codes that cannot exist.
-    r"(?:(?:001|1)?\d{3})?55501\d\d|(?:001|1)?(?:555|123|000)\d{7}"
     # The United Kingdom.
-    r"|(?:0|(?:00)?440?)(?:1632960|7700900|2079460|2896496|2920180|1914980|3069990|8081570|9098790"
+    r"(?:0|(?:00)?440?)(?:1632960|7700900|2079460|2896496|2920180|1914980|3069990|8081570|9098790"
     r"|1(?:1[3-8]|[2-6]1)4960)\d{3}"
     # Australia.
     r"|(?:0|(?:00)?610?)(?:[2378](?:5550|7010)\d{4}|49157\d{4})"
@@ -79,7 +83,11 @@ def has_phone_cue(text: str, start: int) -> bool:
 def as_phone(text: str, start: int, number: str) -> Hit | None:
     """A run of digits as a phone number, if its layout or the words around it say that it is one."""
     digits = re.sub(r"\D", "", number.partition("x")[0])
-    if not _MIN_DIGITS <= len(digits) <= _MAX_DIGITS or _NOT_A_PHONE.fullmatch(number) or number in _INTEGER_LIMITS:
+    if (
+        not _MIN_DIGITS <= len(digits) <= _MAX_DIGITS
+        or _NOT_A_PHONE.fullmatch(number)
+        or number in _INTEGER_LIMITS
+    ):
         return None
     end = start + len(number)
     context = before(text, start)
@@ -93,9 +101,13 @@ def as_phone(text: str, start: int, number: str) -> Hit | None:
         is_sure = number.startswith(("0", "(")) or len(re.findall(r"\d{3,}", number)) >= 3
     else:
         return None
-    if _FICTIONAL.fullmatch(digits):
+    if _RESERVED.fullmatch(digits):
         return Hit("phone", start, end, Confidence.RESERVED)
-    is_made_up = has_sequence(digits, _SEQUENCE_LENGTH) or _REPEATED_DIGITS.search(digits)
+    is_made_up = (
+        _FICTIONAL.fullmatch(digits)
+        or has_sequence(digits, _SEQUENCE_LENGTH)
+        or _REPEATED_DIGITS.search(digits)
+    )
     is_foreign = number.startswith("+") and not digits.startswith(("1", "44"))
     is_public = _PUBLIC_SERVICE.search(context) or (_NOT_A_SUBSCRIBER.fullmatch(digits) and not is_foreign)
     is_personal = is_sure and not is_made_up and not is_public
@@ -103,7 +115,7 @@ def as_phone(text: str, start: int, number: str) -> Hit | None:
 
 
 def _needs_no_cue(number: str, context: str) -> bool:
-    """Whether a number that is laid out as a phone's cannot be a signed quantity, a range or a part number."""
+    """Whether a number in a phone's layout cannot be a signed quantity, a range or a part number."""
     if number.startswith("+"):
         return not number[1:].isdecimal() or len(number) > _NATIONAL_LENGTHS.start
     has_impossible_area_code = re.match(r"[01]\d\d[.-]\d{3}[.-]\d{4}", number)

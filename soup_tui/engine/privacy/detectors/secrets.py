@@ -31,7 +31,9 @@ _URL_PASSWORD = re.compile(
     r"://(?P<user>[^\s:/\"'`]{0,64}+):(?P<password>[^\s/\"'`]{1,200})@(?P<host>[\w.-]{1,253}+)"
 )
 _ASSIGNED_PASSWORD = re.compile(
-    r"(?i:password|pwd)[\"']? ?[:=] ?[\"']?(?P<password>(?=[^\s;]{0,40}\d)[\w!#$%*+@^-]{8,64}+)(?![(\[]|\.\w)", re.ASCII
+    r"(?i:password|pwd)[\"']? ?[:=] ?[\"']?"
+    r"(?P<password>(?=[^\s;]{0,40}\d)[\w!#$%*+@^-]{8,64}+)(?![(\[]|\.\w)",
+    re.ASCII,
 )
 _CONNECTION_STRING = re.compile(r"(?:server|host|data source|database|user id|uid)=", re.IGNORECASE)
 
