@@ -9,7 +9,7 @@ import string
 from itertools import pairwise
 
 from soup_tui.engine.privacy.detectors.accounts import find_ibans
-from soup_tui.engine.privacy.detectors.context import CUE_WINDOW, before, cue
+from soup_tui.engine.privacy.detectors.context import CUE_WINDOW, cue, words_before
 from soup_tui.engine.privacy.detectors.emails import SPELLED_OUT_SIGN, find_emails, find_spelled_out_emails
 from soup_tui.engine.privacy.detectors.networks import find_ip_v4, find_ip_v6
 from soup_tui.engine.privacy.detectors.numbers import find_numbers
@@ -64,6 +64,8 @@ def find_pii(text: str, minimum: Confidence = Confidence.RESERVED) -> list[Hit]:
 
 def _with_whole_contacts(hits: list[Hit]) -> list[Hit]:
     """Count a doubtful phone number beside a real email address, so that no contact is left half redacted."""
+    if not any(hit.kind == "email" for hit in hits):
+        return hits
     ordered = sorted(hits, key=lambda hit: hit.start)
     phones = set()
     for first, second in pairwise(ordered):
@@ -76,7 +78,7 @@ def _with_whole_contacts(hits: list[Hit]) -> list[Hit]:
 
 
 def _doubted_if_called_fake(hit: Hit, text: str) -> Hit:
-    if hit.confidence is Confidence.PERSONAL and _CALLED_FAKE.search(before(text, hit.start)):
+    if hit.confidence is Confidence.PERSONAL and _CALLED_FAKE.search(words_before(text, hit.start)):
         return hit._replace(confidence=Confidence.DOUBTFUL)
     return hit
 

@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterator
 
 from soup_tui.engine.privacy.detectors.context import before, cue, has_sequence
+from soup_tui.engine.privacy.detectors.phones import has_phone_cue
 from soup_tui.engine.privacy.hits import Confidence, Hit
 
 _IBAN = re.compile(r"\b[A-Za-z]{2}\d{2}(?:[ -]?[A-Za-z\d]){11,30}", re.ASCII)
@@ -160,12 +161,13 @@ def as_card(text: str, start: int, number: str, *, is_arithmetic: bool) -> Hit |
     return Hit("card", start, start + card.end(), confidence)
 
 
-def as_ssn(text: str, start: int, number: str, *, needs_cue: bool) -> Hit | None:
+def as_ssn(text: str, start: int, number: str, *, is_arithmetic: bool) -> Hit | None:
     """A run of digits as a social security number. With hyphens it may do without a cue word."""
     ssn = _SSN.fullmatch(number)
     if not ssn:
         return None
-    if not _SSN_CUE.search(before(text, start)) and (needs_cue or ssn[1] != "-"):
+    needs_cue = ssn[1] != "-" or is_arithmetic or has_phone_cue(text, start)
+    if needs_cue and not _SSN_CUE.search(before(text, start)):
         return None
     digits = re.sub(r"\D", "", number)
     is_example = digits in _EXAMPLE_SSNS or len(set(digits)) == 1

@@ -6,6 +6,7 @@ from functools import cache
 
 # How many characters before a candidate are searched for a cue word.
 CUE_WINDOW = 40
+_LETTER = re.compile(r"[^\W\d_]")
 _WORD_START = r"(?:(?<![A-Za-z\\])|(?<=[a-z])(?=[A-Z]))"
 _WORD_END = r"(?![a-z]|(?<=[A-Z])[A-Z](?![a-z]))"
 _SEQUENCES = (
@@ -25,6 +26,12 @@ def cue(words: str) -> re.Pattern[str]:
 
 def before(text: str, start: int, characters: int = CUE_WINDOW) -> str:
     return text[max(start - characters, 0) : start]
+
+
+def words_before(text: str, start: int) -> str:
+    """The text in which to look for cue words. It is empty amid a table of numbers, which saves searches."""
+    context = before(text, start)
+    return context if _LETTER.search(context) else ""
 
 
 def has_sequence(value: str, length: int) -> bool:

@@ -50,6 +50,6 @@ def _classify(text: str, start: int, end: int) -> Hit | None:
     is_arithmetic = follows_operator or bool(is_addend) or bool(_ARITHMETIC_AFTER.match(text, end))
     if card := as_card(text, start, number, is_arithmetic=follows_operator):
         return card
-    if ssn := as_ssn(text, start, number, needs_cue=is_arithmetic or has_phone_cue(text, start)):
+    if ssn := as_ssn(text, start, number, is_arithmetic=is_arithmetic):
         return ssn
     return None if is_arithmetic else as_phone(text, start, number)

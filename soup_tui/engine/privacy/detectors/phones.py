@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from soup_tui.engine.privacy.detectors.context import before, cue, has_sequence
+from soup_tui.engine.privacy.detectors.context import cue, has_sequence, words_before
 from soup_tui.engine.privacy.hits import Confidence, Hit
 
 AMERICAN_PHONE = re.compile(
@@ -48,6 +48,7 @@ _OTHER_LABEL = cue(
     r"(?:part|order|serial|invoice|tracking|sku|isbn|ref|reference|id)(?: ?(?:no|number))?\W{1,4}\Z"
 )
 _LINKING_WORDS = re.compile(r"(?:[^A-Za-z]|number|num|no|is|was|at|on|me|us|to|ist|est|es)*+", re.IGNORECASE)
+_IMPOSSIBLE_AREA_CODE = re.compile(r"[01]\d\d[.-]\d{3}[.-]\d{4}")
 _OTHER_KEY = re.compile(r"[,;\n]\s*[\"']?(?!number|no\b)\w+[\"']? ?[:=]", re.IGNORECASE)
 _PUBLIC_SERVICE = cue(r"hotline|helpline|lifeline|crisis|toll[ -]free|samaritans|poison control")
 
@@ -76,13 +77,13 @@ _INTEGER_LIMITS = ("2147483647", "2147483648", "4294967295", "4294967296", "1000
 
 
 def has_phone_cue(text: str, start: int) -> bool:
-    context = before(text, start)
+    context = words_before(text, start)
     return bool(_NOUN_CUE.search(context) or _VERB_CUE.search(context))
 
 
 def as_phone(text: str, start: int, number: str) -> Hit | None:
     """A run of digits as a phone number, if its layout or the words around it say that it is one."""
-    digits = re.sub(r"\D", "", number.partition("x")[0])
+    digits = "".join(filter(str.isdigit, number.partition("x")[0]))
     if (
         not _MIN_DIGITS <= len(digits) <= _MAX_DIGITS
         or _NOT_A_PHONE.fullmatch(number)
@@ -90,9 +91,9 @@ def as_phone(text: str, start: int, number: str) -> Hit | None:
     ):
         return None
     end = start + len(number)
-    context = before(text, start)
+    context = words_before(text, start)
     if AMERICAN_PHONE.fullmatch(number) or ("+" in number and _is_dialable(number)):
-        is_sure = has_phone_cue(text, start) or _needs_no_cue(number, context)
+        is_sure = _needs_no_cue(number, context) or has_phone_cue(text, start)
     elif _VERB_CUE.search(context) or _LABEL_AFTER.match(text, end):
         is_sure = not number.isdecimal() or len(digits) < _NATIONAL_LENGTHS.stop or number.startswith("00")
     elif nouns := list(_NOUN_CUE.finditer(context)):
@@ -118,7 +119,7 @@ def _needs_no_cue(number: str, context: str) -> bool:
     """Whether a number in a phone's layout cannot be a signed quantity, a range or a part number."""
     if number.startswith("+"):
         return not number[1:].isdecimal() or len(number) > _NATIONAL_LENGTHS.start
-    has_impossible_area_code = re.match(r"[01]\d\d[.-]\d{3}[.-]\d{4}", number)
+    has_impossible_area_code = _IMPOSSIBLE_AREA_CODE.match(number)
     return not has_impossible_area_code and not _OTHER_LABEL.search(context)
 
 
