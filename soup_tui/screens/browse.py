@@ -164,7 +164,7 @@ class BrowseScreen(RowScreen):
             def ask_for_llm() -> None:
                 self.app.call_later(self.ask_line, "send example rows to", name_with, hint=hint)
 
-            hint = "PROVIDER://MODEL, such as ollama://llama3.1, or a server's URL followed by /MODEL"
+            hint = "PROVIDER://MODEL, such as ollama://llama3.1, or URL/MODEL"
             for finding in result.findings:
                 if not finding.rows:
                     self.say(finding.message)

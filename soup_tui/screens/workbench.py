@@ -326,7 +326,9 @@ class Workbench:
         saved_at, name = next(((time, name) for time, name in saved if name == sorted_by), saved[0])
         cache_key = saved_at, name, self.version
         if cache_key != self._score_key:
-            self._score = ScoreColumn(name, load_scores(self.data, name))
+            values = load_scores(self.data, name)
+            has_fractions = (values % 1 > 0).any()
+            self._score = ScoreColumn(name, values, decimals=2 if has_fractions else 0)
             self._score_key = cache_key
         return self._score
 

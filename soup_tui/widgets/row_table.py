@@ -30,6 +30,8 @@ class ScoreColumn(NamedTuple):
 
     name: str
     values: "NDArray[np.float32]"
+    # It is 0 for a column of whole numbers, such as topics or ranks.
+    decimals: int = 2
 
 
 class _Cells(NamedTuple):
@@ -96,7 +98,7 @@ class RowTable(LineList):
         figures = cells.length.rjust(_FIGURE_WIDTH)
         if self.score:
             score = self.score.values[position] if position < len(self.score.values) else math.nan
-            figures += ("" if math.isnan(score) else f"{score:.2f}").rjust(_FIGURE_WIDTH)
+            figures += ("" if math.isnan(score) else f"{score:.{self.score.decimals}f}").rjust(_FIGURE_WIDTH)
         texts = [highlight([(cells.prompt, cells.tone)], self._pattern)]
         if cells.reply:
             texts.append(highlight([(cells.reply, Tone.DIM)], self._pattern))

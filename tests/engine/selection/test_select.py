@@ -36,6 +36,7 @@ def subjects_in(data, result):
     return Counter(data.row(number).record["subject"] for number in result.chosen)
 
 
+@pytest.mark.slow
 def test_the_best_rows_by_a_column_are_written_in_file_order_and_saved_as_a_column(data, cli):
     report = cli("data", "select", "data.jsonl", "--n", 3, "--by", "score", "-o", "best.jsonl", "--json").json
     assert (report["rows"], report["selected"], report["chosen"]) == (60, 3, [60, 59, 58])

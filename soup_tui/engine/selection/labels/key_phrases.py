@@ -108,8 +108,8 @@ def _fragments(shares: dict[str, float]) -> set[str]:
 
 
 def _is_long(phrase: str) -> bool:
-    """Most Chinese words have two characters, so a compound has four."""
-    return len(phrase) >= 4 if is_unspaced(phrase) else " " in phrase
+    """Most Chinese words have two characters, so a compound has four or five. More are often a clause."""
+    return len(phrase) in (4, 5) if is_unspaced(phrase) else " " in phrase
 
 
 def _stems(phrase: str) -> set[str]:
