@@ -3,7 +3,9 @@
 Personal data is redacted, even if it is dismissed.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from soup_tui.engine.checks.registry import builtin_rules
 from soup_tui.engine.core.evidence import Evidence
@@ -11,7 +13,7 @@ from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.privacy.hits import placeholder
-from soup_tui.engine.privacy.redaction import redact, redacted, values_in, without
+from soup_tui.engine.privacy.redaction import Found, redacted, values_in, without
 from soup_tui.engine.quality.evidence import excerpts
 
 _ROWS_PER_FINDING = 3
@@ -19,15 +21,18 @@ _CONTEXT_CHARACTERS = 100
 _MAX_UNREADABLE_BYTES = 100_000
 
 
-def with_evidence(data: Dataset, finding: Finding) -> Finding:
-    """The finding, with the evidence of its first few rows."""
-    rows = map(data.row, finding.rows[:_ROWS_PER_FINDING])
-    return replace(finding, evidence=[_redacted_evidence(finding, row) for row in rows])
+def with_evidence(data: Dataset, findings: Sequence[Finding]) -> list[Finding]:
+    """The findings, each with the evidence of its first few rows."""
+    # One bad row often has many findings, and redacting a long one is slow.
+    redacted_row = cache(lambda number: _redacted(data.row(number)))
+    shown = []
+    for finding in findings:
+        rows = map(redacted_row, finding.rows[:_ROWS_PER_FINDING])
+        shown.append(replace(finding, evidence=[_evidence(finding, row, values) for row, values in rows]))
+    return shown
 
 
-def _redacted_evidence(finding: Finding, row: Row) -> Evidence:
-    """The row is redacted before it is quoted, since half of a value would no longer be recognised."""
-    public = _redacted_row(row)
+def _evidence(finding: Finding, public: Row, values: Found) -> Evidence:
     rule = builtin_rules().get(finding.check)
     if rule and rule.pii_kind:
         marks = [placeholder(rule.pii_kind)]
@@ -35,13 +40,17 @@ def _redacted_evidence(finding: Finding, row: Row) -> Evidence:
         marks = list(finding.marks(public)) if finding.marks else []
     explanation = finding.explain(public) if finding.explain else ""
     # An explanation may also quote another row, or have been written beforehand.
-    explanation = redacted(str(without(explanation, values_in(row.record))))
-    return Evidence(row.number, excerpts(public, marks, _CONTEXT_CHARACTERS), explanation)
+    explanation = redacted(str(without(explanation, values)))
+    return Evidence(public.number, excerpts(public, marks, _CONTEXT_CHARACTERS), explanation)
 
 
-def _redacted_row(row: Row) -> Row:
+def _redacted(row: Row) -> tuple[Row, Found]:
+    """The row with placeholders, and the values that they replace.
+
+    It is redacted before it is quoted, since half of a value would no longer be recognised.
+    """
     if row.record is None:
         text = redacted(row.raw[:_MAX_UNREADABLE_BYTES].decode(errors="replace"))
         row = Row(row.position, row.number, text.encode(), row.reader)
-    record = redact(row.record)
-    return row.edited(record) if record else row
+    values = values_in(row.record)
+    return (row.edited(without(row.record, values)) if values else row), values

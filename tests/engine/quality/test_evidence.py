@@ -61,7 +61,7 @@ def test_an_explanation_is_redacted_even_if_it_quotes_another_row():
         [1],
         explain=lambda row: f"{row.example.turns[1].text} Or tom.brandt@web.de",
     )
-    assert with_evidence(data, finding).evidence[0].explanation == "Ask [EMAIL]. Or [EMAIL]"
+    assert with_evidence(data, [finding])[0].evidence[0].explanation == "Ask [EMAIL]. Or [EMAIL]"
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def score(data: Dataset, options: ScoreOptions, progress: Progress) -> Scorecard
         for health in check_health(data, options, stages, progress):
             progress.partial((list(health.findings), list(health.waiting)))
     # The rows are read before a fix changes them.
-    health.findings = [with_evidence(data, finding) for finding in health.findings]
+    health.findings = with_evidence(data, health.findings)
     problems = [finding for finding in health.findings if finding.severity]
     affected = _distinct_rows(problems)
     major = sum(finding.severity is Severity.MAJOR for finding in problems)
