@@ -18,7 +18,13 @@ _MAX_LABEL_CHARACTERS = 120
 _STOCK_NAME = re.compile(
     r"(?:john|jane) (?:doe|roe)|doe|joe bloggs|(?:max|erika) mustermann|anytown|your name", re.IGNORECASE
 )
+_JSON_PUNCTUATION = re.compile(r'["{}\[\]\\]')
 _PLACEHOLDER = re.compile("|".join(re.escape(placeholder(kind)) for kind in ALL_KINDS))
+
+
+def _without_json_punctuation(text: str) -> str:
+    """A text of the same length. Amid quotes and braces, a model that knows prose takes names for places."""
+    return _JSON_PUNCTUATION.sub("\n", text) if '":' in text else text
 
 
 class PiiModel:
@@ -53,7 +59,7 @@ class PiiModel:
         if not plain:
             return {}
         groups = list(self._labels_by_kind.values())
-        plain_texts = [each.text for each in plain.values()]
+        plain_texts = [_without_json_punctuation(each.text) for each in plain.values()]
         found = self._process.run(find_entities, self._name, plain_texts, groups, self._threshold)
         return {
             text: [plain_text.in_original(hit) for hit in self._as_hits(plain_text.text, entities)]
