@@ -98,6 +98,7 @@ def test_operators_count_in_a_long_question_but_their_notation_does_not(asked, c
     ("prompt", "reply", "is_same"),
     [
         ("-4 + (-3) =\nA. -7\nB. -1\nC. 1\nD. 7", "A", True),
+        ("-4 + (-3) =\n(A) 12 (B) -1 (C) 7 (D) 43 (E) -7 (F) 1", "E", True),
         ("-4 + (-3) =", "-7", True),
         ("4 + 3 =", "7", False),
         ("Simplify this.", "First -4 + (-3) = -7, which is 1 below the target.", False),

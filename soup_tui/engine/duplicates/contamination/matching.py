@@ -14,11 +14,12 @@ from soup_tui.engine.duplicates.contamination.tokens import Phrase, Tokens, leng
 _MIN_WORDS_WITHOUT_CHOICES = 16
 # One choice in this many may be missing from the row.
 _CHOICES_PER_MISSING = 4
-# Choices with fewer different words, such as four numbers, count only when they are set out as a list.
-_MIN_WORDS_IN_LOOSE_CHOICES = 8
-_LIST_LABEL = re.compile(r"[a-j]|[0-9]|[ivx]{1,4}|option|choice|or|and")
-# Choices are sought within twice their own length of the question, and this many words more.
-_WORDS_AROUND_CHOICES = 24
+# With fewer words than this in the question and its choices, as in a sum, the choices must be in a list.
+_MIN_WORDS_WITH_LOOSE_CHOICES = 8
+_LIST_LABEL = re.compile(r"[a-j]|[0-9]+|[ivx]{1,4}|option|choice|or|and")
+# Choices are sought this close to the question. That leaves room for added ones, as in MMLU-Pro.
+_WORDS_AROUND_CHOICES = 40
+_REACH_PER_WORD_OF_CHOICES = 4
 # From this length, a question may well quote a passage that is found elsewhere too.
 _MIN_WORDS_WITH_PASSAGE = 100
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])[\"”’)]?\s|[\n。]")
@@ -106,9 +107,9 @@ def _is_identified(
         if length < ngram_size:
             return words in row.messages
         return not _quotes_passage(question.text, length) or _has_closing_sentence(row, question.text)
-    reach = len(words) + 2 * sum(map(len, choices)) + _WORDS_AROUND_CHOICES
+    reach = len(words) + _REACH_PER_WORD_OF_CHOICES * sum(map(len, choices)) + _WORDS_AROUND_CHOICES
     for start in {*starts[:_MAX_OCCURRENCES], starts[-1]}:
-        if _has_choices(row.tokens.words[max(start - reach, 0) : start + reach], choices):
+        if _has_choices(row.tokens.words[max(start - reach, 0) : start + reach], choices, length):
             return True
     if length >= _MIN_WORDS_WITHOUT_CHOICES:
         return _has_closing_sentence(row, question.text)
@@ -130,9 +131,10 @@ def _has_closing_sentence(row: RowText, text: str) -> bool:
     return sum(bool(row.starts_of(pair)) for pair in pairs) > _MIN_SHARE_OF_CLOSING * len(pairs)
 
 
-def _has_choices(words: Phrase, choices: list[Phrase]) -> bool:
+def _has_choices(words: Phrase, choices: list[Phrase], question_length: float) -> bool:
     vocabulary = {word for choice in choices for word in choice}
-    if length_in_words(list(vocabulary)) >= _MIN_WORDS_IN_LOOSE_CHOICES:
+    telling_words = [word for word in vocabulary if not _LIST_LABEL.fullmatch(word)]
+    if question_length + length_in_words(telling_words) >= _MIN_WORDS_WITH_LOOSE_CHOICES:
         missing = sum(not _contains(words, choice) for choice in choices)
         return missing <= len(choices) // _CHOICES_PER_MISSING
     runs = groupby(words, key=lambda word: word in vocabulary or bool(_LIST_LABEL.fullmatch(word)))
