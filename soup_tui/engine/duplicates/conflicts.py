@@ -23,8 +23,6 @@ _MAX_FREE_REPLIES = 3
 # A dataset in which free-text replies differ this often lists several valid answers on purpose.
 _BY_DESIGN_SHARE = 0.1
 _BY_DESIGN_ROWS = 20
-# A longer reply is data, such as a table without spaces, and no short answer.
-_MAX_REPLY_CHARACTERS = 100
 
 
 class Conflict(NamedTuple):
@@ -68,7 +66,7 @@ def _by_prompt(data: Dataset, numbers: Iterable[int]) -> Iterator[tuple[str, dic
             continue
         texts = sides_of(row.example).texts
         # A query for an embedding model may have many positives, and its sides have other names.
-        if "reply" in texts and _is_answer(texts["reply"]):
+        if "reply" in texts:
             # Letter case and indentation can change the answer, but a sentence's first capital does not.
             prompt = literal_lines(texts["prompt"])
             replies[prompt[:1].lower() + prompt[1:]][number] = unwrapped(texts["reply"])
@@ -76,7 +74,3 @@ def _by_prompt(data: Dataset, numbers: Iterable[int]) -> Iterator[tuple[str, dic
         instructions = instructions_of(prompt)
         if len(by_row) > 1 and not is_open_ended(instructions):
             yield instructions, by_row
-
-
-def _is_answer(reply: str) -> bool:
-    return len(reply) <= _MAX_REPLY_CHARACTERS and not reply.rstrip().endswith(("?", "？"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
-from soup_tui.engine.checks.builtin import builtin_checks
+from soup_tui.engine.checks.builtin.duplicates import CHECKS
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.progress import Progress
@@ -16,6 +16,8 @@ from soup_tui.engine.duplicates.conflicts import Conflict
 from soup_tui.engine.duplicates.differences import differ_in_substance
 from soup_tui.engine.duplicates.signatures import RowTexts, Signer
 
+# Loading the registry of all checks would slow down the start of dedup.
+_CHECKS = {check.name: check for check in CHECKS}
 _QUOTED_CHANGES = 2
 _QUOTED_CHARACTERS = 60
 # Aligning words takes quadratic time at worst.
@@ -93,7 +95,7 @@ def match_finding(
     name: str, matches: Sequence[Match], reason: str = "", data: Dataset | None = None
 ) -> Finding:
     """The finding that these rows fail the check `name`. With `data`, it shows how each row differs."""
-    check = builtin_checks()[name]
+    check = _CHECKS[name]
     rows = [match.row for match in matches]
     evidence = _MatchEvidence(dict(zip(rows, matches, strict=True)), data)
     fix = propose_drops(matches) if matches and check.drops else None
@@ -103,7 +105,7 @@ def match_finding(
 def conflict_finding(conflicts: Sequence[Conflict]) -> Finding:
     evidence = _ConflictEvidence({conflict.row: conflict for conflict in conflicts})
     reason = "the same prompt as another row, but a different short answer; all are kept"
-    finding = finding_for(builtin_checks()["conflict"], list(evidence.conflicts), reason)
+    finding = finding_for(_CHECKS["conflict"], list(evidence.conflicts), reason)
     return replace(finding, marks=evidence.marks, explain=evidence.explain)
 
 

@@ -14,6 +14,8 @@ from soup_tui.engine.formats.example import Example, Kind, Reasoning, Role, Text
 SHORT_REPLY = 8
 # The default Jaccard similarity at which two rows are near duplicates.
 THRESHOLD = 0.8
+# A longer reply of few words is data, such as a table without spaces.
+_MAX_ANSWER_CHARACTERS = 100
 
 
 class Sides(NamedTuple):
@@ -92,6 +94,11 @@ def _text(turns: Turns) -> str:
 @lru_cache(maxsize=256)
 def normalised_system_prompt(system: str) -> str:
     return " ".join(words(system))
+
+
+def is_answer(short_reply: str) -> bool:
+    """Whether a short reply could contradict another. A question or a block of data could not."""
+    return len(short_reply) <= _MAX_ANSWER_CHARACTERS and not short_reply.rstrip().endswith(("?", "？"))
 
 
 def field_text(value: object) -> str:

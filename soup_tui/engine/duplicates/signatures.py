@@ -15,7 +15,13 @@ from soup_tui.engine.core.hashing import Counts, Hashes, Words, hash_bytes, mixe
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.duplicates.prefilter import sketch
-from soup_tui.engine.duplicates.rule import SHORT_REPLY, field_text, normalised_system_prompt, sides_of
+from soup_tui.engine.duplicates.rule import (
+    SHORT_REPLY,
+    field_text,
+    is_answer,
+    normalised_system_prompt,
+    sides_of,
+)
 from soup_tui.engine.formats.column_mapping import lookup
 
 Mask = NDArray[np.bool_]
@@ -49,7 +55,7 @@ class Signatures(NamedTuple):
     exact: Hashes
     # Like `exact`, but it ignores letter case even in a row with a short reply.
     caseless: Hashes
-    # The hash of the prompt if the row has a single, short reply, and otherwise 0. It reveals conflicts.
+    # The hash of the prompt if the row has a single, short answer, and otherwise 0. It reveals conflicts.
     short_reply_prompt: Hashes
     # 0 for a row that can match only an exact duplicate.
     side_counts: Counts
@@ -173,7 +179,9 @@ class Signer:
         # One letter can be the whole point of a short reply: "5 mW" is not "5 MW".
         is_literal = has_short_reply[row_of_side]
         side_hashes[is_literal] = Words.of(list(compress(texts, is_literal)), literal=True).whole()
-        short_reply_prompt = np.where(has_short_reply & (side_counts == 2), prompt_hashes, 0)
+        has_answer = has_short_reply & (side_counts == 2)
+        has_answer[has_answer] = [is_answer(row.sides[1]) for row in compress(rows, has_answer)]
+        short_reply_prompt = np.where(has_answer, prompt_hashes, 0)
 
         row_is_shingled = ~has_short_reply & bool(self.ngram)
         side_is_shingled = row_is_shingled[row_of_side]
