@@ -157,6 +157,19 @@ def flip_ratings(rows, planted, rng):
     return records, set(planted)
 
 
+def code_and_subjects(shared):
+    return HELD_OUT["code"][0](shared) + HELD_OUT["MMLU 5 subjects"][0](shared)[:REPLY_ROWS]
+
+
+def exchange_and_flip(rows, planted, rng):
+    """The first REPLY_ROWS rows are free text, and the others have labels."""
+    replies = [index for index in planted if index < REPLY_ROWS]
+    labels = [index - REPLY_ROWS for index in planted if index >= REPLY_ROWS]
+    exchanged, _ = exchange_replies(rows[:REPLY_ROWS], replies, rng)
+    flipped, _ = flip_labels(rows[REPLY_ROWS:], labels, rng)
+    return exchanged + flipped, set(planted)
+
+
 flip_column = functools.partial(flip_labels, write=lambda text, label: {"text": text, "label": label})
 flip_company = functools.partial(
     flip_labels, other_labels=["Artist", "Athlete", "Building", "Village", "Film"]
@@ -201,6 +214,7 @@ HELD_OUT = {
     "MGSM language table": (languages, flip_column),
     "DBpedia": (dbpedia, flip_company),
     "PAWS yes or no": (paraphrases, flip_labels),
+    "code and subjects": (code_and_subjects, exchange_and_flip),
     "GSM8K KTO": (rated_solutions, flip_ratings),
     "mixed pairs": (pairs_in("formats/dpo/dpo_en_demo.json"), flip_pairs),
     "HH-RLHF pairs": (pairs_in("formats/dpo/hh_rlhf_harmless_base_test.jsonl.gz"), flip_pairs),

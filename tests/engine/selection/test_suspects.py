@@ -1,6 +1,8 @@
 """`data suspects`. Most tests compare words alone, which needs no model."""
 
 import random
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -67,6 +69,20 @@ def test_exchanged_replies_come_first_and_are_saved_written_and_never_dropped(cl
     assert len(data) == 40
     assert np.flatnonzero(load_scores(data, "suspect") > 0.5).tolist() == [3, 17]
     assert load_reason(data, "suspect", 3) == found[4]["reason"]
+
+
+@pytest.mark.slow
+def test_the_command_runs_in_a_process_without_torch_and_prints_the_reasons():
+    path = write([chat(*texts) for texts in questions() + topics()])
+    command = [sys.executable, "-m", "soup_tui", "data", "suspects", path, "--embed-model", "tfidf"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert 'Labelled "space"' in printed
+    assert "may not belong to its prompt" in printed
+
+
+def test_suspects_are_written_to_csv():
+    suspects(write([{"text": text, "label": label} for text, label in topics()]), top=1, output="out.csv")
+    assert engine.open("out.csv")[0]["suspect_row"] == "7"
 
 
 def test_a_conversation_is_suspected_for_any_of_its_replies():

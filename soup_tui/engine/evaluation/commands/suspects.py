@@ -34,10 +34,10 @@ COLUMN = "suspect"
 _NEAR_CHANCE = 0.7
 _WEAK = 0.88
 _ADVICE = {
-    "replies": "A larger language model may do better.",
-    "labels": "Rows with rare labels may come first for that alone.",
-    "ratings": "The losses of a run that trained on them may do better.",
-    "pairs": "A reward model may do better.",
+    "replies": "Expect many right rows at its top. A larger language model may do better.",
+    "labels": "The texts say little about their labels, so rows with rare labels come first, right or wrong.",
+    "ratings": "Expect many right rows at its top. The losses of a run that trained on them may do better.",
+    "pairs": "Expect many right rows at its top. A reward model may do better.",
 }
 
 
@@ -127,7 +127,7 @@ def suspects(data: Dataset, options: SuspectsOptions, progress: Progress) -> Sus
     ]
     written = _write(data, listed, options.output, options, progress) if options.output else None
     warnings = _warnings(data, ranked, models)
-    subject = f"the labels in {label_column.name} of " if label_column else ""
+    subject = f'the column "{label_column.name}" in ' if label_column else ""
     summary = [
         f"Checked {subject}{count(len(table), 'row')}: {int((scores > 0.5).sum()):,} scored above 0.5.",
         *warnings,
@@ -166,8 +166,7 @@ def _warnings(data: Dataset, ranked: "Ranked", models: "Models") -> list[str]:
         if checked.separation < _WEAK:
             quality = "near chance" if checked.separation < _NEAR_CHANCE else "weak"
             warnings.append(
-                f"The ranking of {name} is {quality} on this data (AUC {checked.separation:.2f}), so expect "
-                f"many right rows at its top. {_ADVICE[name]}"
+                f"The ranking of {name} is {quality} here (AUC {checked.separation:.2f}). {_ADVICE[name]}"
             )
     if not (models.language_model or models.reward_model or models.run):
         warnings.append(f"With a language model as {option_name('model')}, more errors are found.")
@@ -180,10 +179,13 @@ def _write(
     data: Dataset, listed: list[Suspect], output: Path, options: WriteOptions, progress: Progress
 ) -> Written:
     by_number = {suspect.row: suspect for suspect in listed}
+    # A number would count as lost in a cell, and so stop the whole write.
+    holds_only_text = not {".csv", ".tsv"}.isdisjoint(map(str.lower, output.suffixes))
 
     def with_reason(row: Row, tally: Tally) -> list[Line]:
         tally.add(row.number, ())
-        added = {f"{COLUMN}_{name}": value for name, value in by_number[row.number]._asdict().items()}
+        values = by_number[row.number]._asdict().items()
+        added = {f"{COLUMN}_{name}": str(value) if holds_only_text else value for name, value in values}
         return [changed_line(row, (row.record or {}) | added)]
 
     positions = [data.index.position(suspect.row) for suspect in listed]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from zlib import crc32
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from soup_tui.engine.selection.suspects.evidence import (
     MIN_ITEMS,
@@ -113,7 +113,8 @@ def _weigh_exchanges(
     fits[fits < np.diagonal(fits) + _MIN_BETTER_FIT] = -np.inf
     chances = expit(log_ratios[suspects] + PRIOR_LOG_ODDS) + 1e-12
     weighted_fits = fits + np.log(chances / chances.sum())[:, None]
-    gains = np.logaddexp(0, logsumexp(weighted_fits, axis=0))
+    # scipy's logsumexp fails in a command's process, from which torch is hidden.
+    gains = np.logaddexp.reduce(weighted_fits, axis=0, initial=0)
     log_ratios[suspects] += gains
 
     owners = weighted_fits.argmax(axis=0)
