@@ -192,3 +192,8 @@ def test_an_opener_stays_where_it_answers_the_question(prompt, reply):
 def test_escape_codes_and_line_ends_that_an_example_is_about_stay():
     result = engine.clean(CASES / "checks/clean_changes.jsonl", dry_run=True)
     assert (result.modified, result.dropped) == (0, 0)
+
+
+def test_a_drafted_email_keeps_its_courtesies():
+    row = chat("Write an email about the ferry.", "It sails at six. Let me know if you have any questions.")
+    assert cleaned(row, **EVERY_RULE) == row

@@ -58,8 +58,12 @@ def _answers_to_yes_or_no(sample: Sample) -> set[str]:
     }
 
 
+def _may_have_boilerplate(sample: Sample) -> bool:
+    return _is_dialogue(sample) and bool(sample.replies) and not text_repairs.asks_for_a_letter(sample.prompt)
+
+
 def _find_boilerplate(sample: Sample, _: RuleContext) -> Found:
-    if not _is_dialogue(sample):
+    if not _may_have_boilerplate(sample):
         return False
     answers = _answers_to_yes_or_no(sample)
     phrases = []
@@ -70,7 +74,7 @@ def _find_boilerplate(sample: Sample, _: RuleContext) -> Found:
 
 
 def _remove_boilerplate(sample: Sample) -> Record | None:
-    if not _is_dialogue(sample) or not sample.replies:
+    if not _may_have_boilerplate(sample):
         return None
     answers = _answers_to_yes_or_no(sample)
 
@@ -136,7 +140,7 @@ CHECKS = (
         explain=_explain_open_fence,
         repair=Repair("close the code fence", _close_fences),
         fix_by_name=True,
-        advice="such a reply is usually cut off, so finish or drop it; `--fix open_fence` only closes the fence",
+        advice="it is usually cut off, so finish or drop it; `--fix open_fence` only closes the fence",
         in_clean=True,
         clean_option="repair_code",
     ),

@@ -19,6 +19,7 @@ _MIN_CJK_CHARACTERS = _MIN_CHARACTERS // 3
 _SENTENCE_END = re.compile(r"[.!?。！？।\n](?!\S)|[。！？]")
 _PUNCTUATION_TO_SPACES = str.maketrans(dict.fromkeys(".,!?;:\"'()。，！？", " "))
 _SHOWN_ENDING = 24
+_SHOWN_WORDS = 6
 _PURITY_OPTIONS = ("script_range", "script_drop")
 _RESTATES_ABOVE_JACCARD = 0.6
 _LONGEST_QUESTION = 2000
@@ -85,7 +86,8 @@ def _find_truncation(sample: Sample, context: RuleContext) -> Found:
 
 
 def _explain_truncation(sample: Sample, _: RuleContext) -> str:
-    return f"Its last words are “{' '.join(sample.reply[-2 * _SHOWN_ENDING :].split()[-6:])}”."
+    last_words = " ".join(sample.reply.rsplit(maxsplit=_SHOWN_WORDS)[-_SHOWN_WORDS:])
+    return f"It ends with “{last_words[-4 * _SHOWN_ENDING :]}”."
 
 
 def _find_restated_question(sample: Sample, _: RuleContext) -> Found:
