@@ -15,8 +15,6 @@ from soup_tui.engine.checks.registry import all_checks
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.quality.evidence import excerpts
 
-FLAG_TARGET = 0.9
-FIX_TARGET = 0.97
 MEASURED_STAGES = (*STAGES, Stage.READING, Stage.EXACT_DUPLICATES)
 
 
@@ -28,13 +26,6 @@ def print_flag(flag, context):
     print(f"  {f'{before}⟦{hit}⟧{after}' if hit else before!r}")
     if flag.finding.explain:
         print(f"  why: {flag.finding.explain(flag.row)}")
-
-
-def target_of(check):
-    if check.opt_in:
-        return None
-    has_default_fix = (check.drops or check.repair) and not check.fix_by_name
-    return FIX_TARGET if has_default_fix else FLAG_TARGET
 
 
 def table_cell(flags, sample, labels, target):
@@ -62,12 +53,11 @@ def main():
         datasets = [each for each in [*real_datasets(given.shared), *extra] if each.part in parts]
         flags = flags_by_check(datasets, names, given.shared)
         table = [f"| Check | Target | {' | '.join(parts)} |", "|---" * (len(parts) + 2) + "|"]
-        for name in sorted({name for name, _ in flags}):
+        for name, target in sorted(flags, key=lambda key: (not key[1], key)):
             labels = read_labels(name)
-            target = target_of(checks[name])
             cells = []
             for part in parts:
-                found = flags.get((name, part), [])
+                found = flags[name, target].get(part, [])
                 sample = sample_of(found, given.sample if target else given.sample // 2)
                 cells.append(table_cell(found, sample, labels, target))
                 unread = [flag for flag in sample if (flag.dataset, flag.number) not in labels]

@@ -16,6 +16,8 @@ from soup_tui.engine.quality.stages import HEALTH_STAGES, HealthOptions, unmet_n
 
 # The stages that need no model.
 STAGES = (Stage.RULES, Stage.DUPLICATES, Stage.LINT, Stage.LANGUAGES, Stage.CONTAMINATION)
+FLAG_TARGET = 0.9
+FIX_TARGET = 0.97
 BENCHMARKS = ("mmlu_test", "gsm8k_test.jsonl", "HumanEval.jsonl.gz")
 
 
@@ -40,11 +42,21 @@ def _findings(data, checks, options):
     return [finding for stage in stages for finding in HEALTH_STAGES[stage](data, options, SILENT).findings]
 
 
+def _target(check, finding):
+    """The precision that a finding has to reach. A signal has none."""
+    if check.opt_in:
+        return 0
+    return FIX_TARGET if finding.fix and not check.fix_by_name else FLAG_TARGET
+
+
 def flags_by_check(datasets, names, shared):
-    """The flags of these checks, by check and part. An OK finding flags nothing, unless it is a signal's."""
+    """The flags of these checks, by check and target, and then by part.
+
+    An OK finding flags nothing, unless it is a signal's.
+    """
     checks = all_checks()
     benchmarks = [shared / "data/benchmarks" / name for name in BENCHMARKS]
-    flags = defaultdict(dict)
+    flags = defaultdict(lambda: defaultdict(dict))
     for dataset in datasets:
         data = engine.open(dataset.path, raw=True)
         options = HealthOptions(
@@ -52,10 +64,13 @@ def flags_by_check(datasets, names, shared):
         )
         for finding in _findings(data, [checks[name] for name in names], options):
             if finding.check in names and (finding.severity or checks[finding.check].opt_in):
+                target = _target(checks[finding.check], finding)
                 for number in finding.rows:
                     flag = Flag(dataset.name, number, finding, data)
-                    flags[finding.check, dataset.part].setdefault((dataset.name, number), flag)
-    return {key: list(found.values()) for key, found in flags.items()}
+                    flags[finding.check, target][dataset.part].setdefault((dataset.name, number), flag)
+    return {
+        key: {part: list(found.values()) for part, found in parts.items()} for key, parts in flags.items()
+    }
 
 
 def sample_of(flags, size):
