@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from soup_tui.engine.inference.model_version import local_folder
 from soup_tui.engine.masking.tokenizer import model_location
 
 MODEL_CONFIG = "config.json"
@@ -37,8 +38,10 @@ def multimodal_class(model: str) -> str | None:
 
 def is_sequence_classifier(model: str) -> bool:
     """Whether a model gives scores for a whole text, as a reward model does, and predicts no tokens."""
-    path = find_model_file(model, MODEL_CONFIG, download=False) or find_model_file(model, MODEL_CONFIG)
-    return path is not None and b"ForSequenceClassification" in path.read_bytes()
+    # Looking in the folder first saves importing transformers.
+    folder = local_folder(model)
+    path = folder / MODEL_CONFIG if folder else find_model_file(model, MODEL_CONFIG)
+    return path is not None and path.exists() and b"ForSequenceClassification" in path.read_bytes()
 
 
 def copy_model_files(model: str, names: Iterable[str], folder: Path) -> None:

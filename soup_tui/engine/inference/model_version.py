@@ -32,8 +32,7 @@ def model_version(model: str) -> object:
 
 def weights_sample(model: str) -> str:
     """A hash of blocks from all over the weights, the same for any copy, or "" if they are not here."""
-    folder = Path(model_location(model))
-    found = folder if folder.is_dir() else _hub_snapshot(model)
+    found = local_folder(model)
     files = sorted(found.glob("*.safetensors")) if found else []
     digest = blake2b(digest_size=12)
     for path in files:
@@ -49,6 +48,12 @@ def differs_from_sample(model: str, earlier_sample: str) -> bool:
     """Whether a model's weights are known to have changed since `weights_sample` was taken."""
     sample = weights_sample(model)
     return bool(earlier_sample and sample and sample != earlier_sample)
+
+
+def local_folder(model: str) -> Path | None:
+    """A model's folder, or that of its download, or None if it is not on this machine."""
+    folder = Path(model_location(model))
+    return folder if folder.is_dir() else _hub_snapshot(model)
 
 
 def _hub_snapshot(model: str) -> Path | None:

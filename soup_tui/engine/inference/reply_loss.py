@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from soup_tui.engine.masking.masker import Masker
 
 _REPLY_TOKENS = 32
+# In a script that the tokenizer spells out byte by byte, more tokens are scored, to cover a few words.
+_MIN_REPLY_CHARACTERS = 48
+_MAX_REPLY_TOKENS = 96
 # A longer prompt loses its middle: instructions come at its start or its end.
 _PROMPT_HEAD_TOKENS = 96
 _PROMPT_TAIL_TOKENS = 160
@@ -51,6 +54,7 @@ def _encode(masker: "Masker", reply: PromptedReply, *, is_chat: bool) -> Record:
         prompt_ids = masker.encode_prompt(f"{reply.prompt}\n\n")
     if len(prompt_ids) > _PROMPT_HEAD_TOKENS + _PROMPT_TAIL_TOKENS:
         prompt_ids = prompt_ids[:_PROMPT_HEAD_TOKENS] + prompt_ids[-_PROMPT_TAIL_TOKENS:]
-    encoded = masker.tokenizer(reply.reply, add_special_tokens=False, verbose=False)
-    reply_ids = encoded["input_ids"][:_REPLY_TOKENS]
+    texts = [reply.reply, reply.reply[:_MIN_REPLY_CHARACTERS]]
+    all_ids, opening_ids = masker.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+    reply_ids = all_ids[: min(max(len(opening_ids), _REPLY_TOKENS), _MAX_REPLY_TOKENS)]
     return {"input_ids": prompt_ids + reply_ids, "labels": [IGNORED] * len(prompt_ids) + reply_ids}

@@ -194,7 +194,7 @@ def test_the_model_reads_a_bounded_part_of_a_row_as_transformers_would(tiny_mode
     replies = [PromptedReply("Why?", "Because."), PromptedReply("Why? " * 5000, "Because. " * 5000)]
     short, long = reply_losses(model_named(tiny_model), "cpu", replies)
     assert short.mean() == pytest.approx(expected.item(), abs=1e-4)
-    assert len(long) == 32
+    assert 32 <= len(long) <= 96
 
     states = model(torch.tensor([masker.encode_prompt("Why not?")]), output_hidden_states=True).hidden_states
     _, vector = mean_hidden_states(model_named(tiny_model), "cpu", ["Why so?", "Why not?"])

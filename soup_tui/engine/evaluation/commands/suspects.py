@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from soup_tui.engine.selection.suspects.ranking import Ranked
 
 COLUMN = "suspect"
-# Below these AUCs, a ranking is little better than a shuffle, or has more right rows than wrong at its top.
-_NEAR_CHANCE = 0.7
+# Below these AUCs, the top of a ranking is little better than a shuffle, or has many right rows.
+_NEAR_CHANCE = 0.8
 _WEAK = 0.88
 _ADVICE = {
     "replies": "Expect many right rows at its top. A larger language model may do better.",

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit
 
 Floats = NDArray[np.float64]
@@ -51,6 +50,8 @@ class Weights(NamedTuple):
 
 def fit_weights(real: Floats, decoys: Floats) -> Weights:
     """Fit the weights, given a row of signals for each real item and each decoy. None is negative."""
+    from scipy.optimize import minimize
+
     signals = np.concatenate([real, decoys])
     mean = signals.mean(axis=0)
     spread = np.maximum(signals.std(axis=0), 1e-4)
