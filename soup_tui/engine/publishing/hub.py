@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.wording import option_name
@@ -41,6 +41,23 @@ class PushOptions:
                 raise InputError(
                     f"{option_name(name)} needs a repository. Name one with {option_name('push')}."
                 )
+
+    def push_files(
+        self, repo: str, repo_type: RepoType, files: Mapping[str, Path], progress: Progress, done: str
+    ) -> Pushed:
+        """Upload as these options say. An error starts with `done`, so that the user knows what was saved."""
+        try:
+            return upload(
+                repo,
+                repo_type,
+                files,
+                private=not self.public,
+                replace_card=self.replace_card,
+                replace_all=self.replace_all,
+                progress=progress,
+            )
+        except SoupError as error:
+            raise type(error)(f"{done} The upload failed. {error}".strip()) from error
 
 
 def check_can_push(repo: str, repo_type: RepoType, private: bool) -> str:

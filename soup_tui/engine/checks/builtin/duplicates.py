@@ -31,6 +31,7 @@ CHECKS = (
         "another row has the same prompt and a different short answer",
         Stage.DUPLICATES,
         severity=Severity.MINOR,
+        advice="correct or drop the wrong answer, or dismiss the rows if both are right",
     ),
     Check(
         "similar",

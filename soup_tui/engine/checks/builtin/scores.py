@@ -29,6 +29,7 @@ CHECKS = (
         "the prompts or the lengths of the replies vary little",
         Stage.RULES,
         severity=Severity.MINOR,
+        advice="add rows of other kinds, unless the model is meant for this one task",
         advisory=True,
     ),
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.card_file import README
-from soup_tui.engine.core.errors import InputError, SoupError
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.files import cache_folder
 from soup_tui.engine.core.options import narrowed, option, stored_values
 from soup_tui.engine.core.progress import Progress
@@ -17,8 +17,7 @@ from soup_tui.engine.data.history.snapshot import shareable_provenance
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
 from soup_tui.engine.data.output_chunks import at_positions, in_order
 from soup_tui.engine.publishing.dataset_card import CardOptions, dataset_card
-from soup_tui.engine.publishing.hub import PushOptions, check_can_push, upload
-from soup_tui.engine.publishing.hub_client import Pushed
+from soup_tui.engine.publishing.hub import PushOptions, check_can_push
 from soup_tui.engine.publishing.joint_schema import unify_schemas
 from soup_tui.engine.publishing.row_checks import check_media, check_personal_data
 from soup_tui.engine.publishing.splits import by_split
@@ -106,22 +105,6 @@ def _stage(data: Dataset, repo: str, folder: Path, options: ExportOptions, progr
     )
 
 
-def _push(repo: str, folder: Path, options: ExportOptions, progress: Progress, done: str) -> Pushed:
-    paths = [*sorted(folder.glob("data/[!.]*")), folder / README]
-    try:
-        return upload(
-            repo,
-            "dataset",
-            {path.relative_to(folder).as_posix(): path for path in paths},
-            private=not options.public,
-            replace_card=options.replace_card,
-            replace_all=options.replace_all,
-            progress=progress,
-        )
-    except SoupError as error:
-        raise type(error)(f"{done} {error}".strip()) from error
-
-
 @Operation
 def export(data: Dataset, options: ExportOptions, progress: Progress) -> Written:
     """A push uploads these rows and their dataset card, and never the journal or dropped rows. Files that
@@ -141,7 +124,9 @@ def export(data: Dataset, options: ExportOptions, progress: Progress) -> Written
         written = _write(data, options.output, options, progress) if options.output else staged
         if not written.passed:
             return written
-        pushed = _push(repo, folder, options, progress, written.summary)
+        paths = [*sorted(folder.glob("data/[!.]*")), folder / README]
+        files = {path.relative_to(folder).as_posix(): path for path in paths}
+        pushed = options.push_files(repo, "dataset", files, progress, written.summary)
     return Exported(
         rows=staged.rows,
         summary=f"{written.summary} {pushed.summary}".strip(),

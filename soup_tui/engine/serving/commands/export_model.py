@@ -4,14 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from soup_tui.engine.command.operation import Operation
-from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.core.findings import worst_first
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result, show_names
 from soup_tui.engine.core.text import clip
-from soup_tui.engine.publishing.hub import check_can_push, upload
-from soup_tui.engine.publishing.hub_client import Pushed
+from soup_tui.engine.publishing.hub import check_can_push
 from soup_tui.engine.serving.export_folder import ExportFolder
 from soup_tui.engine.serving.options import ExportModelOptions
 from soup_tui.engine.training.merging.report import MergeReport
@@ -77,7 +75,7 @@ def export_model(options: ExportModelOptions, progress: Progress) -> ExportModel
 
     files = folder.files()
     summary = f"Exported {run} to {path}."
-    pushed = _push(repo, files, options, progress, summary) if repo else None
+    pushed = options.push_files(repo, "model", files, progress, summary) if repo else None
     notes = [*source.model.notes, describe_weights(export), *export.written.notes]
     if source.has_system_prompt:
         system_prompt = clip(source.prompt_format.system_prompt or "", _SHOWN_PROMPT_LENGTH)
@@ -117,23 +115,6 @@ def export_model(options: ExportModelOptions, progress: Progress) -> ExportModel
         verify_options=verify_options if commands else {},
         notes=notes,
     )
-
-
-def _push(
-    repo: str, files: dict[str, Path], options: ExportModelOptions, progress: Progress, done: str
-) -> Pushed:
-    try:
-        return upload(
-            repo,
-            "model",
-            files,
-            private=not options.public,
-            replace_card=options.replace_card,
-            replace_all=options.replace_all,
-            progress=progress,
-        )
-    except SoupError as error:
-        raise type(error)(f"{done} The upload failed. {error}") from error
 
 
 def _verify_command(run: str, provider: str, base_url: str, model: str) -> str:
