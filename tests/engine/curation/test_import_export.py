@@ -111,7 +111,7 @@ def test_a_bad_line_imports_nothing(copies, spoilt):
 
 # Rows 6 and 7 are copies of row 0, which only their ids tell apart.
 EXAMPLES = [
-    (f"What about topic {n}?", f"Mail p{n}@example.com." if n % 2 else f"Fact {n}.") for n in range(6)
+    (f"What about topic {n}?", f"Mail p{n}@quillby.com." if n % 2 else f"Fact {n}.") for n in range(6)
 ]
 EXAMPLES += EXAMPLES[:1] * 2
 IDS, COPIES = st.integers(0, len(EXAMPLES) - 1), st.integers(0, 2)
@@ -182,6 +182,9 @@ class ThreeCopies(RuleBasedStateMachine):
     @rule(which=COPIES, row=IDS, verb=st.sampled_from(["drop", "drop", "keep", "good", "edit", "redact"]))
     def decide(self, which, row, verb):
         copy = self.copies[which]
+        # A file that lacks one of these columns can tell the copies of a row apart only by their order.
+        if copy.columns and EXAMPLES.count(EXAMPLES[row]) > 1:
+            return
         self.clock += 1
         with copy.opened() as data:
             number = copy.order.index(row) + 1
@@ -191,7 +194,7 @@ class ThreeCopies(RuleBasedStateMachine):
             elif verb == "edit":
                 data.edit(number, json.loads(text.replace("topic", f"topic {self.clock} or")))
             elif verb == "redact":
-                data.edit(number, json.loads(text.replace(f"p{row}@example.com", "[EMAIL]")))
+                data.edit(number, json.loads(text.replace(f"p{row}@quillby.com", "[EMAIL]")))
                 verb = "redact" if "@" in text else "nothing"
             else:
                 getattr(data, verb)(number)
