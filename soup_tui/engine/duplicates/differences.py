@@ -8,6 +8,7 @@ from soup_tui.engine.core.words import spaced_literally, words
 from soup_tui.engine.duplicates.contamination.tokens import length_in_words, words_of
 from soup_tui.engine.duplicates.rule import SHORT_REPLY
 from soup_tui.engine.duplicates.signatures import RowTexts
+from soup_tui.engine.formats.example import Example, Role
 
 _NUMBER_WORDS = (
     "zero two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
@@ -29,6 +30,8 @@ _WORDS_ADDED_TO_OTHER_QUESTION = 2
 _WORDS_REMOVED_FROM_OTHER_QUESTION = 5
 # This many words more or fewer are more than a rewording, such as another last turn of a long conversation.
 _WORDS_IN_PASSAGE = 12
+# Two replies whose Jaccard index of words is lower than this are different replies.
+_MIN_SHARED_WORDS = 0.5
 
 
 def key_facts(row: RowTexts) -> list[object]:
@@ -72,3 +75,18 @@ def differ_in_substance(row: RowTexts, keeper: RowTexts) -> bool:
         return True
     # A changed prompt whose reply changes with it is another task.
     return added[0] > 0 and any(added[1:])
+
+
+def is_other_branch(row: Example, keeper: Example) -> bool:
+    """Whether two conversations end in unlike replies, and are alike only through their earlier turns."""
+    last_replies = []
+    for example in (row, keeper):
+        replies = [turn.text for turn in example.turns if turn.role is Role.ASSISTANT]
+        if len(replies) < 2:
+            return False
+        last_replies.append(replies[-1].lower())
+    own_numbers, kept_numbers = (set(_NUMBER.findall(reply)) for reply in last_replies)
+    if own_numbers != kept_numbers:
+        return True
+    own, kept = (set(words(reply)) for reply in last_replies)
+    return len(own & kept) < _MIN_SHARED_WORDS * len(own | kept)

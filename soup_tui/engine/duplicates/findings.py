@@ -13,8 +13,8 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.duplicates.comparison import Match, propose_drops
 from soup_tui.engine.duplicates.conflicts import Conflict
-from soup_tui.engine.duplicates.differences import differ_in_substance
-from soup_tui.engine.duplicates.signatures import RowTexts, Signer
+from soup_tui.engine.duplicates.differences import differ_in_substance, is_other_branch
+from soup_tui.engine.duplicates.signatures import Signer
 
 # Loading the registry of all checks would slow down the start of dedup.
 _CHECKS = {check.name: check for check in CHECKS}
@@ -47,7 +47,7 @@ class _MatchEvidence:
         if self.data is None or match is None:
             return []
         own = Signer().texts_of(row)
-        kept = _texts(self.data, match.keeper)
+        kept = Signer().texts_of(_row(self.data, match.keeper))
         if own is None or kept is None:
             return []
         own_words = " ".join(own.sides).split()
@@ -87,8 +87,8 @@ def _describe(own: str, kept: str) -> str:
     return f"adds {_quoted(kept)}" if kept else f"lacks {_quoted(own)}"
 
 
-def _texts(data: Dataset, number: int) -> RowTexts | None:
-    return Signer().texts_of(data.row_at(data.index.position(number)))
+def _row(data: Dataset, number: int) -> Row:
+    return data.row_at(data.index.position(number))
 
 
 def match_finding(
@@ -110,13 +110,20 @@ def conflict_finding(conflicts: Sequence[Conflict]) -> Finding:
 
 
 def near_duplicates_by_safety(data: Dataset, matches: Sequence[Match], progress: Progress) -> list[Finding]:
-    """Divides near duplicates into those that are only reworded, and the rest, which get no fix."""
+    """Divides near duplicates into those that are only reworded, and the rest, which get no fix.
+
+    Another branch of a conversation is left out, since its last reply is new.
+    """
     reworded: list[Match] = []
     variants: list[Match] = []
     for done, match in enumerate(matches):
         progress.update("comparing near duplicates", done, len(matches))
-        own = _texts(data, match.row)
-        kept = _texts(data, match.keeper)
+        row = _row(data, match.row)
+        keeper = _row(data, match.keeper)
+        if row.example and keeper.example and is_other_branch(row.example, keeper.example):
+            continue
+        own = Signer().texts_of(row)
+        kept = Signer().texts_of(keeper)
         is_reworded = own is not None and kept is not None and not differ_in_substance(own, kept)
         (reworded if is_reworded else variants).append(match)
     reason = "nearly the same as an earlier row, but a number, a name or the question may differ"

@@ -88,6 +88,13 @@ def test_health_drops_a_reworded_row_but_not_one_that_asks_something_else():
     assert variants.explain(data.row(3)).endswith("like row 1, which has “Peru” for “Chile”.")
 
 
+def test_health_does_not_count_another_branch_of_a_conversation():
+    endings = ["the result is 3", "that looks like a sum", "the result is 4", "so the result is 3"]
+    rows = [chat("Explain.", f"{PASSAGE} {ANSWER}", "And 1+2?", ending) for ending in endings]
+    findings = [each for each in engine.score(write(rows)).findings if each.check == "near_duplicates"]
+    assert [each.rows for each in findings] == [[4]]
+
+
 def test_both_sides_of_a_pair_must_match():
     rows = [
         pair(PASSAGE, ANSWER, OTHER),
