@@ -12,20 +12,22 @@ class RecordSpool:
 
     def __init__(self) -> None:
         self._file = scratch_file()
+        self._is_at_end = True
         self.rows = 0
 
     def add(self, record: Record) -> None:
+        if not self._is_at_end:
+            self._file.seek(0, os.SEEK_END)
+            self._is_at_end = True
         self._file.write(encode(record) + b"\n")
         self.rows += 1
 
     def lines(self) -> Iterator[bytes]:
         """The records so far, as JSON lines without their line breaks. More may be added afterwards."""
         self._file.seek(0)
-        try:
-            for line in self._file:
-                yield line.removesuffix(b"\n")
-        finally:
-            self._file.seek(0, os.SEEK_END)
+        self._is_at_end = False
+        for line in self._file:
+            yield line.removesuffix(b"\n")
 
     def __iter__(self) -> Iterator[Record]:
         return map(decode, self.lines())
