@@ -26,6 +26,19 @@ def personal_redacted(value):
     [
         ("Write to 'jo.a+x@mail.quillby.org'.", "Write to '[EMAIL]'."),
         ("邮箱jo@quillby.cn谢谢", "邮箱[EMAIL]谢谢"),
+        ("Ring 415-829-1375 10 times.", "Ring [PHONE] 10 times."),
+        ("Phones: 415-829-1375 4158291376", "Phones: [PHONE] [PHONE]"),
+        ("Meine Handynummer: 0176 48291375", "Meine Handynummer: [PHONE]"),
+        ("Mi móvil es 612 48 29 13", "Mi móvil es [PHONE]"),
+        ("010-4829-1375 입니다, 090-4829-1375です", "[PHONE] 입니다, [PHONE]です"),
+        (
+            "Staff:\n| name | phone | order |\n|---|---|---|\n| Annabel Lee | 07911284653 | 48291375012 |",
+            "Staff:\n| name | phone | order |\n|---|---|---|\n| Annabel Lee | [PHONE] | 48291375012 |",
+        ),
+        (
+            "mobile,name,mobile 2\n,Annabel Lee of the kingdom by the sea,07700284111",
+            "mobile,name,mobile 2\n,Annabel Lee of the kingdom by the sea,[PHONE]",
+        ),
         ("sean.o'hara@quillby.ie, john.smith@quillby.org, info@quillby.org", "[EMAIL], [EMAIL], [EMAIL]"),
         (
             "jörg@fähren.de, иван@почта.рф, 张伟@公司.中国, jo@xn--fhren-gra.de",
@@ -141,6 +154,7 @@ DOUBTFUL = [
         "password = 'Tr0ub4dor'",
     ),
     "The cell contains 37000412 bases",
+    *("DV相談支援センター（電話：0570-055-267）", "心理援助热线电话：010-82951332"),
     *(
         "john.doe@gmail.com",
         "your_email@gmail.com",

@@ -28,10 +28,8 @@ _OPERATOR_WINDOW = 5
 
 def find_numbers(text: str) -> Iterator[Hit]:
     # Adjacent numbers match as one long one, so American phone numbers are also sought separately.
-    spans = dict.fromkeys(
-        match.span() for match in chain(_NUMBER.finditer(text), AMERICAN_PHONE.finditer(text))
-    )
-    for start, end in spans:
+    american_spans = (match.span() for match in AMERICAN_PHONE.finditer(text))
+    for start, end in dict.fromkeys(chain(_number_spans(text), american_spans)):
         if hit := _classify(text, start, end):
             yield hit
     if "/" in text or " - " in text:
@@ -39,6 +37,14 @@ def find_numbers(text: str) -> Iterator[Hit]:
             is_announced = match[0].startswith("+") or has_phone_cue(text, match.start())
             if is_announced and (hit := as_phone(text, match.start(), match[0])):
                 yield hit
+
+
+def _number_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Each run of digits, without a whole phone number that starts it, as in "415-552-2671 10 times"."""
+    for match in _NUMBER.finditer(text):
+        start, end = match.span()
+        phone = AMERICAN_PHONE.match(text, start)
+        yield (phone.end() + 1, end) if phone and phone.end() < end else (start, end)
 
 
 def _classify(text: str, start: int, end: int) -> Hit | None:

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 
-from soup_tui.engine.privacy.detectors.context import cue, has_sequence, words_before
+from soup_tui.engine.privacy.detectors.context import column_heading, cue, has_sequence, words_before
 from soup_tui.engine.privacy.hits import Confidence, Hit
 
 AMERICAN_PHONE = re.compile(
@@ -31,6 +31,8 @@ _NOUN_CUE = cue(
     r"|my number|contact[ _]?(?:number|no)|tel[eé]fon[eo]?|t[eé]l[eé]phone|telefonnummer"
     r"|celular|mon num[eé]ro|m(?:i|eu) n[uú]mero|meine nummer"
     r"|ll[aá]ma(?:me|nos)|appelez|(?:desk|office|home|work):|电话|手机|電話|전화|телефон\w*"
+    r"|handy(?:nummer)?|(?:ruf|mobil|telefoon)nummer|m[oó]vil|telem[oó]vel|cellulare|portable|telepon"
+    r"|手機|携帯|휴대폰|핸드폰|연락처|[제내] 번호|мой номер|मोबाइल|फ़?ोन|هاتف|جوال|điện thoại|เบอร์โทร"
 )
 # Verbs that have many other uses, so that they must lead up to the number.
 _VERB_CUE = cue(
@@ -50,7 +52,12 @@ _OTHER_LABEL = cue(
 _LINKING_WORDS = re.compile(r"(?:[^A-Za-z]|number|num|no|is|was|at|on|me|us|to|ist|est|es)*+", re.IGNORECASE)
 _IMPOSSIBLE_AREA_CODE = re.compile(r"[01]\d\d[.-]\d{3}[.-]\d{4}")
 _OTHER_KEY = re.compile(r"[,;\n]\s*[\"']?(?!number|no\b)\w+[\"']? ?[:=]", re.IGNORECASE)
-_PUBLIC_SERVICE = cue(r"hotline|helpline|lifeline|crisis|toll[ -]free|samaritans|poison control")
+_PUBLIC_SERVICE = cue(
+    r"hotline|helpline|lifeline|crisis|toll[ -]free|samaritans|poison control|telefonseelsorge|hilfetelefon"
+    r"|l[ií]nea de (?:ayuda|atenci[oó]n)|num[eé]ro vert|горяч\w+ лини\w|[热熱][线線]|ホットライン|相談|상담"
+)
+# Japan's and Korea's mobile numbers have a layout of their own.
+_MOBILE_WITH_DASHES = re.compile(r"0[1789]0-\d{4}-\d{4}")
 
 # These patterns are matched against a number's digits.
 # North America's 555-0100 to 555-0199, other stock numbers of that exchange, and impossible area codes.
@@ -71,6 +78,7 @@ _FICTIONAL = re.compile(
 _NOT_A_SUBSCRIBER = re.compile(
     r"(?:(?:001|1)?\d{3})?555\d{4}|(?:001|1)?8(?:00|33|44|55|66|77|88)\d{7}|18(?:00|33|44|55|66|77|88)\d{3}"
     r"|(?:0|44)80[08]\d{6,7}|1[38]00\d{6}"
+    r"|0(?:120|570)\d{6}"
 )
 _REPEATED_DIGITS = re.compile(r"(\d)\1{6}|(\d)\2\2(\d)\3{3}\Z|138001380")
 _INTEGER_LIMITS = ("2147483647", "2147483648", "4294967295", "4294967296", "1000000007")
@@ -92,10 +100,13 @@ def as_phone(text: str, start: int, number: str) -> Hit | None:
         return None
     end = start + len(number)
     context = words_before(text, start)
-    if AMERICAN_PHONE.fullmatch(number) or ("+" in number and _is_dialable(number)):
+    has_layout = AMERICAN_PHONE.fullmatch(number) or _MOBILE_WITH_DASHES.fullmatch(number)
+    if has_layout or ("+" in number and _is_dialable(number)):
         is_sure = _needs_no_cue(number, context) or has_phone_cue(text, start)
     elif _VERB_CUE.search(context) or _LABEL_AFTER.match(text, end):
         is_sure = not number.isdecimal() or len(digits) < _NATIONAL_LENGTHS.stop or number.startswith("00")
+    elif _NOUN_CUE.search(heading := column_heading(text, start)):
+        is_sure = not _OTHER_MEANING.search(heading)
     elif nouns := list(_NOUN_CUE.finditer(context)):
         is_sure = _noun_is_about(number, gap=context[nouns[-1].end() :])
     elif _ANY_VERB.search(context):
