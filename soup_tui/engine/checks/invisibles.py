@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import regex
 
+from soup_tui.engine.checks.broken_latex import broken_latex, with_latex_restored
+
 MAYBE_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\u200b-\u200d\ufeff]")
 _CONTROL_BYTES = bytes([*range(9), *range(11, 32), 127])
 _LINE_ENDS = re.compile("\r\n?|(?<=\\S)[\x0b\x0c](?=\\S)")
@@ -16,13 +18,6 @@ _USES_JOINERS = regex.compile(
 )
 # In these scripts, a zero-width space separates words.
 _USES_ZERO_WIDTH_SPACE = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]")
-# A program that read "\frac" as an escape sequence left a form feed and "rac".
-_BROKEN_LATEX = re.compile(
-    "\x07(?=lpha|ngle|pprox|rc(?:sin|cos|tan))|\x08(?=oxed|egin|inom|(?:eta|ar|mod)(?![a-z]))"
-    "|\x0c(?=rac(?![a-z])|orall)|\x0b(?=ec[{ ]|ar(?:phi|epsilon|theta)|dots)"
-    "|\r(?=ight(?:arrow|[)\\]|\\\\.])|floor|ceil|angle)|\t(?=(?:imes|heta)(?![a-z])|ext(?:bf|it)?\\{|frac\\{)"
-)
-_ESCAPE_LETTERS = dict(zip("\x07\x08\x0c\x0b\r\t", "abfvrt", strict=True))
 # Text that speaks of such characters, or a format whose lines have to end in CRLF.
 _ABOUT_INVISIBLES = re.compile(
     r"\b(?:crlf|carriage returns?|line[- ]endings?|ansi|escape (?:codes?|sequences?)|zero[- ]width"
@@ -39,7 +34,7 @@ _INVISIBLE_IN_CODE = re.compile(
 
 def has_invisibles(text: str) -> bool:
     """A quick test that holds for every text that `without_invisibles` changes."""
-    if "\t" in text and _BROKEN_LATEX.search(text):
+    if "\t" in text and broken_latex(text):
         return True
     if text.isascii():
         raw = text.encode()
@@ -51,22 +46,13 @@ def are_about_invisibles(texts: Iterable[str]) -> bool:
     return any(_ABOUT_INVISIBLES.search(text) or _INVISIBLE_IN_CODE.search(text) for text in texts)
 
 
-def broken_latex(text: str) -> list[str]:
-    """The control characters that stand for the start of a LaTeX command."""
-    return _BROKEN_LATEX.findall(text)
-
-
 def without_invisibles(text: str) -> str:
     """The text with LF line ends, its LaTeX restored, and no control or needless zero-width characters."""
     if not has_invisibles(text):
         return text
-    text = _ALWAYS_JUNK.sub("", _LINE_ENDS.sub("\n", _with_latex_restored(text)))
+    text = _ALWAYS_JUNK.sub("", _LINE_ENDS.sub("\n", with_latex_restored(text)))
     # What has been removed may have stood between a tab and the rest of its command.
-    return _with_latex_restored(_ZERO_WIDTH.sub(_needed_zero_width, text))
-
-
-def _with_latex_restored(text: str) -> str:
-    return _BROKEN_LATEX.sub(lambda match: "\\" + _ESCAPE_LETTERS[match[0]], text)
+    return with_latex_restored(_ZERO_WIDTH.sub(_needed_zero_width, text))
 
 
 def _needed_zero_width(run: re.Match[str]) -> str:

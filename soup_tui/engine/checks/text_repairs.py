@@ -37,7 +37,11 @@ _LONGEST_CLOSER = 110
 _FENCE = re.compile("`{3,}")
 # In the middle of a sentence, backticks with spaces or quotes around them are only mentioned.
 _MENTIONED_FENCE = re.compile(r"""(?<=\w )[("']?`{3}[)"']?(?=[,.]| [a-z])""")
-_LETTER = re.compile(r"\b(?:e-?mail|(?:a|cover) letter|memo|dialogue|(?:reply|respond) to)\b", re.IGNORECASE)
+_LETTER_OR_REWORDING = re.compile(
+    r"\b(?:e-?mail|(?:a|cover) letter|memo|dialogue|(?:reply|respond) to"
+    r"|translate|rewrite|rephrase|reword|paraphrase|proofread|transcribe)\b",
+    re.IGNORECASE,
+)
 # "Can you ...?" is a request, but "Absolutely." is the very answer to these.
 _YES_NO_QUESTION = re.compile(
     r"(?:\A|[.!?,]\s+|\n)(?:is|are|was|were|do|does|did|has|have|should|am"
@@ -76,9 +80,9 @@ def with_fence_closed(text: str) -> str:
     return text.removesuffix("\n") + "\n" + fence
 
 
-def asks_for_a_letter(prompt: str) -> bool:
-    """Whether the reply is a letter or the like, in which stock courtesies belong."""
-    return bool(_LETTER.search(prompt))
+def may_ask_for_courtesies(prompt: str) -> bool:
+    """Whether the reply is a letter, a translation or the like, in which stock phrases are the content."""
+    return bool(_LETTER_OR_REWORDING.search(prompt))
 
 
 def asks_yes_or_no(prompt: str) -> bool:

@@ -52,6 +52,7 @@ def cleaned(record, **rules):
         "A CRLF ends this line:\r\nand no other.",
         "Hope this helps!",
         "Sure.com is a site.",
+        "code\tname\n1\theta\n2\tau\n$5\top\t$6",
         "I hope this helps the poor.",
     ],
 )
@@ -69,6 +70,7 @@ def test_sound_text_is_never_changed(text):
         ),
         ("As an AI language model, the answer is 4.", "The answer is 4."),
         ("So $\x0crac{1}{2} \times \x08eta = \x08oxed{1}$.", r"So $\frac{1}{2} \times \beta = \boxed{1}$."),
+        ("So $\rho = 2\tau$, \\(x\to y\\) and 3 \times 4.", r"So $\rho = 2\tau$, \(x\to y\) and 3 \times 4."),
         ("Certainly!\n\n    indented()", "    indented()"),
         ("Sure, iPhones do.", "iPhones do."),
         ("```python\nprint(1)\n", "```python\nprint(1)\n```"),
@@ -194,6 +196,7 @@ def test_escape_codes_and_line_ends_that_an_example_is_about_stay():
     assert (result.modified, result.dropped) == (0, 0)
 
 
-def test_a_drafted_email_keeps_its_courtesies():
-    row = chat("Write an email about the ferry.", "It sails at six. Let me know if you have any questions.")
+@pytest.mark.parametrize("prompt", ["Write an email about the ferry.", "Translate: Bien sûr ! À six heures."])
+def test_a_draft_or_a_translation_keeps_its_courtesies(prompt):
+    row = chat(prompt, "Of course! It sails at six. Let me know if you have any questions.")
     assert cleaned(row, **EVERY_RULE) == row
