@@ -27,6 +27,7 @@ from soup_tui.engine.answers.label_reading import label_key
 from soup_tui.engine.answers.plain_numbers import NUMBER
 from soup_tui.engine.answers.short_answers import is_short
 from soup_tui.engine.checks.arithmetic.answer_values import surely_differ
+from soup_tui.engine.checks.arithmetic.units import are_mixed, unit_name
 
 _MAX_LINE_CHARACTERS = 300
 _MAX_PLAIN_REPLY = 1000
@@ -49,6 +50,7 @@ _PICKS_OPTION = re.compile(r"\W*(?i:(?:so|hence|thus),? )?(?i:option|choice) \W?
 _ALGEBRA = re.compile(r"[\\^√]| [<>≤≥] |[=$] ?[-−] \d|\$[^$]*[^\s\d$][^$]*[^\s$]\$(?!\d)")
 _ENDS_STATEMENT = re.compile(r"[.!。]\W*\Z|\A[^A-Za-z]*\Z")
 _NUMBER_AND_UNIT = re.compile(rf"{NUMBER.pattern}(?: [^\W\d]{{2,20}}\b|[^\W\d]{{1,2}})?")
+_WORD_AFTER_NUMBER = re.compile(r"\d ?([^\W\d]{1,20})")
 _SMALL_NUMBERS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 )
@@ -64,6 +66,8 @@ class Disagreement(NamedTuple):
     passage: str
     given: str
     expected: str
+    # The reply gives it as its answer, and does not merely end with it.
+    is_stated: bool = True
 
 
 def disagreement(prompt: str, reply: str, reference: str) -> Disagreement | None:
@@ -118,12 +122,16 @@ def _other_conclusion(reply: str, expected: str) -> Disagreement | None:
     number = concluding_number(sentence)
     if not number or "```" in reply or not _ENDS_STATEMENT.search(line) or _ALGEBRA.search(line):
         return None
-    if _CONCLUSION.match(sentence):
+    # Of "2 hours 30 minutes", the last number is only a part.
+    if are_mixed(map(unit_name, _WORD_AFTER_NUMBER.findall(sentence))):
+        return None
+    is_conclusion = bool(_CONCLUSION.match(sentence))
+    if is_conclusion:
         is_sure = _lacks(sentence, expected)
     else:
         # A long derivation may end with a remark, and have its answer in a form that is not read here.
         is_sure = len(reply) <= _MAX_PLAIN_REPLY and "\\" not in reply and _lacks(reply, expected)
-    return Disagreement(sentence, number[0], expected) if is_sure else None
+    return Disagreement(sentence, number[0], expected, is_conclusion) if is_sure else None
 
 
 def _stating(reply: str, answer: str, expected: str) -> Disagreement:

@@ -110,11 +110,25 @@ class Check:
 Found = Sequence[str] | bool
 
 
+class Need(NamedTuple):
+    """What a row must have for a rule to judge it, and how to supply that."""
+
+    is_met: Callable[[Sample], bool]
+    description: str
+
+
+KNOWN_FORMAT = Need(
+    lambda sample: sample.example is not None,
+    "a prompt or a reply in a known format. Say what the columns mean with `--map`",
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rule(Check):
     """A check that `find` decides from the text of one row. All the rules run in one pass.
 
     explain: Says in one sentence why a failing row fails, such as "3 * 30 is 90."
+    needs: A gate refuses a dataset in which no row has this. None means that any table will do.
     normal_in: The kind of dataset in which such rows are normal. A rule that has one is held back
         when it finds a large share of the rows.
     threshold_options: Setting one of these asks for the rule, so that it is on and never held back.
@@ -128,6 +142,7 @@ class Rule(Check):
     explain: Callable[[Sample, RuleContext], str] | None = None
     stage: Stage = Stage.RULES
     severity: Severity = Severity.MINOR
+    needs: Need | None = KNOWN_FORMAT
     normal_in: str = ""
     threshold_options: tuple[str, ...] = ()
     in_qc: bool = False

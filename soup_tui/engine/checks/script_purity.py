@@ -5,7 +5,7 @@ from typing import NamedTuple
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.checks.text_regions import running_text
 from soup_tui.engine.checks.thresholds import RuleContext
-from soup_tui.engine.checks.translation import mentions_a_language, translation_intent
+from soup_tui.engine.checks.translation import allows_other_language, translation_intent
 from soup_tui.engine.checks.truncation import lacks_final_punctuation
 from soup_tui.engine.checks.writing_systems import LATIN, letters_of, purity, purity_in_range, script_of
 
@@ -63,7 +63,7 @@ def switches_script_unasked(sample: Sample, script: str) -> bool:
     prompt_letters = letters_of(sample.prompt)
     if not prompt_letters or purity(prompt_letters, script) < _NEARLY_ALL:
         return False
-    return purity(letters, script) <= 1 - _NEARLY_ALL and not mentions_a_language(sample)
+    return purity(letters, script) <= 1 - _NEARLY_ALL and not allows_other_language(sample)
 
 
 def _expected_script(context: RuleContext) -> str | None:

@@ -71,6 +71,11 @@ _ANY_LANGUAGE = re.compile(
     rf"{_LANGUAGE_NAME.pattern}|\b(?:{_ENGLISH_NAMES}|languages?|dialects?|langue|sprache|idioma)\b"
     r"|[语語]|[英日韩韓法德俄]文|拼音|язык|भाषा|மொழி|언어|영어"
 )
+# A quotation may be in the language of its source.
+_ASKS_FOR_QUOTATION = re.compile(
+    r"\b(?:quote|recite|verbatim|untranslated|the original|as \w+ (?:\w+ )?(?:wrote|said)"
+    r"|(?:first|opening|last|closing) (?:lines?|words|verses?|sentence) of|lyrics|anthem|motto)\b|原文"
+)
 # Words and suffixes that mark a language as the target, before its name and after it.
 _TARGET_BEFORE = re.compile(
     r"(?:\b(?:to|into|in|al|en|ins|на) |[成为為到]|เป็น(?:ภาษา)?|(?:→|->|_to_|-to-) ?)\Z"
@@ -110,11 +115,13 @@ def translation_intent(sample: Sample) -> TranslationIntent:
     return TranslationIntent(is_translation=bool(requests))
 
 
-def mentions_a_language(sample: Sample) -> bool:
-    """Whether the row's instructions are about a language, so that a reply may well be in another one."""
+def allows_other_language(sample: Sample) -> bool:
+    """Whether the row's instructions are about a language, or ask for a quotation."""
     turns = sample.example.turns if sample.example else ()
     text = "\n".join(_ends_of(turn.text) for turn in turns if turn.role is not Role.ASSISTANT).lower()
-    return translation_intent(sample).is_translation or bool(_ANY_LANGUAGE.search(text))
+    if _ANY_LANGUAGE.search(text) or _ASKS_FOR_QUOTATION.search(text):
+        return True
+    return translation_intent(sample).is_translation
 
 
 def _intent(source: str, target: str) -> TranslationIntent:

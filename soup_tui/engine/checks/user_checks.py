@@ -63,6 +63,7 @@ def _register(given: object) -> str:
         name,
         docstring.strip().partition("\n")[0].rstrip("."),
         find=partial(_run_user_check, name, triggered),
+        needs=None,
         drops=kind == "drop",
         normal_in="a normal trait of this dataset",
         in_qc=True,

@@ -42,8 +42,11 @@ def apply_fixes(data: Dataset, findings: Sequence[Finding], options: FixOptions,
             changes.setdefault((change.row, change.verb), change)
             if finding.fix.repair:
                 repairs[change.row].append(finding.fix.repair)
+    unfixable = wanted & {finding.check for finding in findings if finding.severity}
+    unfixable -= {finding.check for finding in findings if finding.fix}
+    note = f" There is no automatic fix for {' or '.join(sorted(unfixable))}." if unfixable else ""
     if not changes:
-        return ""
+        return note
 
     def repair_row(row: Row) -> Record | None:
         original = row.record
@@ -55,7 +58,7 @@ def apply_fixes(data: Dataset, findings: Sequence[Finding], options: FixOptions,
 
     rows = count(len({row for row, _ in changes}), "row")
     data.apply(Proposal(f"fix {rows}", list(changes.values()), repair_row), progress)
-    return f" The fixes for {rows} are now in the journal."
+    return f" The fixes for {rows} are now in the journal.{note}"
 
 
 def _check_named(name: str) -> str:

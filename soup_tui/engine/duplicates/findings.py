@@ -109,10 +109,12 @@ def conflict_finding(conflicts: Sequence[Conflict]) -> Finding:
     return replace(finding, marks=evidence.marks, explain=evidence.explain)
 
 
-def near_duplicates_by_safety(data: Dataset, matches: Sequence[Match], progress: Progress) -> list[Finding]:
-    """Divides near duplicates into those that are only reworded, and the rest, which get no fix.
+def split_by_safety(
+    data: Dataset, matches: Sequence[Match], progress: Progress
+) -> tuple[list[Match], list[Match]]:
+    """The near duplicates that are only reworded, and the variants, which may teach something else.
 
-    Another branch of a conversation is left out, since its last reply is new.
+    Another branch of a conversation is in neither, since its last reply is new.
     """
     reworded: list[Match] = []
     variants: list[Match] = []
@@ -126,10 +128,11 @@ def near_duplicates_by_safety(data: Dataset, matches: Sequence[Match], progress:
         kept = Signer().texts_of(keeper)
         is_reworded = own is not None and kept is not None and not differ_in_substance(own, kept)
         (reworded if is_reworded else variants).append(match)
+    return reworded, variants
+
+
+def variant_finding(data: Dataset, variants: Sequence[Match]) -> Finding:
+    """The finding of near duplicates that are not safe to drop, which therefore has no fix."""
     reason = "nearly the same as an earlier row, but a number, a name or the question may differ"
     advice = "compare them on the Dedup screen before dropping them"
-    findings = [
-        match_finding("near_duplicates", reworded, data=data),
-        replace(match_finding("near_duplicates", variants, reason, data), fix=None, advice=advice),
-    ]
-    return [finding for finding in findings if finding.rows]
+    return replace(match_finding("near_duplicates", variants, reason, data), fix=None, advice=advice)

@@ -100,14 +100,17 @@ def _main_exchange(passages: list[_Passage]) -> list[_Passage]:
     """The last prompt that is answered, and the first few passages after it.
 
     In a row that calls a tool, it is the exchange with the first call, which a template may have lost.
+    An empty reply comes before either.
     """
     calls = [index for index, passage in enumerate(passages) if passage.label == _CALL]
     replies = [index for index, passage in enumerate(passages) if passage.is_trained]
-    end = (calls[:1] or replies or [len(passages) - 1])[-1]
+    empty_replies = [index for index in replies if not passages[index].text.strip()]
+    end = (empty_replies[:1] or calls[:1] or replies or [len(passages) - 1])[-1]
     prompts = [index for index, passage in enumerate(passages[: end + 1]) if passage.label == _PROMPT]
     if not prompts:
         return passages[-_MAX_FIELDS_SHOWN:]
-    answers = [each for each in passages[max(prompts[-1] + 1, end - 1) :] if each.label != "reasoning"]
+    following = passages[max(prompts[-1] + 1, end - 1) : end + 1 if empty_replies else None]
+    answers = [each for each in following if each.label != "reasoning"]
     return [passages[prompts[-1]], *answers[: _MAX_FIELDS_SHOWN - 1]]
 
 

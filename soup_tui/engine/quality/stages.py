@@ -99,12 +99,14 @@ def _run_rules(data: Dataset, options: HealthOptions, progress: Progress) -> Sta
 
 def _run_dedup(data: Dataset, _: HealthOptions, progress: Progress) -> StageResult:
     from soup_tui.engine.duplicates.commands.dedup import DedupOptions, dedup
-    from soup_tui.engine.duplicates.findings import near_duplicates_by_safety
+    from soup_tui.engine.duplicates.findings import match_finding, split_by_safety, variant_finding
 
     result = dedup.run(data, DedupOptions(), progress)
     near = [match for match in result.matches if not match.exact]
     others = [finding for finding in result.findings if finding.check != "near_duplicates"]
-    return StageResult([*others, *near_duplicates_by_safety(data, near, progress)])
+    reworded, variants = split_by_safety(data, near, progress)
+    divided = [match_finding("near_duplicates", reworded, data=data), variant_finding(data, variants)]
+    return StageResult([*others, *(finding for finding in divided if finding.rows)])
 
 
 def _run_lint(data: Dataset, _: HealthOptions, progress: Progress) -> StageResult:

@@ -138,6 +138,7 @@ def test_answers_that_disagree(prompt, reply, reference):
         (CHOICE, "B. plum", "B"),
         (CHOICE, "The answer is B.\nA. Kale is a leaf.\nC. A leek is a stem.", "B"),
         (CHOICE, "The answer is B.", "1"),
+        ("How many minutes?", "The answer is 2 hours 30 minutes.", "150"),
         ("Is it raining?", "True", "yes"),
         ("Is it raining?", "No doubt it is.", "yes"),
         ("Name the city.", "NYC", "New York"),
@@ -146,3 +147,8 @@ def test_answers_that_disagree(prompt, reply, reference):
 )
 def test_answers_that_agree_or_are_in_doubt(prompt, reply, reference):
     assert disagreement(prompt, reply, reference) is None
+
+
+def test_a_reply_that_stops_early_is_not_said_to_give_an_answer(check):
+    _, why = check("wrong_final_answer", chat(SUM, "Each bag holds 6.", answer="18"))
+    assert why == "The reply ends with 6, and never reaches the reference's 18."

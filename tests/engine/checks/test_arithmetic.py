@@ -176,6 +176,10 @@ For x = 2 we get 2 + 3 = 7, which is not true.
 A common mistake is 1/2 + 1/3 = 2/5.
 6 * 7 = 43. Wait, that should be 42.
 B) 6 * 7 = 43
+On the clock 11 + 3 = 2.
+It wraps around: 255 + 1 = 0.
+60 dB + 60 dB = 63 dB
+She works 9-5 = 8 hours.
 6×7=43是错误的。
 1 / 0 = 0
 9^9^9^9 = 1

@@ -160,6 +160,7 @@ def test_a_claim_to_be_another_assistant_is_found(prompt, reply):
         ("Print a greeting.", "```python\nprint('I am ChatGPT')\n```"),
         ("Print a greeting.", "print('I am ChatGPT')"),
         ("You are ChatGPT. Who made you?", "I was made by OpenAI."),
+        ("Write my bio.", "I was trained by Google in data analytics."),
         ("Pretend to be a famous chatbot.", "I am ChatGPT."),
         ("Fix the grammar: i is ChatGPT", "I am ChatGPT."),
     ],

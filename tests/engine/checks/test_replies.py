@@ -94,6 +94,7 @@ def test_a_disclaimer_is_a_fault_only_if_nobody_asked_for_it():
         ("Why are there tides?", RUSSIAN, {"low_script_purity", "language"}),
         ("Почему бывают приливы?", RUSSIAN, {"language"}),
         ("Why are there tides? Answer in Russian.", RUSSIAN, set()),
+        ("Quote the first line of that textbook.", RUSSIAN, set()),
         ("Translate to Finnish: the harbour is closed.", "Satama on tänään suljettu myrskyn vuoksi.", set()),
         (
             "Fill the page.",

@@ -320,3 +320,16 @@ def test_expectations_that_need_a_models_weights(smollm2):
     assert violations(path, "perplexity", perplexity=1) == [1, 2]
     reworded = reply(SOBER.replace("rise and fall", "go up and down").replace("pulls on", "tugs at"))
     assert violations(write([CHAT, reworded], "similar.jsonl"), "similar") == [2]
+
+
+@pytest.mark.parametrize(
+    ("row", "name", "cause"),
+    [
+        ({"aufgabe": "Sum?", "weg": "6 * 7 = 43"}, "expect_no_wrong_arithmetic", "known format"),
+        (chat("Sum?", "The answer is 43.", loesung="42"), "expect_no_wrong_final_answer", "reference"),
+    ],
+)
+def test_a_rule_that_can_judge_no_row_does_not_pass(row, name, cause):
+    with pytest.raises(engine.InputError, match=f"{name} cannot be checked: no row has .*{cause}"):
+        engine.expect(write([row]), suite=write([{"expectations": [name]}], "suite.yaml"))
+    assert engine.expect(write([row]), suite=write([{"expectations": ["expect_no_pii"]}], "pii.yaml")).passed

@@ -250,3 +250,13 @@ def test_a_version_2_journal_and_its_export_open_whole_and_take_dismissals():
         engine.dismiss(data, check="too_short", rows=[1])
         assert engine.dismissals(data).rows == 1
     assert sqlite3.connect(journal).execute("PRAGMA user_version").fetchone() == (3,)
+
+
+def test_a_row_that_has_no_such_flag_is_pointed_out(data):
+    assert "not flagged" not in engine.dismiss(data, check="pii_email", rows=[2]).summary
+    assert "Row 3 is not flagged" in engine.dismiss(data, check="pii_email", rows=[3]).summary
+
+
+def test_a_fix_that_does_not_exist_is_pointed_out():
+    result = engine.score(write([chat("Sum?", "6 * 7 = 43"), *CLEAN]), fix="wrong_arithmetic")
+    assert "There is no automatic fix for wrong_arithmetic." in result.summary

@@ -26,6 +26,7 @@ CALLING = {
             ["5"],
             [("prompt", "Two?", "", ""), ("reply", "It is ", "5", ".")],
         ),
+        (chat("Two?", "", "Three?", "Six."), [], [("prompt", "Two?", "", ""), ("reply", "(empty)", "", "")]),
         (chat("Is it 5?", "No."), ["5"], [("prompt", "Is it ", "5", "?")]),
         (chat("Q", "A", source="page 5"), ["5"], [("source", "page ", "5", "")]),
         (CALLING, ["home"], [("prompt", "Come back.", "", ""), ("call", 'land({"place": "', "home", '"})')]),

@@ -163,3 +163,15 @@ def test_copies_of_a_near_duplicate_are_not_both_written():
     copy = alpaca("Why?", f"{text} That is why.")
     result = qc.score([refusing, copy, copy], {"allow": ["boilerplate_refusal"]})
     assert (result["kept"], result["drops"]) == ([copy], {"exact_dup": 1, "boilerplate_refusal": 1})
+
+
+def test_a_similar_row_that_asks_something_else_is_dropped_only_with_a_threshold():
+    text = " ".join(f"word{first}{second}" for first in "abcdef" for second in "abcdefghij")
+    rows = [
+        alpaca(f"{text} Is it on a river?", f"{text}. That is true."),
+        alpaca(f"{text} Is it on a hill?", f"{text}. That is false."),
+        alpaca(f"{text} Is it on a river?", f"{text}. This is true."),
+    ]
+    result = engine.qc(write(rows))
+    assert (result.drops, result.flags) == ({"near_dup": 1}, {"near_dup": 1})
+    assert engine.qc(write(rows), threshold=0.8).drops == {"near_dup": 2}

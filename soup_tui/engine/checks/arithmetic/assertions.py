@@ -12,6 +12,7 @@ _OTHER_ARITHMETIC = re.compile(
     r"\b(?:p?mod|modul(?:o|us|ar)|congruen(?:ce|t to)|residues?|remainder when|(?:units?|last|ones) digits?"
     r"|binary|ternary|octal|hex|hexadecimal|radix|base[- ]?\$?(?:\d+|two|three|five|eight|b)|bases"
     r"|digital root|numerolog\w+|coterminal|xor|bitwise|boolean|finite field|galois|overflow\w*|concatenat\w+"
+    r"|(?<!o['’])clock|wrap(?:s|ped|ping)? ?around|unsigned|\d+-bit|compass|bearings?|decibels?|dba?|nominal"
     r"|riddles?|puzzles?|teaser|jokes?|pun|orwell\w*|synerg\w+|metaphor\w*|cipher|coded|stands for"
     r"|new operat\w+|define[ds]? (?:an |the )?operat\w+|operat\w+ \S+ (?:is |be )?defined)\b"
     r"|\bGF\(|\\mathbb\{[ZF]\}_|\b(?-i:Z)_\{?\d|ℤ|≡|\\equiv"

@@ -4,9 +4,10 @@ from fractions import Fraction
 
 from soup_tui.engine.checks.arithmetic.sides import Side
 from soup_tui.engine.checks.arithmetic.tokens import Symbol
-from soup_tui.engine.checks.arithmetic.units import are_mixed, has_multiplier, is_measure
+from soup_tui.engine.checks.arithmetic.units import are_mixed, has_multiplier, is_measure, unit_name
 
 _YEARS = range(1900, 2100)
+_CLOCK_HOURS = 12
 _WORDS_FOR_MINUS = frozenset({"loss", "deficit", "debt", "short", "shortfall", "decrease", "below", "owed"})
 
 
@@ -18,6 +19,9 @@ def is_shorthand(left: Side, right: Side, value: Fraction, stated: Fraction) -> 
         return True
     # 365 * 24 = 1 year
     if stated == 1 and any(map(is_measure, right.all_units - left.all_units)):
+        return True
+    # From nine to five: 9-5 = 8 hours
+    if unit_name("hour") in right.all_units and left.has(Symbol.MINUS) and stated == _CLOCK_HOURS - value:
         return True
     return _names_equations(left) or _is_pair(left, value, stated) or _has_unlike_terms(left, right)
 

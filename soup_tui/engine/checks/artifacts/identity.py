@@ -47,7 +47,7 @@ _SPEAKS_AS_AI = re.compile(rf"\bAI\b|\bIA\b|\bKI\b|language model|assistant|chat
 _ASSIGNS_A_ROLE = re.compile(
     r"\b(?:pretend|role-?play|act(?:ing)? (?:as|like)|imagine|persona\b|impersonat|in the (?:voice|style) of"
     r"|(?:respond|answer|speak|reply) (?:as|like)|story|dialog|screenplay|poem|translat"
-    r"|rewrite|rephrase|paraphrase|grammar)|扮演|假装|翻译",
+    r"|rewrite|rephrase|paraphrase|grammar|bio\b|biography|r[eé]sum[eé]|cover letter)|扮演|假装|翻译",
     re.IGNORECASE,
 )
 _NAMES_THE_ASSISTANT = re.compile(

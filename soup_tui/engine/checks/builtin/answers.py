@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from soup_tui.engine.checks.answer_agreement import Disagreement, disagreement
 from soup_tui.engine.checks.arithmetic.mistakes import Mistake, mistakes_in
-from soup_tui.engine.checks.check import Found, Rule
+from soup_tui.engine.checks.check import Found, Need, Rule
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.checks.thresholds import RuleContext
 from soup_tui.engine.core.findings import Severity
@@ -103,7 +103,11 @@ def _find_wrong_final_answer(sample: Sample, _: RuleContext) -> Found:
 
 def _explain_wrong_final_answer(sample: Sample, _: RuleContext) -> str:
     found = _disagreement(sample)
-    return f"The reply's answer is {found.given}, but the reference is {found.expected}." if found else ""
+    if found is None:
+        return ""
+    if found.is_stated:
+        return f"The reply's answer is {found.given}, but the reference is {found.expected}."
+    return f"The reply ends with {found.given}, and never reaches the reference's {found.expected}."
 
 
 CHECKS = (
@@ -120,6 +124,10 @@ CHECKS = (
         "the reply's final answer disagrees with the row's reference answer",
         find=_find_wrong_final_answer,
         explain=_explain_wrong_final_answer,
+        needs=Need(
+            lambda sample: _reference(sample) is not None,
+            "a reference answer. Name its column with `--map reference=COLUMN`",
+        ),
         severity=Severity.MAJOR,
         drops=True,
         advice="correct the reply, or the reference if that is what is wrong",

@@ -101,6 +101,7 @@ CHECKS = (
         "brain_rot",
         "it reads like clickbait or idle chatter",
         find=_find_brain_rot,
+        needs=None,
         drops=True,
         opt_in=True,
         normal_in="social media posts",

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from soup_tui.engine.checks import invisibles, text_repairs
+from soup_tui.engine.checks.broken_latex import broken_latex
 from soup_tui.engine.checks.check import Found, Repair, Rule
 from soup_tui.engine.checks.rewriting import rewrite
 from soup_tui.engine.checks.sample import Sample
@@ -33,11 +34,11 @@ def _find_invisibles(sample: Sample, _: RuleContext) -> Found:
     if not affected or invisibles.are_about_invisibles(sample.texts):
         return False
     text = "".join(affected)
-    return sorted({*invisibles.MAYBE_INVISIBLE.findall(text), *invisibles.broken_latex(text)})
+    return sorted({*invisibles.MAYBE_INVISIBLE.findall(text), *broken_latex(text)})
 
 
 def _explain_invisibles(sample: Sample, context: RuleContext) -> str:
-    if any(map(invisibles.broken_latex, sample.texts)):
+    if any(map(broken_latex, sample.texts)):
         return "The backslash of a LaTeX command was read as an escape sequence. The fix restores it."
     found = _find_invisibles(sample, context)
     characters = () if isinstance(found, bool) else found
@@ -59,7 +60,9 @@ def _answers_to_yes_or_no(sample: Sample) -> set[str]:
 
 
 def _may_have_boilerplate(sample: Sample) -> bool:
-    return _is_dialogue(sample) and bool(sample.replies) and not text_repairs.asks_for_a_letter(sample.prompt)
+    if not _is_dialogue(sample) or not sample.replies:
+        return False
+    return not text_repairs.may_ask_for_courtesies(sample.prompt)
 
 
 def _find_boilerplate(sample: Sample, _: RuleContext) -> Found:
@@ -112,6 +115,7 @@ CHECKS = (
         "tool_json",
         "a tool call's JSON has a code fence or a trailing comma",
         find=_find_repairable_json,
+        needs=None,
         repair=Repair("repair the JSON", repair_tool_json),
         in_clean=True,
         clean_option="repair_json",
@@ -120,6 +124,7 @@ CHECKS = (
         "invisible_characters",
         "it has control or zero-width characters",
         find=_find_invisibles,
+        needs=None,
         explain=_explain_invisibles,
         repair=Repair("remove invisible characters", _remove_invisibles),
         in_clean=True,
@@ -157,6 +162,7 @@ CHECKS = (
         "invalid_tool_json",
         "a tool call is not valid JSON",
         find=_find_invalid_json,
+        needs=None,
         drops=True,
         in_health=False,  # Health shows these rows under tool_call.
         in_clean=True,

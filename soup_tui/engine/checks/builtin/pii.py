@@ -48,6 +48,7 @@ _RULES = tuple(
         f"pii_{kind}",
         f"it contains {description}",
         find=partial(_find, kind),
+        needs=None,
         severity=Severity.MAJOR,
         repair=Repair(f"write {placeholder(kind)} instead", partial(_redact, kind)),
         pii_kind=kind,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from soup_tui.engine.checks.dismissals import Dismissals
-from soup_tui.engine.checks.registry import all_checks
+from soup_tui.engine.checks.registry import all_checks, all_rules
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import InputError
@@ -120,11 +120,19 @@ class _Evaluator:
 
     def _failing_rows(self, condition: NoFindings) -> set[int]:
         """The rows that fail the checks, however mild Health would call that."""
+        self._require_something_to_check(condition)
         rows: set[int] = set()
         for finding in self._findings(condition):
             # A finding with no rows is about the dataset as a whole.
             rows.update(finding.rows or self._lengths.numbers.tolist())
         return rows
+
+    def _require_something_to_check(self, condition: NoFindings) -> None:
+        """A rule that can judge no row finds nothing, which must not pass for a clean result."""
+        for name in sorted(condition.checks & all_rules().keys()):
+            need = all_rules()[name].needs
+            if need and len(self._data) and not any(need.is_met(Sample(row)) for row in self._data.rows()):
+                raise InputError(f"no row has {need.description}.")
 
     def _findings(self, condition: NoFindings) -> list[Finding]:
         """The findings of the condition's checks that did not pass. Each stage runs only once."""

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from soup_tui.engine.checks.check import Check, Stage
+from soup_tui.engine.checks.check import Check, Rule, Stage
 from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.checks.dismissing import caveat, dismissable_check, propose_dismissal, propose_restoring
+from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.decision import WHOLE_DATASET, Proposal
 from soup_tui.engine.core.errors import InputError
@@ -14,6 +15,7 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.quality.rule_scan import rule_context
 from soup_tui.engine.quality.stages import HEALTH_STAGES, HealthOptions, unmet_need
 
 
@@ -66,6 +68,15 @@ def _dismissing(data: Dataset, check: Check, options: DismissOptions, progress: 
     return propose_dismissal(data, check, rows, severity=severity, note=options.reason, progress=progress)
 
 
+def _unflagged_note(data: Dataset, check: Check, options: DismissOptions) -> str:
+    """Say so if a row that was named has no such flag, since its number may be mistyped."""
+    if not isinstance(check, Rule) or options.restore or not options.rows:
+        return ""
+    context = rule_context(data, options)
+    unflagged = next((row for row in options.rows if not check.find(Sample(data.row(row)), context)), None)
+    return f" Row {unflagged:,} is not flagged by {check.name}, so check its number." if unflagged else ""
+
+
 def _restoring(data: Dataset, check: Check, options: DismissOptions) -> Proposal:
     dismissed = Dismissals(data).in_force(check.name)
     if unknown := set(options.rows) - dismissed.keys():
@@ -92,7 +103,7 @@ def dismiss(data: Dataset, options: DismissOptions, progress: Progress) -> Resul
     if not proposal.changes:
         return Result(rows=0, summary=nothing)
     data.apply(proposal, progress)
-    summary = f"Saved: {proposal.label}."
+    summary = f"Saved: {proposal.label}.{_unflagged_note(data, check, options)}"
     rows = sum(change.row != WHOLE_DATASET for change in proposal.changes)
     if rows and not options.restore and (warning := caveat(check)):
         summary += f" Note that {warning}."

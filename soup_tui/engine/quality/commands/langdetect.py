@@ -10,7 +10,7 @@ from soup_tui.engine.checks.language_names import language_name
 from soup_tui.engine.checks.reporting import finding_for
 from soup_tui.engine.checks.sample import Sample
 from soup_tui.engine.checks.text_regions import own_words, prose_of, running_text
-from soup_tui.engine.checks.translation import mentions_a_language
+from soup_tui.engine.checks.translation import allows_other_language
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.language import UNKNOWN, language_of
@@ -72,7 +72,7 @@ def _is_foreign(sample: Sample, main_code: str) -> bool:
 
     The identifier is easily misled by code, names, quotations and filler text, so those are left out.
     """
-    if sample.prompt and mentions_a_language(sample):
+    if sample.prompt and allows_other_language(sample):
         return False
     in_prompt = _sentence_language(sample.prompt, main_code)
     in_reply = _sentence_language(sample.body, main_code)

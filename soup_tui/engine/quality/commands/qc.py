@@ -24,6 +24,7 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.removal import RemovalOptions, check_removal, remove
 from soup_tui.engine.duplicates.commands.dedup import DedupOptions, dedup
 from soup_tui.engine.duplicates.comparison import Match
+from soup_tui.engine.duplicates.findings import split_by_safety, variant_finding
 from soup_tui.engine.quality.rule_scan import (
     RuleScan,
     held_back_finding,
@@ -42,7 +43,10 @@ _PRAISONAI_THRESHOLDS = ("min_output_chars", "script_range", "script_drop", "scr
 class _DuplicateOptions:
     near_dup: bool = option("Drop near duplicates as well as exact ones.", True)
     threshold: float | None = option(
-        "The similarity from which rows are near duplicates; by default, 0.8.", None, minimum=0.5, maximum=1
+        "Drop every row that is this similar to another. By default, only reworded rows are dropped.",
+        None,
+        minimum=0.5,
+        maximum=1,
     )
     method: Literal["exact", "sliding", "minhash"] = option(
         "How to find near duplicates: among all rows, within a sliding window, or by MinHash LSH.",
@@ -98,8 +102,11 @@ def _find_duplicates(data: Dataset, options: QcOptions, progress: Progress, *, e
 
 
 def _duplicate_finding(name: str, rows: list[int]) -> Finding:
-    check = builtin_checks()[name]
-    return replace(finding_for(check, rows), check=check.qc_name)
+    return _with_qc_name(finding_for(builtin_checks()[name], rows))
+
+
+def _with_qc_name(finding: Finding) -> Finding:
+    return replace(finding, check=builtin_checks()[finding.check].qc_name)
 
 
 def _drop_findings(
@@ -165,6 +172,9 @@ def run_qc(
     # matches are copies of each other. Both would stay if a rule dropped the row that they resemble.
     exact = _find_duplicates(data, options, progress, exact=True)
     near = _find_duplicates(data, options, progress, exact=False) if options.near_dup else []
+    variants: list[Match] = []
+    if options.threshold is None and not context.praisonai_rules:
+        near, variants = split_by_safety(data, [match for match in near if not match.exact], progress)
     dismissals = Dismissals(data)
     drops, held_back = _drop_findings(drop_rules, scan, exact, near, context, dismissals)
     changes, drop_counts = _first_drops(drops)
@@ -176,6 +186,9 @@ def run_qc(
     flags = [
         rule_finding(rule, kept.failing[rule.name], context) for rule in flag_rules if kept.failing[rule.name]
     ]
+    variants = [match for match in variants if match.row not in changes and match.keeper not in changes]
+    if variants:
+        flags.append(_with_qc_name(variant_finding(data, variants)))
     flags = dismissals.filter(flags)
     proposal = Proposal(f"drop {count(len(changes), 'row')}", [changes[row] for row in sorted(changes)])
     removed = remove(data, proposal, options, progress)
