@@ -69,7 +69,13 @@ class Form(Vertical):
         .help.-error { color: $text-error; }
     }
     """
-    BINDINGS = [Binding("down", "step(1)", priority=True), Binding("up", "step(-1)", priority=True)]
+    # With priority, the focus moves before the keys that were typed ahead are routed.
+    BINDINGS = [
+        Binding("down", "step(1)", priority=True),
+        Binding("up", "step(-1)", priority=True),
+        Binding("tab", "app.focus_next", priority=True),
+        Binding("shift+tab", "app.focus_previous", priority=True),
+    ]
 
     class Changed(Message):
         pass

@@ -88,3 +88,16 @@ async def test_editing_keys_keep_their_order_among_keys_that_are_typed_ahead(use
             user.app.post_message(Key(name, name if len(name) == 1 else None))
         await user.press("b")
         assert user.screen.form.values["run"] == "runb"
+
+
+async def test_keys_that_are_typed_ahead_of_a_tab_reach_their_own_fields(use):
+    async with use(write(sums(1))) as user:
+        user.screen.operate("select", {})
+        await user.settle()
+        first, second, *_ = user.screen.form.fields
+        user.screen.form.focus_field(first)
+        await user.settle()
+        for name in ("5", "tab", "7"):
+            user.app.post_message(Key(name, name if len(name) == 1 else None))
+        await user.press("0")
+        assert (user.screen.form.values[first], user.screen.form.values[second]) == ("5", "70")
