@@ -71,6 +71,10 @@ def _open_dataset(
     if not names and configured:
         names = [str(name) for name in configured] if isinstance(configured, list) else [str(configured)]
     if not names:
+        for parameter in parameters(operation.options):
+            value = vars(given).get(parameter.name)
+            if parameter.when_bare and value not in (None, parameter.when_bare):
+                parser.error(f"name a dataset before {parameter.flag}, which took {value} as its value")
         parser.error("name a dataset")
     # An operation's own option outranks one of the same name for its dataset, as best-of-n's --revision does.
     own = {parameter.name for parameter in parameters(operation.options)}

@@ -1,5 +1,6 @@
 """Searches the rows of a dataset for personal data, with patterns and perhaps a model, and redacts them."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -39,6 +40,18 @@ class SearchResult:
         self.model_values |= other.model_values
         self.rows_with_only_look_alikes += other.rows_with_only_look_alikes
         self.tally.merge(other.tally)
+
+
+def _in_other_cases(found: Found, fields: list[Field]) -> dict[str, str]:
+    """The row's spellings of these values in another letter case, which a cased model often misses."""
+    texts = "\n".join(each.text for each in fields)
+    spellings = {}
+    for value, kind in found.items():
+        for spelling in re.findall(re.escape(value), texts, re.IGNORECASE):
+            # A single word in lower case may be an ordinary one, as "will" is.
+            if " " in spelling or not spelling.islower():
+                spellings[spelling] = kind
+    return spellings
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,8 @@ class PiiSearch:
                 # Embedded JSON is redacted after it is decoded, where the value has no escapes.
                 spellings = dict.fromkeys((value, PlainText(value).text), hit.kind)
                 result.model_values.setdefault(number, {}).update(spellings)
+        if found := result.model_values.get(number):
+            result.model_values[number] = _in_other_cases(found, fields) | found
         if has_candidates and number not in result.spans:
             result.rows_with_only_look_alikes += 1
 

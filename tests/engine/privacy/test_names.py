@@ -130,3 +130,14 @@ def test_names_are_redacted_in_every_field_and_no_export_brings_them_back(cli):
     engine.review_export(data, to="kto", output="out/kto.jsonl")
     exported = "".join(each.read_text() for each in Path("out").glob("*.jsonl"))
     assert ("about [NAME]" in exported, "Tarn" in exported) == (True, False)
+
+
+def test_a_name_that_is_found_is_redacted_in_any_letter_case():
+    rows = [chat("I am Ines Tarnby.", "Card holder: INES TARNBY, or ines tarnby.")]
+    engine.pii(write(rows), model=str(save_classifier("model")), redact=True, output="safe.jsonl")
+    assert read("safe.jsonl") == [chat("I am [NAME].", "Card holder: [NAME], or [NAME].")]
+
+
+def test_a_dataset_that_is_taken_for_the_model_is_pointed_out(cli):
+    outcome = cli("data", "pii", "--model", write([chat("Q", "A")]))
+    assert "a dataset before --model" in outcome.err
