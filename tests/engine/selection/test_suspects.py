@@ -80,9 +80,26 @@ def test_the_command_runs_in_a_process_without_torch_and_prints_the_reasons():
     assert "may not belong to its prompt" in printed
 
 
-def test_suspects_are_written_to_csv():
-    suspects(write([{"text": text, "label": label} for text, label in topics()]), top=1, output="out.csv")
-    assert engine.open("out.csv")[0]["suspect_row"] == "7"
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_suspects_are_written_to_a_table_of_texts(name):
+    suspects(write([{"text": text, "label": label} for text, label in topics()]), top=1, output=name)
+    assert engine.open(name)[0]["suspect_row"] == "7"
+
+
+def test_wrong_labels_in_a_rare_class_do_not_make_a_good_ranking_look_weak():
+    rng = random.Random(0)
+    texts = [" ".join(rng.sample(TOPICS["space" if n < 20 else "food"], 5)) for n in range(200)]
+    rows = [{"text": text, "label": "space" if n < 29 else "food"} for n, text in enumerate(texts)]
+    result = suspects(write(rows), top=9)
+    assert rows_of(result) == set(range(21, 30))
+    assert "The ranking" not in result.summary
+
+
+def test_a_selection_does_not_replace_the_scores():
+    path = write([{"text": text, "label": label} for text, label in topics()])
+    suspects(path)
+    with pytest.raises(engine.InputError, match="scores of another command"):
+        engine.select(path, n=3, random=True, column="suspect")
 
 
 def test_a_conversation_is_suspected_for_any_of_its_replies():
@@ -151,7 +168,7 @@ def test_a_ranking_is_reused_until_a_row_is_dropped_or_edited():
     rows = [chat(*texts) for texts in questions()]
     data = engine.open(write([*rows, {"messages": 3}]))
     stages = set()
-    assert "1 row had nothing that could be checked" in suspects(data).summary
+    assert "1 row could not be read, or had nothing to check" in suspects(data).summary
     suspects(data, top=3, progress=engine.Progress(lambda status: stages.add(status.stage)))
     assert "comparing" not in stages
     data.drop(4)
@@ -174,6 +191,7 @@ def test_it_can_be_cancelled():
         ([{"text": f"Document {n}."} for n in range(20)], {}, "label_column"),
         ([{"text": text, "a": label, "b": label} for text, label in topics()], {}, "any of the columns a, b"),
         ([{"text": text, "a": label} for text, label in topics()], {"label_column": "c"}, "are text, a"),
+        ([{"text": text, "a": label} for text, label in topics()], {"label_column": "text"}, "does not hold"),
     ],
 )
 def test_data_that_cannot_be_checked_is_refused_with_advice(rows, options, message):

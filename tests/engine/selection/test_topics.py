@@ -78,3 +78,8 @@ def test_no_row_is_sent_without_a_provider_and_a_failing_one_is_an_error(data, s
         topics_of(data, model="all-MiniLM-L6-v2")
     with pytest.raises(engine.SoupError, match="No topic was named"):
         topics_of(data, **serve(lambda _: Raw(401)).options())
+
+
+def test_the_report_is_not_written_to_a_table():
+    with pytest.raises(engine.InputError, match="The report is JSON"):
+        engine.topics([{"text": "A row."}], embed_model="tfidf", output="topics.csv")

@@ -32,10 +32,10 @@ if TYPE_CHECKING:
 COLUMN = "suspect"
 # Below these AUCs, the top of a ranking is little better than a shuffle, or has many right rows.
 _NEAR_CHANCE = 0.8
-_WEAK = 0.88
+_WEAK = 0.93
 _ADVICE = {
     "replies": "Expect many right rows at its top. A larger language model may do better.",
-    "labels": "The texts say little about their labels, so rows with rare labels come first, right or wrong.",
+    "labels": "The texts only partly predict their labels, so expect many right rows at its top.",
     "ratings": "Expect many right rows at its top. The losses of a run that trained on them may do better.",
     "pairs": "Expect many right rows at its top. A reward model may do better.",
 }
@@ -169,9 +169,9 @@ def _warnings(data: Dataset, ranked: "Ranked", models: "Models") -> list[str]:
                 f"The ranking of {name} is {quality} here (AUC {checked.separation:.2f}). {_ADVICE[name]}"
             )
     if not (models.language_model or models.reward_model or models.run):
-        warnings.append(f"With a language model as {option_name('model')}, more errors are found.")
+        warnings.append(f"With a language model as {option_name('model')}, more errors may be found.")
     if unscored := len(data) - len(ranked.table):
-        warnings.append(f"{count(unscored, 'row')} had nothing that could be checked.")
+        warnings.append(f"{count(unscored, 'row')} could not be read, or had nothing to check.")
     return warnings
 
 
@@ -180,7 +180,7 @@ def _write(
 ) -> Written:
     by_number = {suspect.row: suspect for suspect in listed}
     # A number would count as lost in a cell, and so stop the whole write.
-    holds_only_text = not {".csv", ".tsv"}.isdisjoint(map(str.lower, output.suffixes))
+    holds_only_text = not {".csv", ".tsv", ".xlsx"}.isdisjoint(map(str.lower, output.suffixes))
 
     def with_reason(row: Row, tally: Tally) -> list[Line]:
         tally.add(row.number, ())

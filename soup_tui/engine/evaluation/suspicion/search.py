@@ -25,7 +25,7 @@ from soup_tui.engine.selection.suspects.ranking import Checked, Ranked, Ranker
 from soup_tui.engine.storage.origins import fingerprint
 
 # Raise this when the same rows and models would be ranked differently.
-_VERSION = 1
+_VERSION = 2
 
 
 def rank_rows(

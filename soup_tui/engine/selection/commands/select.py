@@ -22,7 +22,7 @@ from soup_tui.engine.selection.subsets.quotas import Integers, allocate, fill
 from soup_tui.engine.selection.subsets.ranking import rank
 from soup_tui.engine.selection.subsets.report import copies_finding, describe_method, group_shares, summarize
 from soup_tui.engine.selection.subsets.row_tokens import count_tokens
-from soup_tui.engine.selection.subsets.saved import SavedSelection
+from soup_tui.engine.selection.subsets.saved import SavedSelection, check_column_is_free
 from soup_tui.engine.selection.subsets.targets import find_copies, open_targets
 
 _SHOWN_ROWS = 5
@@ -53,6 +53,7 @@ def select(data: Dataset, options: SelectOptions, progress: Progress) -> SelectR
     """
     check_removal(data, options)
     data.load(progress)
+    check_column_is_free(data, options.column)
     if options.model or not (options.by or options.random):
         data.require_format()
     targets = open_targets(options.like) if options.like else None

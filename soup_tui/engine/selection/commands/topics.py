@@ -40,6 +40,8 @@ from soup_tui.engine.selection.topics import (
 
 _ROWS_AT_ONCE = 256
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".arrow")
+
 
 @dataclass(frozen=True, kw_only=True)
 class _OwnOptions(EmbedOptions):
@@ -172,6 +174,8 @@ def topics(data: Dataset, options: TopicsOptions, progress: Progress) -> TopicsR
     """Filters and `data select` can then use the column `topic`. The embedding model `tfidf` needs no
     download. With --provider, an LLM is sent each topic's key phrases and example rows, and names it.
     """
+    if options.output and options.output.suffix.lower() in _TABLE_SUFFIXES:
+        raise InputError(f"The report is JSON, so it cannot be written to {options.output.name}.")
     client = None
     if options.has_llm:
         from soup_tui.engine.inference.client import Client

@@ -9,9 +9,9 @@ import numpy as np
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.files import cache_folder
 from soup_tui.engine.core.staging import staged
-from soup_tui.engine.core.wording import command_name
+from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.scores import column_name, save_scores
+from soup_tui.engine.data.scores import column_name, save_scores, score_names
 from soup_tui.engine.selection.subsets.quotas import Integers
 
 
@@ -54,6 +54,15 @@ class SavedSelection:
             return cls(
                 stored["positions"], stored["groups"], stored["costs"], stored["chosen"], method, step_label
             )
+
+
+def check_column_is_free(data: Dataset, column: str) -> None:
+    """Refuse a column that holds another command's scores, which may have taken long to compute."""
+    if column_name(column) in score_names(data) and not _path(data, column).exists():
+        raise InputError(
+            f"The column {column} holds the scores of another command. "
+            f"Give {option_name('column')} another name."
+        )
 
 
 def _path(data: Dataset, column: str) -> Path:

@@ -57,9 +57,10 @@ def find_label_column(data: Dataset, name: str | None) -> LabelColumn | None:
     if not name:
         return None
     if not _holds_labels(records, name):
+        if name in columns:
+            raise InputError(f"The column {name} does not hold labels, which are short values that recur.")
         raise InputError(
-            f"{data.name} has no column {name} with labels, which are short values that recur. "
-            f"Its columns are {show_names(columns, 12)}."
+            f"{data.name} has no column {name} with labels. Its columns are {show_names(columns, 12)}."
         )
     if has_replies:
         return LabelColumn(name, ())

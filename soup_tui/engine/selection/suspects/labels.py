@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from soup_tui.engine.core.text import clip
@@ -26,7 +27,9 @@ _MIN_ROWS_PER_LABEL = 5
 _MOSTLY = 0.8
 # Above this many, recurring replies may as well be answers that are copied from their prompts.
 _MAX_PLAIN_LABELS = 30
+_SHOWN_LABEL_CHARACTERS = 80
 _NEIGHBOURS = 10
+_MIN_DILUTION = 0.6
 # The factors that are tried for turning the probe's outputs into logits.
 _SCALES = np.geomspace(0.5, 40, 20)
 
@@ -63,14 +66,25 @@ def assess_labels(items: Sequence[LabelledText], encoders: Encoders) -> Assessme
     evidence = []
     for row, item in enumerate(items):
         nearest = np.argsort(-similarity[row])[: min(_NEIGHBOURS, len(items) - 1)]
-        reason = _reason(item, names[others[row].argmax()], [items[index].label for index in nearest])
+        neighbours = [items[index].label for index in nearest]
+        reason = _reason(item, names[others[row].argmax()], others[row].max(), neighbours)
         evidence.append(Evidence(item.position, float(log_ratios[row]), reason))
-    # Each label is set against the rest, as merely knowing which labels are common should count for nothing.
-    separations = [
-        area_under_curve(predicted[labels != label, label], predicted[labels == label, label])
-        for label in range(len(names))
-    ]
-    return Assessment(evidence, float(np.average(separations, weights=np.bincount(labels))))
+    return Assessment(evidence, _separation(predicted, labels))
+
+
+def _separation(predicted: Floats, labels: NDArray[np.int64]) -> float:
+    """The mean AUC of each label against the rest, in which knowing the common labels counts for nothing."""
+    sizes = np.bincount(labels)
+    separations = []
+    for label, size in enumerate(sizes):
+        observed = area_under_curve(predicted[labels != label, label], predicted[labels == label, label])
+        # Wrong labels pull an AUC towards chance, and far more so for a rare label, most of whose rows may
+        # have come from the others. That excess is undone, so that the AUC compares with a balanced set's.
+        others = len(labels) - size
+        mixed_up = ERROR_RATE * (others / (len(sizes) - 1) / size + size / others)
+        dilution = np.clip((1 - mixed_up) / (1 - 2 * ERROR_RATE), _MIN_DILUTION, 1)
+        separations.append(min(0.5 + (observed - 0.5) / dilution, 1))
+    return float(np.average(separations, weights=sizes))
 
 
 def _predict_labels(similarity: Floats, given: Floats) -> Floats:
@@ -91,10 +105,10 @@ def _predict_labels(similarity: Floats, given: Floats) -> Floats:
     return predict(corrected / corrected.sum(axis=1, keepdims=True))
 
 
-def _reason(item: LabelledText, likeliest: str, neighbours: list[str]) -> str:
-    given = f'Labelled "{clip(item.label, 40)}", but'
-    other = f'"{clip(likeliest, 40)}"'
+def _reason(item: LabelledText, likeliest: str, chance: float, neighbours: list[str]) -> str:
+    given = f'Labelled "{clip(item.label, _SHOWN_LABEL_CHARACTERS)}", but'
+    other = f'"{clip(likeliest, _SHOWN_LABEL_CHARACTERS)}"'
     agreeing = neighbours.count(likeliest)
     if agreeing > neighbours.count(item.label):
         return f"{given} {agreeing} of the {len(neighbours)} most similar rows are labelled {other}."
-    return f"{given} its text has something of the rows that are labelled {other}."
+    return f"{given} a classifier that learned from the other rows gives {other} a chance of {chance:.0%}."

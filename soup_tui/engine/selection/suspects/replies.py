@@ -119,6 +119,8 @@ def _weigh_exchanges(
 
     owners = weighted_fits.argmax(axis=0)
     is_clear = fits[owners, np.arange(len(suspects))] >= _CLEAR_FIT
+    # A prompt has one reply of its own, so it is named only for the reply that fits it best.
+    is_clear &= (fits + log_ratios[suspects]).argmax(axis=1)[owners] == np.arange(len(suspects))
     is_clear &= log_ratios[suspects[owners]] + PRIOR_LOG_ODDS > 0
     return dict(zip(suspects[is_clear].tolist(), suspects[owners[is_clear]].tolist(), strict=True))
 
