@@ -134,7 +134,7 @@ def toxicity(data):
         truth = {number for number, row in enumerate(csv.DictReader(file), 1) if row["is_toxic"] == "Toxic"}
     result = engine.toxicity(shutil.copy(path, "."))
     report("toxicity", flagged(result), truth)
-    report("the same from 0.5", set(result.measured.where(result.measured.values >= 0.5)), truth)
+    report("the same from 0.5", set(result.measured.rows_where(result.measured.values >= 0.5)), truth)
 
 
 def speed(_):
