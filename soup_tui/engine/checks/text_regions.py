@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+# A fence is tried only from the first backtick of a run, or a long run would take quadratic time.
 _FENCED = re.compile(
-    r"(?P<fence>`{3,}+)(?P<info>[^`\n]*+)\n(?P<code>.*?)(?:(?P<close>^[ \t]*+(?P=fence)`*+)|\Z)",
+    r"(?<!`)(?P<fence>`{3,}+)(?P<info>[^`\n]*+)\n(?P<code>.*?)(?:(?P<close>^[ \t]*+(?P=fence)`*+)|\Z)",
     re.DOTALL | re.MULTILINE,
 )
 _CODE_OR_LINK = re.compile(r"```.*?(?:```|\Z)|`[^`\n]{1,200}`|https?://\S+", re.DOTALL)

@@ -37,7 +37,8 @@ _ROOTED_PATH = (
     r"(?<![\w/.<*)\]])(?:file://|~[\w.-]*|\.\.?|[A-Za-z]:|\\|\$\{?\w+\}?)?"
     rf"[/\\](?=[^\W\d]|\.|\d+[\w.-]*/){_CHARACTER}*(?: (?!and/or)[\w.-]+[/\\]{_CHARACTER}*)*"
 )
-_RELATIVE_PATH = r"(?<![\w./\\-])(?:[\w.@=+-]+[/\\])+(?:[\w.@=+*-]*[\w*])?"
+# A folder's name has at most 255 characters. The limit keeps the search linear on a long run of "=".
+_RELATIVE_PATH = r"(?<![\w./\\-])(?:[\w.@=+-]{1,255}+[/\\])+(?:[\w.@=+*-]*[\w*])?"
 LOCATION = re.compile(
     rf"(?P<url>{_URL})|(?P<server>{_SERVER})|(?P<rooted>{_ROOTED_PATH})|(?P<relative>{_RELATIVE_PATH})"
 )

@@ -195,6 +195,7 @@ def test_an_identity_that_the_dataset_teaches_counts_against_nothing():
         "\n",
         "1 ",
         "[",
+        "`",
         '{"',
         "{{",
         "# \n",
