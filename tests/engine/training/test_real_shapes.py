@@ -132,4 +132,7 @@ def test_the_gpu_benchmark_runs_on_a_cpu_and_trl_gets_the_same_losses(on_gpu):
         pytest.skip("On a GPU it runs at full size, as python -m benchmarks.gpu")
     root = Path(__file__).parents[3]
     printed = subprocess.check_output([sys.executable, "-m", "benchmarks.gpu"], text=True, cwd=root)
-    assert re.findall(r"at most (\S+) apart", printed) == ["0.0000"] * 4
+    differences = [float(figure) for figure in re.findall(r"at most (\S+) apart", printed)]
+    # A CPU with bf16 instructions trains in bf16, whose rounding shows in the fourth decimal.
+    tolerance = 0.0005 if "'precision': 'bf16'" in printed else 0
+    assert differences == pytest.approx([0] * 4, abs=tolerance)
