@@ -43,7 +43,7 @@ _PRAISONAI_THRESHOLDS = ("min_output_chars", "script_range", "script_drop", "scr
 class _DuplicateOptions:
     near_dup: bool = option("Drop near duplicates as well as exact ones.", True)
     threshold: float | None = option(
-        "Drop every row that is this similar to another. By default, only reworded rows are dropped.",
+        "Drop each row at least this similar to a kept row. By default, only reworded rows are dropped.",
         None,
         minimum=0.5,
         maximum=1,
