@@ -8,11 +8,9 @@ from soup_tui.display.conversation import show_raw, show_row
 from soup_tui.display.document import GAP, Block, Tone, highlight, line
 from soup_tui.engine.command.catalog import load_operation
 from soup_tui.engine.core.decision import Verb
-from soup_tui.engine.core.errors import InputError, SoupError
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import OptionValues, build, values_of
 from soup_tui.engine.core.result import Result
-from soup_tui.engine.core.text import count
-from soup_tui.engine.data.proposals import propose
 from soup_tui.engine.data.row import Row
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.rows import RowScreen
@@ -38,7 +36,7 @@ class BrowseScreen(RowScreen):
     TAB = "browse"
     BINDINGS = [
         key("M", "map_columns", "map columns", "Say what the columns mean"),
-        key("a", "act_on_all", "all matches", "Drop, restore, tag or export every row in view", show=True),
+        key("a", "act_on_all", "change all", "Change, drop, tag or export every row in view", show=True),
         key("c", "chart", "chart", "Chart a column's distribution, and filter by a bar", show=True),
         key("r", "toggle_raw", "raw", "Switch between the conversation and its JSON"),
         key("tilde", "find_similar", "similar", "Find the rows that are most like this one"),
@@ -49,11 +47,6 @@ class BrowseScreen(RowScreen):
     _shows_json = False
     # What the detail pane was last drawn from, so that it is redrawn only when that changes.
     _drawn_from: object = None
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "act_on_all":
-            return self.bench.selection is not None
-        return super().check_action(action, parameters)
 
     def show_row(self, row: Row | None) -> None:
         data = self.bench.data
@@ -176,49 +169,13 @@ class BrowseScreen(RowScreen):
 
         self._run_with_embeddings("topics", "topics", {}, show_topics)
 
-    def _decide_rows(self, verb: Verb, numbers: list[int], reason: str) -> None:
-        """Decide on these rows. If a filter picked them, it is saved as the rule behind the decision."""
-        if verb is Verb.TAG and not reason.strip():
-            raise InputError("A tag needs a name. Type one.")
-        proposal = propose(verb, numbers, reason.strip())
-        query = self.query_now
-        values: OptionValues = {"verb": verb.value, "reason": reason}
-        if len(numbers) > 1 and (query.search or query.where):
-            values |= {"search": query.search, "regex": query.regex, "where": query.where}
-        else:
-            values["rows"] = numbers
-        self.decide_by(proposal, lambda: self.say(f"done: {proposal.label}"), "decide", **values)
-
     async def action_tag(self) -> None:
+        from soup_tui.screens.bulk_actions import decide_rows
+
         if row := self.bench.row:
-            await self.ask_line(f"tag row {row.number:,}", partial(self._decide_rows, Verb.TAG, [row.number]))
+            await self.ask_line(f"tag row {row.number:,}", partial(decide_rows, self, Verb.TAG, [row.number]))
 
     def action_act_on_all(self) -> None:
-        from soup_tui.engine.privacy.redaction import redacted
+        from soup_tui.screens.bulk_actions import offer_bulk_actions
 
-        selection = self.bench.selection
-        if not selection or not selection.is_whole:
-            raise SoupError("The search is still going. Try again when it has finished.")
-        if not selection.positions:
-            raise SoupError("No row is in view. Change the search or the filter.")
-        index = self.bench.data.index
-
-        def decide_all(verb: Verb, reason: str) -> None:
-            index.reach(max(selection.positions) + 1)
-            self._decide_rows(verb, [index.number(position) for position in selection.positions], reason)
-
-        def ask_for_tag() -> None:
-            self.app.call_later(self.ask_line, f"tag {rows}", partial(decide_all, Verb.TAG))
-
-        rows = count(len(selection.positions), "row")
-        reason = f"among the {redacted(selection.label)}"
-        actions: dict[str, Callable[[], object]] = {
-            f"drop {rows}": partial(decide_all, Verb.DROP, reason),
-            f"keep or restore {rows}": partial(decide_all, Verb.KEEP, reason),
-            f"tag {rows}": ask_for_tag,
-        }
-        if selection.query:
-            actions["export those that are not dropped"] = partial(
-                self.operate, "export", values_of(selection.query)
-            )
-        self.app.push_screen(Menu(selection.label, actions, lambda action: action()))
+        offer_bulk_actions(self)

@@ -293,7 +293,7 @@ class MasksScreen(RowScreen):
             return True
 
         # Dropping a flagged row needs no new scan, but an edit does.
-        edits = self.bench.data.journal.latest_edits()
+        edits = self.bench.data.journal.latest_edits().tobytes()
         version = self.bench.version
         self._with_doctor_scan(jump, cache_key=(version.source, version.reader, self._settings, edits))
 

@@ -221,8 +221,8 @@ class DatasetJournal:
         """The positions that one reviewer has judged, and the code of their latest verdict on each."""
         return self.row_states.verdicts(author)
 
-    def latest_edits(self) -> dict[int, int]:
-        """The id of each edited position's latest edit."""
+    def latest_edits(self) -> IntArray:
+        """A matrix with a row for each edited position, in order: the position, and its latest edit's id."""
         return self.row_states.latest_edits()
 
     def authors(self) -> list[str]:

@@ -218,10 +218,11 @@ class RowStates:
             edit_ids.setdefault(position, []).append(decision_id)
         return edit_ids
 
-    def latest_edits(self) -> dict[int, int]:
-        """The id of each edited position's latest edit."""
+    def latest_edits(self) -> IntArray:
+        """A matrix with a row for each edited position, in order: the position, and its latest edit's id."""
         edits = self._decisions[self._decisions["verb"] == VERB_CODES[Verb.EDIT]]
-        return dict(edits[["position", "id"]].tolist())
+        is_latest = np.diff(edits["position"], append=-1) != 0
+        return np.stack([edits["position"][is_latest], edits["id"][is_latest]], axis=1)
 
     def decision_ids(self, position: int) -> list[int]:
         return list(

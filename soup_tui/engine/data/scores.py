@@ -49,7 +49,7 @@ def score_versions(data: Dataset) -> list[tuple[int, str]]:
 
 def _edit_ids(data: Dataset) -> set[tuple[int, int]]:
     """Return the position and latest edit id of each edited row, which show when a score is out of date."""
-    return set(data.journal.latest_edits().items())
+    return set(map(tuple, data.journal.latest_edits().tolist()))
 
 
 def column_name(name: str) -> str:
