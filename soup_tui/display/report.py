@@ -22,8 +22,8 @@ from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.core.result import Result, show_fact, show_rows
 from soup_tui.engine.core.text import clip
+from soup_tui.engine.data.columns import Ranking
 from soup_tui.engine.data.row import Edited, Row
-from soup_tui.engine.data.scores import Ranking
 from soup_tui.engine.duplicates.comparison import Comparison
 from soup_tui.engine.duplicates.contamination.index import Overlap
 from soup_tui.engine.masking.encoded import Preview

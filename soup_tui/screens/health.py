@@ -16,7 +16,7 @@ from soup_tui.engine.core.dismissed_flags import DismissedFlags
 from soup_tui.engine.core.errors import InputError, explain
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.options import values_of
-from soup_tui.engine.data.scores import score_versions
+from soup_tui.engine.data.columns import column_versions
 from soup_tui.engine.quality.commands.score import Scorecard, ScoreOptions, score
 from soup_tui.engine.quality.health import dismissed_findings, stages_for
 from soup_tui.screens.base import BenchScreen
@@ -101,7 +101,7 @@ class HealthScreen(BenchScreen):
 
     def _inputs(self) -> object:
         """Whatever the findings depend on."""
-        toxicity_versions = [saved for saved, name in score_versions(self.bench.data) if name == "toxicity"]
+        toxicity_versions = [saved for saved, name in column_versions(self.bench.data) if name == "toxicity"]
         return self.bench.version, self._score_options(), toxicity_versions
 
     def _list(self, findings: Sequence[Finding]) -> None:

@@ -11,8 +11,8 @@ from soup_tui.engine.command.catalog import load_operation
 from soup_tui.engine.core.decision import State
 from soup_tui.engine.core.options import build
 from soup_tui.engine.core.result import Result
+from soup_tui.engine.data.columns import load_cell, saved_column_names
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.data.scores import load_reason, score_names
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.querying import refine
@@ -55,7 +55,7 @@ def offer_queues(screen: BenchScreen) -> None:
         "what the linter finds": queue_lint_findings,
         "what a reward model is least sure of": queue_uncertain_rows,
     }
-    for name in score_names(bench.data):
+    for name in saved_column_names(bench.data):
         queues[f"highest {name} first"] = partial(refine, bench, sort=f"_{name}", descending=True)
     footnote = "or filter in Browse, or open a finding in Health"
     screen.app.push_screen(Menu("queue", queues, lambda start: start(), footnote=footnote))
@@ -69,5 +69,5 @@ def score_reason(bench: Workbench, row: Row) -> Document:
         return []
     # A row that was edited has lost its score.
     score = column.values[row.position] if row.position < len(column.values) else math.nan
-    reason = "" if math.isnan(score) else load_reason(bench.data, column.name, row.position)
+    reason = "" if math.isnan(score) else load_cell(bench.data, column.name, row.position).reason
     return [labelled(column.name, f"{score:.2f} · {reason}", Tone.WARN)] if reason else []

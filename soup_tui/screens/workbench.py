@@ -21,10 +21,10 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import broken_line
 from soup_tui.engine.core.text import count
 from soup_tui.engine.curation.dataset_journal import Action
+from soup_tui.engine.data.columns import column_versions, load_numbers
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.reading_notes import followed_decisions_note
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.data.scores import load_scores, score_versions
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.storage.origins import MAX_FETCHED_UNASKED, RemoteFile
 from soup_tui.engine.storage.slices import SourceChangedError
@@ -318,7 +318,7 @@ class Workbench:
     @property
     def score(self) -> ScoreColumn | None:
         """The score that the rows are sorted by, or else the one that was saved last."""
-        saved = score_versions(self.data)
+        saved = column_versions(self.data)
         if not saved:
             return None
         query = self.selection.query if self.selection else None
@@ -326,7 +326,7 @@ class Workbench:
         saved_at, name = next(((time, name) for time, name in saved if name == sorted_by), saved[0])
         cache_key = saved_at, name, self.version
         if cache_key != self._score_key:
-            values = load_scores(self.data, name)
+            values = load_numbers(self.data, name)
             has_fractions = (values % 1 > 0).any()
             self._score = ScoreColumn(name, values, decimals=2 if has_fractions else 0)
             self._score_key = cache_key

@@ -13,10 +13,11 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.text import clip
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset, open_dataset
+from soup_tui.engine.data.derived_columns import DERIVED
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.evaluation.eval_set import EvalSet
 from soup_tui.engine.formats.column_mapping import lookup
-from soup_tui.engine.query.columns import DERIVED, column_names, saved_column
+from soup_tui.engine.query.columns import column_names, saved_column
 from soup_tui.engine.selection.commands.topics import TopicsOptions, find_topics
 from soup_tui.engine.training.runs.row_finder import RowFinder
 from soup_tui.engine.training.runs.run import Run

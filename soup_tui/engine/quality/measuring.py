@@ -16,11 +16,11 @@ from soup_tui.engine.core.findings import Tally
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import leaves
+from soup_tui.engine.data.columns import save_column
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
 from soup_tui.engine.data.output_chunks import as_piece, changed_line, copy_row
 from soup_tui.engine.data.row import Batch, Row
-from soup_tui.engine.data.scores import save_scores
 from soup_tui.engine.formats.column_mapping import lookup
 from soup_tui.engine.storage.file_types import Line
 
@@ -69,7 +69,7 @@ class Measured:
 
     def save(self, data: Dataset, column: str) -> None:
         """Keep the values as a computed column of the dataset."""
-        save_scores(data, column, self.positions, self.values)
+        save_column(data, column, self.positions, self.values)
 
     def to_json(self, name: str) -> list[dict[str, object]]:
         return [

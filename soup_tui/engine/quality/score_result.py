@@ -7,9 +7,9 @@ import numpy as np
 
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.result import Result
+from soup_tui.engine.data.columns import Ranking
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import Written
-from soup_tui.engine.data.scores import Ranking
 from soup_tui.engine.quality.measuring import Measured
 
 _WORST_ROWS_SHOWN = 5

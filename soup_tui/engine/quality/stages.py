@@ -17,8 +17,8 @@ from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.options import given_among, option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.data.columns import load_numbers, saved_column_names
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.scores import load_scores, score_names
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.masking.settings import MaskOptions
 from soup_tui.engine.quality.diversity import Profile
@@ -73,7 +73,7 @@ def unmet_need(stage: Stage, data: Dataset, options: HealthOptions) -> str | Non
         return "preference pairs or KTO rows"
     if stage is Stage.CONTAMINATION and not (options.benchmarks or options.benchmark_file):
         return "benchmarks or a benchmark_file"
-    if stage is Stage.TOXICITY and not options.toxicity and "toxicity" not in score_names(data):
+    if stage is Stage.TOXICITY and not options.toxicity and "toxicity" not in saved_column_names(data):
         return "toxicity scores"
     return None
 
@@ -147,7 +147,7 @@ def _run_toxicity(data: Dataset, options: HealthOptions, progress: Progress) -> 
 
     if options.toxicity:
         return StageResult(toxicity.run(data, ToxicityOptions(), progress).findings)
-    toxic = np.flatnonzero(load_scores(data, "toxicity") >= ToxicityOptions.threshold)
+    toxic = np.flatnonzero(load_numbers(data, "toxicity") >= ToxicityOptions.threshold)
     positions = np.setdiff1d(toxic, data.journal.dropped).tolist()
     return StageResult([toxicity_finding([data.index.number(position) for position in positions])])
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from soup_tui.engine.core.errors import InputError, suggestion
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.data.columns import missing_column_error
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Batch
 from soup_tui.engine.query.columns import Columns, column_names
@@ -96,7 +97,7 @@ def _filter_batch(query: _BatchQuery) -> BatchMatches:
     from soup_tui.engine.query.sql import evaluate, evaluate_condition
 
     raws = batch.raws()
-    plain = batch.plain(raws) if query.columns.computed else [None] * len(raws)
+    plain = batch.plain(raws) if query.columns.reads_examples else [None] * len(raws)
     rows = [batch.row(index, raws[index], plain[index]) for index in indexes.tolist()]
     columns = query.columns.read(batch, rows)
     seen_columns = {name for name, column in columns.items() if column.count(None) < len(column)}
@@ -145,7 +146,7 @@ def scan(
         return
     unknown = sorted(unseen_fields - set(data.columns))
     if unknown:
-        raise InputError(f"There is no column {unknown[0]}{suggestion(unknown[0], column_names(data))}")
+        raise missing_column_error(data, unknown[0], column_names(data))
 
 
 def select(data: Dataset, query: Query, progress: Progress, *, with_dropped: bool = False) -> "array[int]":

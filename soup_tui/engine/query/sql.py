@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from soup_tui.engine.core.errors import InputError, first_line
+from soup_tui.engine.query.columns import TypedValues
 
 # Matches a quoted string or name, a dotted path such as meta.source, or the start of a function call.
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|(?P<path>[^\W\d]\w*(?:\.\w+)+)|(?P<call>\w+)\s*\(""")
@@ -77,6 +78,8 @@ def _text_column(values: list[Any]) -> pl.Series:
 
 def _native_column(values: list[Any]) -> pl.Series:
     """Builds a column of the values' own type, or of text if their types are mixed."""
+    if isinstance(values, TypedValues):
+        return pl.Series(values, dtype=values.dtype)
     types = set(map(type, values)) - {type(None)}
     if not types:
         return pl.Series(values, dtype=pl.Null)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soup_tui import engine
-from soup_tui.engine.data.scores import save_scores
+from soup_tui.engine.data.columns import save_column
 from soup_tui.engine.query.distribution import distribution
 from soup_tui.engine.query.search import texts_of
 from soup_tui.engine.query.select import Filter, Query, select
@@ -121,7 +121,7 @@ def test_numbers_sort_as_numbers_and_missing_values_come_last():
 
 def test_scores_and_tags_are_columns_and_an_edit_voids_a_score():
     data = engine.open(write(ROWS))
-    save_scores(data, "loss", [0, 1], [0.5, 2.5])
+    save_column(data, "loss", [0, 1], [0.5, 2.5])
     data.tag(3, "odd")
     assert (found(data, where="loss > 1"), found(data, where="tags = 'odd'")) == ([2], [3])
     data.edit(2, chat("new", "new"))

@@ -11,7 +11,7 @@ import pytest
 
 from soup_tui import engine
 from soup_tui.engine.core.errors import CancelledError
-from soup_tui.engine.data.scores import load_reason, load_scores
+from soup_tui.engine.data.columns import load_cell, load_numbers
 from soup_tui.engine.inference.embeddings.middle_states import mean_hidden_states
 from soup_tui.engine.inference.model_ref import model_named
 from soup_tui.engine.inference.reply_loss import PromptedReply, reply_losses
@@ -67,8 +67,8 @@ def test_exchanged_replies_come_first_and_are_saved_written_and_never_dropped(cl
     ]
     data = engine.open(path)
     assert len(data) == 40
-    assert np.flatnonzero(load_scores(data, "suspect") > 0.5).tolist() == [3, 17]
-    assert load_reason(data, "suspect", 3) == found[4]["reason"]
+    assert np.flatnonzero(load_numbers(data, "suspect") > 0.5).tolist() == [3, 17]
+    assert load_cell(data, "suspect", 3).reason == found[4]["reason"]
 
 
 @pytest.mark.slow

@@ -14,8 +14,8 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import command_name
+from soup_tui.engine.data.columns import Ranking, save_column
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.scores import Ranking, save_scores
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.inference.row_loss import row_losses
 from soup_tui.engine.masking.settings import MaskOptions
@@ -78,7 +78,7 @@ def loss(data: Dataset, options: LossOptions, progress: Progress) -> LossResult:
 
     mean_losses = scores.summed_losses / np.maximum(scores.trained_tokens, 1)
     positions = [data.index.position(number) for number in row_numbers]
-    column = save_scores(data, options.column, positions, mean_losses)
+    column = save_column(data, options.column, positions, mean_losses)
     highest_first = np.argsort(-mean_losses, kind="stable")[: options.top]
     highest = [(float(mean_losses[index]), data.row(row_numbers[index])) for index in highest_first]
     return LossResult(

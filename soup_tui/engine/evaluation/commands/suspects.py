@@ -15,11 +15,11 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.data.columns import Ranking, save_column
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
 from soup_tui.engine.data.output_chunks import at_positions, changed_line
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.data.scores import Ranking, save_scores
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.inference.embeddings.embedder import EmbedOptions
 from soup_tui.engine.selection.suspects.label_columns import find_label_column
@@ -119,7 +119,7 @@ def suspects(data: Dataset, options: SuspectsOptions, progress: Progress) -> Sus
         raise _nothing_to_check(data)
 
     scores = 1 / (1 + np.exp(-table["log_odds"].to_numpy()))
-    column = save_scores(data, COLUMN, table["position"], scores, table["reason"])
+    column = save_column(data, COLUMN, table["position"], scores, reasons=table["reason"])
     top = table.head(options.top)
     listed = [
         Suspect(data.index.number(position), float(score), reason)

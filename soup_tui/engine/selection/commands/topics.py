@@ -18,8 +18,8 @@ from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.vectors import Vectors
 from soup_tui.engine.core.wording import command_name, option_name
+from soup_tui.engine.data.columns import save_column
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.scores import save_scores
 from soup_tui.engine.duplicates.row_vectors import RowVectors
 from soup_tui.engine.duplicates.signatures import RowTexts, Signer
 from soup_tui.engine.inference.embeddings.embedder import EmbedOptions
@@ -184,7 +184,7 @@ def topics(data: Dataset, options: TopicsOptions, progress: Progress) -> TopicsR
         client.check_key()
     found = find_topics(data, options, progress)
     positions = [data.index.position(row) for topic in found for row in topic.rows]
-    save_scores(data, "topic", positions, [topic.number for topic in found for _ in topic.rows])
+    save_column(data, "topic", positions, [topic.number for topic in found for _ in topic.rows])
     failures: list[Finding] = []
     if client:
         from soup_tui.engine.selection.labels.naming import name_topics

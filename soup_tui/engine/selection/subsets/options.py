@@ -6,12 +6,11 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.key_values import KeyValues
 from soup_tui.engine.core.options import given_among, option
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.data.columns import column_name
 from soup_tui.engine.data.removal import RemovalOptions
-from soup_tui.engine.data.scores import column_name
 from soup_tui.engine.inference.embeddings.embedder import DEFAULT_MODEL, EmbedOptions
 from soup_tui.engine.inference.model_ref import ModelRef, model_named
 from soup_tui.engine.masking.settings import MaskOptions
-from soup_tui.engine.query.columns import DERIVED
 from soup_tui.engine.selection.subsets.quotas import EQUAL, PROPORTIONAL, explicit_quotas
 
 
@@ -75,10 +74,7 @@ class SelectOptions(MaskOptions, RemovalOptions, _OwnOptions):
                 method = option_name("by" if self.by else "random")
                 raise InputError(f"{option_name(name)} has no effect with {method}, which embeds nothing.")
 
-        if column_name(self.column) in (*DERIVED, "file", "tags"):
-            raise InputError(
-                f"{self.column} is a built-in column. Give {option_name('column')} another name."
-            )
+        column_name(self.column)
         if not explicit_quotas(self.quota) and not self.budget:
             raise InputError(
                 f"Say how much to select: a number of rows with {option_name('n')}, "

@@ -10,8 +10,8 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.files import cache_folder
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.wording import command_name, option_name
+from soup_tui.engine.data.columns import column_name, save_column, saved_column_names
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.scores import column_name, save_scores, score_names
 from soup_tui.engine.selection.subsets.quotas import Integers
 
 
@@ -39,7 +39,7 @@ class SavedSelection:
                 chosen=self.chosen,
                 texts=json.dumps([self.method, self.step_label]),
             )
-        return save_scores(data, column, self.positions[self.chosen], np.arange(1, len(self.chosen) + 1))
+        return save_column(data, column, self.positions[self.chosen], np.arange(1, len(self.chosen) + 1))
 
     @classmethod
     def load(cls, data: Dataset, column: str) -> "SavedSelection":
@@ -58,7 +58,7 @@ class SavedSelection:
 
 def check_column_is_free(data: Dataset, column: str) -> None:
     """Refuse a column that holds another command's scores, which may have taken long to compute."""
-    if column_name(column) in score_names(data) and not _path(data, column).exists():
+    if column_name(column) in saved_column_names(data) and not _path(data, column).exists():
         raise InputError(
             f"The column {column} holds the scores of another command. "
             f"Give {option_name('column')} another name."
