@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from soup_tui.display.document import Document, Tone, line, text_of, truncated, wrap
-from soup_tui.engine.core.progress import SILENT, Progress, Status
+from soup_tui.engine.core.progress import Progress, Status
 
 _STYLES = {
     Tone.PLAIN: "",
@@ -77,9 +77,9 @@ def _redraw(text: str) -> None:
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A one-line progress bar on stderr, erased at the end. It is shown only in a terminal."""
+    """A one-line progress bar on stderr, erased at the end. Outside a terminal, only notes are shown."""
     if not sys.stderr.isatty():
-        yield SILENT
+        yield Progress(on_note=note)
         return
     drawn = ""
 
@@ -93,7 +93,13 @@ def progress_bar() -> Iterator[Progress]:
             drawn = bar
             _redraw(text_of(truncated([(bar, Tone.PLAIN)], shutil.get_terminal_size().columns - 1)))
 
+    def note_above_bar(text: str) -> None:
+        nonlocal drawn
+        drawn = ""
+        _redraw("")
+        note(text, Tone.PLAIN)
+
     try:
-        yield Progress(draw)
+        yield Progress(draw, on_note=note_above_bar)
     finally:
         _redraw("")

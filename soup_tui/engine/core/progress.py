@@ -24,6 +24,7 @@ class Progress:
     on_status: Callable[[Status], object] | None = None
     on_partial: Callable[[Any], object] | None = None
     is_cancelled: Callable[[], bool] | None = None
+    on_note: Callable[[str], object] | None = None
 
     def update(self, stage: str, done: float, total: float) -> None:
         """Report how much of a stage is done. Raises CancelledError if the work should stop."""
@@ -36,6 +37,11 @@ class Progress:
         """Deliver part of the result before the work is finished."""
         if self.on_partial:
             self.on_partial(value)
+
+    def note(self, text: str) -> None:
+        """Say something that the user should read before the work ends, such as what it will cost."""
+        if self.on_note:
+            self.on_note(text)
 
     def without_partials(self) -> "Progress":
         """Return a copy that discards partial results, for use by one stage of a larger piece of work."""
