@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from soup_tui.display.columns import quote_pattern, show_cells
 from soup_tui.display.conversation import show_raw, show_row
 from soup_tui.display.document import GAP, Block, Tone, highlight, line
 from soup_tui.engine.command.catalog import load_operation
@@ -52,7 +53,7 @@ class BrowseScreen(RowScreen):
         data = self.bench.data
         pattern = self.bench.selection.pattern_in(row) if self.bench.selection else None
         explain = self.bench.selection.explain if self.bench.selection else None
-        inputs = (row, self._shows_json, pattern, explain)
+        inputs = (row, self._shows_json, pattern, explain, self.saved_columns.versions)
         if inputs == self._drawn_from:
             return
         self._drawn_from = inputs
@@ -71,11 +72,17 @@ class BrowseScreen(RowScreen):
         if self._shows_json:
             title.append("as JSON")
         caption(self.detail, " · ".join(filter(None, title)))
-        document = [Block(highlight(block.body, pattern), block.label) for block in document]
+        cells = self.saved_columns.cells(row.position)
+        for marked in (pattern, quote_pattern(cell.quote for cell in cells.values())):
+            document = [Block(highlight(block.body, marked), block.label) for block in document]
+        if values := show_cells(cells):
+            document = [*values, GAP, *document]
         if explain and (explanation := explain(row)):
             document = [Block([(explanation, Tone.WARN)], [("! ", Tone.WARN)]), GAP, *document]
         self.detail.show(document)
-        self.detail.reveal(Tone.HIT)
+        # Scrolling to a quote would hide the reason that it supports, so only a search does that.
+        if pattern:
+            self.detail.reveal(Tone.HIT)
 
     def action_toggle_raw(self) -> None:
         self._shows_json = not self._shows_json

@@ -1,21 +1,22 @@
 """The queues that Review can work through, besides whatever is in view."""
 
-import math
 from array import array
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from soup_tui.display.columns import show_value
 from soup_tui.display.document import Document, Tone, labelled
 from soup_tui.engine.command.catalog import load_operation
 from soup_tui.engine.core.decision import State
 from soup_tui.engine.core.options import build
 from soup_tui.engine.core.result import Result
-from soup_tui.engine.data.columns import load_cell, saved_column_names
+from soup_tui.engine.data.columns import holds_text, saved_column_names
 from soup_tui.engine.data.row import Row
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.querying import refine
+from soup_tui.screens.saved_columns import SavedColumns
 from soup_tui.screens.workbench import Selection, Workbench
 
 if TYPE_CHECKING:
@@ -56,18 +57,21 @@ def offer_queues(screen: BenchScreen) -> None:
         "what a reward model is least sure of": queue_uncertain_rows,
     }
     for name in saved_column_names(bench.data):
-        queues[f"highest {name} first"] = partial(refine, bench, sort=f"_{name}", descending=True)
+        if not holds_text(bench.data, name):
+            queues[f"highest {name} first"] = partial(refine, bench, sort=f"_{name}", descending=True)
     footnote = "or filter in Browse, or open a finding in Health"
     screen.app.push_screen(Menu("queue", queues, lambda start: start(), footnote=footnote))
 
 
 def score_reason(bench: Workbench, row: Row) -> Document:
-    """The row's score and the reason for it, in a queue that is sorted by a score that has reasons."""
+    """The row's value and its reason, for each column with reasons that the queue is sorted by."""
     query = bench.selection.query if bench.selection else None
-    column = bench.score
-    if not query or not column or (query.sort or "").removeprefix("_") != column.name:
+    if not query:
         return []
-    # A row that was edited has lost its score.
-    score = column.values[row.position] if row.position < len(column.values) else math.nan
-    reason = "" if math.isnan(score) else load_cell(bench.data, column.name, row.position).reason
-    return [labelled(column.name, f"{score:.2f} · {reason}", Tone.WARN)] if reason else []
+    saved = SavedColumns(bench.data)
+    cells = {name: saved.cell(name, row.position) for name in saved.named_in(query.sort)}
+    return [
+        labelled(name, f"{show_value(cell.value)} · {cell.reason}", Tone.WARN)
+        for name, cell in cells.items()
+        if cell.reason
+    ]

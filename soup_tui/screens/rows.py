@@ -14,6 +14,7 @@ from soup_tui.engine.data.proposals import propose
 from soup_tui.engine.data.row import Row
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
+from soup_tui.screens.saved_columns import SavedColumns
 from soup_tui.screens.workbench import Selection, Workbench
 from soup_tui.widgets.keys import key
 from soup_tui.widgets.look import caption
@@ -60,6 +61,7 @@ class RowScreen(BenchScreen):
         super().__init__(bench)
         self.table = RowTable(bench.row_at, bench.move, classes="pane")
         self.detail = TextView(classes="pane")
+        self.saved_columns = SavedColumns(bench.data)
         self._has_selection = False
         self._last_filter = ""
 
@@ -76,13 +78,14 @@ class RowScreen(BenchScreen):
         is_complete = selection.is_whole if selection else index.is_complete
         self.table.when_empty = "No row matches. Press esc to show all rows." if is_complete else "Searching…"
         self.table.titles = ("prompt", "reply") if bench.data.format else (*bench.columns, "")[:2]
-        self.table.score = bench.score
+        self.saved_columns = SavedColumns(bench.data)
+        self.table.columns = self.saved_columns.for_table(selection.query if selection else None)
         self.table.show(
             bench.positions,
             bench.cursor,
             last_number=index.number(len(index) - 1),
             pattern=selection.pattern if selection else None,
-            version=bench.version,
+            version=(bench.version, self.saved_columns.versions, [each.name for each in self.table.columns]),
         )
         caption(self.table, selection.label if selection else "rows", self._table_footnote(is_complete))
         self.show_row(bench.row)

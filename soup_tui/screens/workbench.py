@@ -21,7 +21,7 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import broken_line
 from soup_tui.engine.core.text import count
 from soup_tui.engine.curation.dataset_journal import Action
-from soup_tui.engine.data.columns import column_versions, load_numbers
+from soup_tui.engine.data.columns import column_versions
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.reading_notes import followed_decisions_note
 from soup_tui.engine.data.row import Row
@@ -32,7 +32,6 @@ from soup_tui.engine.training.tasks.registry import TASKS
 from soup_tui.screens.action_history import ActionHistory
 from soup_tui.screens.background import BackgroundWork, report
 from soup_tui.screens.running_operations import RunningOperations
-from soup_tui.widgets.row_table import ScoreColumn
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -143,8 +142,7 @@ class Workbench:
         self.columns: list[str] = []
         self.length_histogram: Styled = []
         self._rows = lru_cache(maxsize=_CACHED_ROWS)(lambda position, _: self.data.row_at(position))
-        self._score: ScoreColumn | None = None
-        self._score_key: object = None
+        self._column_versions = column_versions(data)
         self.unmatched: list[Unmatched] = []
         self._unmatched_version: tuple[int, ...] | None = None
         self._notes_shown: set[str] = set()
@@ -316,23 +314,6 @@ class Workbench:
         self.select(Selection(label, positions, marks=marks, explain=explain))
 
     @property
-    def score(self) -> ScoreColumn | None:
-        """The score that the rows are sorted by, or else the one that was saved last."""
-        saved = column_versions(self.data)
-        if not saved:
-            return None
-        query = self.selection.query if self.selection else None
-        sorted_by = (query.sort or "").removeprefix("_") if query else ""
-        saved_at, name = next(((time, name) for time, name in saved if name == sorted_by), saved[0])
-        cache_key = saved_at, name, self.version
-        if cache_key != self._score_key:
-            values = load_numbers(self.data, name)
-            has_fractions = (values % 1 > 0).any()
-            self._score = ScoreColumn(name, values, decimals=2 if has_fractions else 0)
-            self._score_key = cache_key
-        return self._score
-
-    @property
     def mask_settings(self) -> MaskSettings | None:
         """How the current task masks rows, or None if no model has been chosen."""
         values = {name: self.settings[key] for name, key in MASK_KEYS.items() if key in self.settings}
@@ -443,10 +424,12 @@ class Workbench:
             self._find_unmatched()
 
     def _check_for_changes(self, progress: Progress) -> Dataset | bool:
-        """Return the reopened dataset if its file has changed, or else whether the journal has."""
+        """Return the reopened dataset if its file has changed, or else whether decisions or columns have."""
         if self.data.index.has_changed():
             return self.data.reopened()
-        return self.data.journal.refresh(progress)
+        known_columns = self._column_versions
+        self._column_versions = column_versions(self.data)
+        return self.data.journal.refresh(progress) or self._column_versions != known_columns
 
     def _apply_changes(self, change: Dataset | bool) -> None:
         self._last_warning = ""

@@ -1,50 +1,69 @@
 """The table of a dataset's rows, with one line for each."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import cell_len
 
-from soup_tui.display.cells import drawable_line, fitting_length
+from soup_tui.display.columns import show_value
 from soup_tui.display.conversation import badge, gist
-from soup_tui.display.document import Span, Styled, Tone, highlight, single_line, width_of
+from soup_tui.display.document import Span, Styled, Tone, highlight, single_line, text_of, truncated, width_of
 from soup_tui.engine.data.row import Row
 from soup_tui.widgets.line_list import LineList
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
     from regex import Pattern
 
 _MIN_WIDTH_FOR_REPLY = 64
 _MAX_CHARACTERS = 600
 _MIN_NUMBER_WIDTH = 3
 _FIGURE_WIDTH = 7
+_TEXT_WIDTH = 12
 _CACHED_ROWS = 512
 
 
-class ScoreColumn(NamedTuple):
-    """A saved score, with its values by row position. A row that was not scored has NaN."""
+class TableColumn(NamedTuple):
+    """A saved column, with the function from a row's position to its value."""
 
     name: str
-    values: "NDArray[np.float32]"
-    # It is 0 for a column of whole numbers, such as topics or ranks.
-    decimals: int = 2
+    value_at: Callable[[int], object]
+    # Text is given more room than a number.
+    holds_text: bool
+
+    @property
+    def width(self) -> int:
+        if self.holds_text:
+            return _TEXT_WIDTH
+        return min(max(cell_len(self.name) + 1, _FIGURE_WIDTH), _TEXT_WIDTH)
 
 
 class _Cells(NamedTuple):
     number: int
     badge: Span
-    length: str
+    figures: str
     prompt: str
     reply: str
     tone: Tone
 
 
+def _right_aligned(text: str, width: int) -> str:
+    """Fit text in this width, which includes a space before it."""
+    fitted = text_of(truncated([(text, Tone.PLAIN)], width - 1))
+    return " " * (width - cell_len(fitted)) + fitted
+
+
+def _fitted_value(value: object, width: int) -> str:
+    """Fit a value in this width. A number gives up precision, since cutting it would make it another."""
+    text = show_value(value)
+    if isinstance(value, int | float) and len(text) >= width:
+        spellings = (f"{value:.0f}", f"{value:.1e}".replace("e+0", "e"), f"{value:.0e}")
+        text = next((each for each in spellings if len(each) < width), text)
+    return _right_aligned(text, width)
+
+
 class RowTable(LineList):
-    """Lists rows by number, state, length, score, prompt and, where there is room, reply."""
+    """Lists rows by number, state, length, saved columns, prompt and, where there is room, reply."""
 
     def __init__(
         self, row_at: Callable[[int], Row], moved: Callable[[int], object], classes: str = ""
@@ -55,7 +74,7 @@ class RowTable(LineList):
         self._pattern: Pattern[str] | None = None
         self._number_width = _MIN_NUMBER_WIDTH
         self.titles: Sequence[str] = ("prompt", "reply")
-        self.score: ScoreColumn | None = None
+        self.columns: Sequence[TableColumn] = ()
         self._version: object = None
         self._cells = lru_cache(maxsize=_CACHED_ROWS)(self._read_cells)
 
@@ -80,29 +99,24 @@ class RowTable(LineList):
     def _read_cells(self, position: int) -> _Cells:
         row = self._row_at(position)
         length = f"{row.example.characters:,}" if row.example else ""
+        figures = length.rjust(_FIGURE_WIDTH)
+        figures += "".join(_fitted_value(column.value_at(position), column.width) for column in self.columns)
         prompt, reply = (text[:_MAX_CHARACTERS] for text in gist(row))
-        return _Cells(row.number, badge(row), length, prompt, reply, Tone.DIM if row.dropped else Tone.PLAIN)
+        return _Cells(row.number, badge(row), figures, prompt, reply, Tone.DIM if row.dropped else Tone.PLAIN)
 
     def _heading_line(self, width: int) -> Styled:
         figures = "chars".rjust(_FIGURE_WIDTH)
-        if self.score:
-            name = drawable_line(self.score.name)
-            name = name[: fitting_length(name, _FIGURE_WIDTH - 1)]
-            figures += " " * (_FIGURE_WIDTH - cell_len(name)) + name
+        figures += "".join(_right_aligned(column.name, column.width) for column in self.columns)
         titles = [[(title, Tone.DIM)] for title in self.titles]
         return self._lay_out("row", (" ", Tone.DIM), figures, titles, width)
 
     def _row_line(self, index: int, width: int) -> Styled:
         position = int(self._positions[index])
         cells = self._cells(position)
-        figures = cells.length.rjust(_FIGURE_WIDTH)
-        if self.score:
-            score = self.score.values[position] if position < len(self.score.values) else math.nan
-            figures += ("" if math.isnan(score) else f"{score:.{self.score.decimals}f}").rjust(_FIGURE_WIDTH)
         texts = [highlight([(cells.prompt, cells.tone)], self._pattern)]
         if cells.reply:
             texts.append(highlight([(cells.reply, Tone.DIM)], self._pattern))
-        return self._lay_out(f"{cells.number:,}", cells.badge, figures, texts, width)
+        return self._lay_out(f"{cells.number:,}", cells.badge, cells.figures, texts, width)
 
     def _lay_out(self, number: str, symbol: Span, figures: str, texts: list[Styled], width: int) -> Styled:
         start = [(number.rjust(self._number_width) + " ", Tone.DIM), symbol, (figures + "  ", Tone.DIM)]

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from soup_tui import engine
+from soup_tui.engine.data.columns import load_cell
 from soup_tui.engine.training.runs.registry import register_run
 from soup_tui.engine.training.soup_yaml import load_config
 from tests.support import CASES, SMOLLM2, chat, sums, write
@@ -120,7 +121,8 @@ async def test_a_run_answers_prompts_and_points_back_at_its_rows(use, tiny_model
         await user.press("escape", "L", "enter", "escape", "4", "Q", "G", "enter")
         assert user.bench.row.number == 13
         await user.press("1")
-        assert f"{user.bench.score[1][12]:.2f}  Odd?" in user.text
+        loss = load_cell(user.bench.data, "loss", 12).value
+        assert f"{loss:.2f}  Odd?" in user.text
         await user.press("3", "L", "j", "enter")
         heat = [token.loss for token in user.screen.detail.tokens if token.status == "trained"]
-        assert abs(sum(heat) / len(heat) - user.bench.score[1][12]) < 1e-3
+        assert abs(sum(heat) / len(heat) - loss) < 1e-3

@@ -38,6 +38,8 @@ _SUFFIX = ".v1.parquet"
 # One row is read at a time, with the others of its group.
 _ROWS_PER_GROUP = 2048
 _OPEN_FILES = 64
+_CACHED_GROUPS = 32
+_CACHED_LINES = 1024
 _MAX_NAME_BYTES = 200
 
 
@@ -185,7 +187,7 @@ def load_numbers(data: Dataset, name: str) -> NDArray[np.float64]:
 
 
 @lru_cache(maxsize=_OPEN_FILES)
-def _open(path: Path, version: FileVersion) -> "tuple[pyarrow.parquet.ParquetFile, NDArray[np.int64]]":
+def _open(path: Path, version: FileVersion | None) -> "tuple[pyarrow.parquet.ParquetFile, NDArray[np.int64]]":
     """Return a column's file, and the position at which each of its groups starts, and the last one ends."""
     import pyarrow.parquet
 
@@ -194,19 +196,33 @@ def _open(path: Path, version: FileVersion) -> "tuple[pyarrow.parquet.ParquetFil
     return file, np.cumsum([0, *sizes])
 
 
+def holds_text(data: Dataset, name: str) -> bool:
+    """Tell whether a column's values are text, and not numbers or booleans."""
+    path = _existing_path(data, name)
+    file, _ = _open(path, version_of(path))
+    return bool(file.schema.column(0).physical_type == "BYTE_ARRAY")
+
+
+@lru_cache(maxsize=_CACHED_GROUPS)
+def _read_group(file: "pyarrow.parquet.ParquetFile", group: int) -> "pyarrow.Table":
+    return file.read_row_group(group, use_threads=False)
+
+
+@lru_cache(maxsize=_CACHED_LINES)
+def _read_line(path: Path, version: FileVersion, position: int) -> dict[str, Any] | None:
+    file, starts = _open(path, version)
+    if position >= starts[-1]:
+        return None
+    group = int(starts.searchsorted(position, "right")) - 1
+    return dict(_read_group(file, group).slice(position - starts[group], 1).to_pylist()[0])
+
+
 def load_cell(data: Dataset, name: str, position: int) -> Cell:
     """Return what a column has for one row, in a time that does not depend on the number of rows."""
     path = _path(data, name)
     version = version_of(path)
-    if version is None:
-        return Cell()
-    file, starts = _open(path, version)
-    if position >= starts[-1]:
-        return Cell()
-    group = int(starts.searchsorted(position, "right")) - 1
-    table = file.read_row_group(group, use_threads=False)
-    stored: dict[str, Any] = table.slice(position - starts[group], 1).to_pylist()[0]
+    stored = _read_line(path, version, position) if version else None
     edits = data.journal.row_states.edits_in(position, position + 1).get(position, [_NOT_EDITED])
-    if stored[_EDIT] != edits[-1]:
+    if stored is None or stored[_EDIT] != edits[-1]:
         return Cell()
     return Cell(stored[VALUE], stored.get(REASON) or "", stored.get(QUOTE) or "")
