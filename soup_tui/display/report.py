@@ -18,6 +18,7 @@ from soup_tui.engine.annotation.verdicts import Agreement
 from soup_tui.engine.command.journal.history import NumberedActions
 from soup_tui.engine.command.journal.relink import Candidate
 from soup_tui.engine.command.step_states import Graph
+from soup_tui.engine.core.evidence import Evidence
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.core.result import Result, show_fact, show_rows
@@ -206,6 +207,7 @@ def _(ranking: Ranking) -> Document:
 
 
 show_exhibit.register(Edited, show_edit)
+show_exhibit.register(Evidence, show_row_evidence)
 show_exhibit.register(FirstPicks, show_first_picks)
 show_exhibit.register(Graph, show_graph)
 show_exhibit.register(GroupShares, show_group_shares)
