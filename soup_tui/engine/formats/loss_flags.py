@@ -25,8 +25,8 @@ FLAG_NAMES = (
     "calculate_loss",
 )
 # Each is true on what is not trained. torchtune's messages have `masked`.
-_INVERTED_FLAG_NAMES = ("masked", "no_loss", "ignore_loss", "skip_loss")
-ALL_FLAG_NAMES = frozenset(FLAG_NAMES + _INVERTED_FLAG_NAMES)
+INVERTED_FLAG_NAMES = ("masked", "no_loss", "ignore_loss", "skip_loss")
+ALL_FLAG_NAMES = frozenset(FLAG_NAMES + INVERTED_FLAG_NAMES)
 _FLAGS = {"true": True, "false": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _FLAG_WORD = re.compile(r"loss|(un)?train(ed|ing|able)?|(un)?mask(ed|ing)?|weight|learn(able)?|supervised?")
 _NEGATIVE_WORD = re.compile(r"no|not|non|dont|un(train|mask).*|(ignore|exclude|disable)d?|skip(ped)?")
@@ -69,6 +69,6 @@ def take_loss_flag(fields: Fields) -> bool | None:
                 f"a message's {name} is {clip(str(value), 20)}; "
                 "set it to 1 or true, or to 0 or false, since the loss is not weighted by message",
             )
-        if flag is (name in _INVERTED_FLAG_NAMES):
+        if flag is (name in INVERTED_FLAG_NAMES):
             is_trained = False
     return is_trained

@@ -78,6 +78,11 @@ def read_messages(messages: list[Any], default_role: str | None = None) -> Turns
     return tuple(turns)
 
 
+def role_named(speaker: str) -> Role | None:
+    """Return the role that a speaker's name stands for, or None if it is not a usual one."""
+    return _ROLES.get(plain_name(speaker))
+
+
 def read_simple_message(message: object) -> Turn | None:
     """Read a message of only a role and text, about ten times faster. Return None for any other."""
     if type(message) is not dict or len(message) != 2:

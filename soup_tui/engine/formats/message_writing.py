@@ -6,7 +6,12 @@ from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record, encode
 from soup_tui.engine.formats.example import Example, Media, Reasoning, Role, Text, ToolCall, Turn, Turns
 
-_SPEAKERS = {Role.SYSTEM: "system", Role.USER: "human", Role.ASSISTANT: "gpt", Role.TOOL: "observation"}
+SHAREGPT_SPEAKERS = {
+    Role.SYSTEM: "system",
+    Role.USER: "human",
+    Role.ASSISTANT: "gpt",
+    Role.TOOL: "observation",
+}
 
 
 def with_placeholders(turn: Turn) -> str:
@@ -104,7 +109,7 @@ def as_sharegpt(turns: Turns) -> list[Record]:
     """Write turns as `from` and `value` messages."""
     messages = []
     for turn in turns:
-        speaker = _SPEAKERS[turn.role]
+        speaker = SHAREGPT_SPEAKERS[turn.role]
         value = with_placeholders(turn)
         calls = turn.calls
         if calls and not value and turn.role is Role.ASSISTANT:

@@ -11,15 +11,15 @@ from soup_tui.engine.formats.example import Example, Part, Role, Text, ToolCall,
 
 def with_tool_tags(example: Example) -> Example:
     """Write an example's tools, calls and results as Hermes tags."""
-    turns = _as_tagged_text(example.turns)
+    turns = as_tagged_text(example.turns)
     if example.tools:
         tool_list = f"<tools>\n{json.dumps(example.tools, ensure_ascii=False)}\n</tools>"
         turns = _with_system_text(turns, tool_list)
     return replace(
         example,
         turns=turns,
-        chosen=_as_tagged_text(example.chosen),
-        rejected=_as_tagged_text(example.rejected),
+        chosen=as_tagged_text(example.chosen),
+        rejected=as_tagged_text(example.rejected),
         tools=(),
         had_tool_tags=False,
     )
@@ -31,7 +31,7 @@ def _with_system_text(turns: Turns, text: str) -> tuple[Turn, ...]:
     return (replace(turns[0], parts=(Text(f"{turns[0].text}\n{text}"),)), *turns[1:])
 
 
-def _as_tagged_text(turns: Turns) -> Turns:
+def as_tagged_text(turns: Turns) -> Turns:
     tagged: list[Turn] = []
     for role, group in groupby(turns, attrgetter("role")):
         if role is Role.TOOL:

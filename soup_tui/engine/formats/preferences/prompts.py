@@ -19,7 +19,7 @@ from soup_tui.engine.formats.turn_columns import read_prompt, read_reply
 from soup_tui.engine.storage.embedded_lists import embedded_messages
 
 # The objects in which WebGPT and summarize-from-feedback keep their prompt, with the keys of its texts.
-_PROMPT_OBJECTS = {"question": ("full_text",), "info": ("title", "post", "article")}
+PROMPT_OBJECTS = {"question": ("full_text",), "info": ("title", "post", "article")}
 # HelpSteer2 marks the later turns of a prompt as its own models did.
 _HELPSTEER_SPEAKER = re.compile(r"\n?<extra_id_1>(User|Assistant)\n")
 
@@ -76,7 +76,7 @@ def split_at_judged_turn(fields: Fields, reply: Any) -> tuple[Any, list[Any]]:
 
 
 def _read_shared_prompt(fields: Fields) -> Turns:
-    for column, keys in _PROMPT_OBJECTS.items():
+    for column, keys in PROMPT_OBJECTS.items():
         holder = fields.peek(column)
         if isinstance(holder, dict) and not fields.find("prompt"):
             texts = [holder[key] for key in keys if isinstance(holder.get(key), str)]
