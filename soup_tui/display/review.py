@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from soup_tui.display.charts import bar_length
-from soup_tui.display.conversation import show_example, show_issues, show_row, show_turns
+from soup_tui.display.conversation import one_line, show_example, show_issues, show_row, show_turns
 from soup_tui.display.diff import side_by_side
 from soup_tui.display.document import Block, Document, Styled, Tone, line, text_of, truncated
 from soup_tui.engine.annotation.verdicts import Agreement
@@ -80,9 +80,9 @@ def candidate_panes(
         if candidate in ranking:
             rank = (f"#{ranking.index(candidate) + 1} ", Tone.GOOD)
         tone = Tone.BOLD if is_current else Tone.DIM
-        preview = truncated([(example.chosen[candidate].text, tone)], _CANDIDATE_PREVIEW_WIDTH)
+        preview = truncated([(one_line(example.chosen[candidate]), tone)], _CANDIDATE_PREVIEW_WIDTH)
         entries.append(Block(preview, [pointer, rank]))
-    text = example.chosen[order[current]].text
+    text = _plain_text((example.chosen[order[current]],))
     full_text = Pane([line(text)], f"{current + 1} of {len(order)}", count(len(words(text)), "word"))
     return [_prompt_pane(example, row.issues), Pane(entries, "candidates"), full_text]
 

@@ -63,6 +63,13 @@ class SpelledRecord(dict[str, Any]):
         return SpelledRecord, (dict(self), self.original)
 
 
+def encode_spelled(record: Record) -> bytes:
+    """Encode a record. A SpelledRecord keeps its source's spelling of the values that have not changed."""
+    if isinstance(record, SpelledRecord):
+        return without_nan(respelled(record.original, record))
+    return encode(record)
+
+
 def _rewrite(before: _SourceValue, value: Any) -> str:
     """Encode `value`, reusing the source text of whatever it shares with `before`."""
     if _is_same(before.value, value):

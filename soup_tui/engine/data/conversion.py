@@ -177,11 +177,11 @@ def _write(example: Example, target: Format) -> tuple[Record, list[str]]:
     others = {key: value for key, value in example.extra.items() if plain_name(key) not in record}
     if target.has_fixed_schema:
         others = {}
-    elif not _keeps_meaning(record | others, read_back, target):
+    elif not keeps_meaning(record | others, read_back, target):
         others = {
             key: value
             for key, value in others.items()
-            if _keeps_meaning(record | {key: value}, read_back, target)
+            if keeps_meaning(record | {key: value}, read_back, target)
         }
     lost += [f"the field {clip(key, 40)}" for key in _non_null(example.extra) if key not in others]
     return record | others, lost
@@ -196,7 +196,7 @@ def _role_sequence(example: Example) -> list[Role]:
     return [turn.role for turn in example.all_turns if turn.role is not Role.SYSTEM or turn.text]
 
 
-def _keeps_meaning(record: Record, read_back: Example, target: Format) -> bool:
+def keeps_meaning(record: Record, read_back: Example, target: Format) -> bool:
     """Return whether a record with extra fields still reads as the same example.
 
     An extra field named system or label, for instance, would change it.
@@ -213,6 +213,14 @@ def _keeps_meaning(record: Record, read_back: Example, target: Format) -> bool:
         return False
 
 
+def converted(example: Example, target: Format) -> tuple[list[Record], list[str]]:
+    """Return an example's records in the target format, and the names of what they lose."""
+    keeps_markup = target.kind in (Kind.TEXT, Kind.COMPLETION, Kind.SEGMENTS)
+    examples, lost = _reshape(example if keeps_markup else without_markup(example), target.kind)
+    written = [_write(each, target) for each in examples]
+    return [record for record, _ in written], lost + [name for _, names in written for name in names]
+
+
 def convert_row(target: Format, row: Row, tally: Tally) -> list[Line]:
     """Return a row's lines in the target format, and count in the tally whatever is lost."""
     if row.record is None:
@@ -221,16 +229,13 @@ def convert_row(target: Format, row: Row, tally: Tally) -> list[Line]:
     try:
         if row.example is None:
             raise RowError(LOSS, row.issues[0].reason)
-        keeps_markup = target.kind in (Kind.TEXT, Kind.COMPLETION, Kind.SEGMENTS)
-        examples, lost = _reshape(row.example if keeps_markup else without_markup(row.example), target.kind)
-        written = [_write(example, target) for example in examples]
+        records, lost = converted(row.example, target)
     except RowError as error:
         tally.leave_out(row.number, [Issue(LOSS, str(error))])
         return []
-    lost += [name for _, names in written for name in names]
     losses = [Issue(LOSS, f"{target.name} cannot hold {name}") for name in lost]
     tally.add(row.number, losses + [issue for issue in row.example.issues if issue.check == UNREAD_MESSAGES])
     # Preserving the JSON spelling is slow, and only matters for values such as floats.
     if all(isinstance(value, str | int) for value in row.example.extra.values()):
-        return [(row.number, encode(record)) for record, _ in written]
-    return [changed_line(row, record) for record, _ in written]
+        return [(row.number, encode(record)) for record in records]
+    return [changed_line(row, record) for record in records]

@@ -15,6 +15,7 @@ from soup_tui.engine.inference.loading import cached_language_model
 from soup_tui.engine.inference.model_ref import ModelRef, model_named
 from soup_tui.engine.inference.model_reply import ModelReply
 from soup_tui.engine.inference.providers import CUT_OFF, Reply, Request
+from soup_tui.engine.inference.providers.conversation import turns_of
 from soup_tui.engine.inference.reply_reading import read_reply
 
 if TYPE_CHECKING:
@@ -39,35 +40,67 @@ def complete_requests(name: str, device: str, requests: list[Request]) -> list[R
     """Answer provider requests in one batch. Each reply depends only on its own request and seed."""
     from soup_tui.engine.inference.generation import GenerationRequest, generate
 
-    model, masker, _ = cached_language_model(model_named(name), device)
+    model_ref = model_named(name)
+    model, masker, _ = cached_language_model(model_ref, device)
     tokenizer = masker.tokenizer
     batch = []
     for request in requests:
+        prompt_ids, reply_stop_ids = _encode_request(model_ref, masker, request)
         stop_ids = {token_id for token_id, text in masker.added_tokens.items() if text in request.stop}
         if tokenizer.eos_token_id is not None:
             stop_ids.add(tokenizer.eos_token_id)
         batch.append(
             GenerationRequest(
-                masker.encode_prompt(request.prompt),
+                prompt_ids,
                 max_new_tokens=request.max_tokens,
                 temperature=_DEFAULT_TEMPERATURE if request.temperature is None else request.temperature,
                 seed=request.seed,
-                extra_stop_ids=frozenset(stop_ids),
+                extra_stop_ids=frozenset([*stop_ids, *reply_stop_ids]),
             )
         )
 
     replies = []
-    for sent, completion in zip(batch, generate(model, batch, tokenizer.eos_token_id), strict=True):
+    completions = generate(model, batch, tokenizer.eos_token_id)
+    for request, sent, completion in zip(requests, batch, completions, strict=True):
         was_run = bool(completion.token_ids) or completion.stop_id is not None
-        replies.append(
-            Reply(
-                text=tokenizer.decode(completion.token_ids),
-                failure=CUT_OFF if completion.stop_id is None else "",
-                input_tokens=len(sent.prompt_ids) if was_run else 0,
-                output_tokens=len(completion.token_ids),
-            )
+        reply = Reply(
+            text=tokenizer.decode(completion.token_ids),
+            failure=CUT_OFF if completion.stop_id is None else "",
+            input_tokens=len(sent.prompt_ids) if was_run else 0,
+            output_tokens=len(completion.token_ids),
         )
+        if request.tools and not reply.failure:
+            reply = _with_calls(reply, request, tokenizer.decode(sent.prompt_ids), masker)
+        replies.append(reply)
     return replies
+
+
+def _encode_request(model_ref: ModelRef, masker: "Masker", request: Request) -> tuple[list[int], list[int]]:
+    """A request's prompt tokens, and any tokens beside EOS with which its reply may end."""
+    if isinstance(request.prompt, str):
+        return masker.encode_prompt(request.prompt), []
+    turns = turns_of(request.prompt)
+    has_structure = any(turn.calls or turn.reasoning for turn in turns)
+    if not (has_structure or request.tools or request.template_variables):
+        return masker.encode_prompt(request.prompt), []
+    context = Example(
+        Kind.CHAT,
+        (),
+        tools=request.tools,
+        template_kwargs=request.template_variables,
+        # A template with no markup for tools would lose them, so there they are written as Hermes tags.
+        had_tool_tags=bool(request.tools),
+    )
+    return _trained_prompt(model_ref, masker, ChatPrompt(context, turns, request.max_tokens))
+
+
+def _with_calls(reply: Reply, request: Request, prompt: str, masker: "Masker") -> Reply:
+    """Take the calls out of a reply's text, as a server does. Only the model's template has their markup."""
+    read = read_reply(reply.text, stopped=True, tools=request.tools, prompt=prompt, masker=masker)
+    if not read.calls:
+        return reply
+    calls = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in read.calls]
+    return reply._replace(text=read.text, reasoning=read.reasoning, calls=calls)
 
 
 def stream_reply(model_ref: ModelRef, prompt: ChatPrompt, stop_file: Path, progress: Progress) -> ModelReply:

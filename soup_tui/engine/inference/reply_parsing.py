@@ -69,18 +69,20 @@ def usable_text(reply: Reply, stop_sequences: tuple[str, ...]) -> str:
     if not failure and not text.strip():
         failure = EMPTY
     if failure:
-        raise RequestError(failure, _explain(failure))
+        raise failure_error(failure)
     if has_surrogate(text):
         raise unusable_reply("the reply contains invalid Unicode (an unpaired surrogate)", text)
     return _LEADING_SPACE.sub("", text).rstrip()
 
 
-def _explain(failure: str) -> str:
-    return {
+def failure_error(failure: str) -> RequestError:
+    """The error for a reply that was cut off, was refused or is empty."""
+    explanations = {
         CUT_OFF: f"the reply was cut off; try a higher {option_name('max_tokens')}",
         REFUSED: "the model or its content filter refused",
         EMPTY: "the reply was empty",
-    }[failure]
+    }
+    return RequestError(failure, explanations[failure])
 
 
 def _reject_constant(name: str) -> None:

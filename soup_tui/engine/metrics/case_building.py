@@ -40,7 +40,7 @@ def cases_of(row: int, record: Record, example: Example, *, last_reply_only: boo
             record=record,
             example=example,
             prompt=prompt,
-            reference=reference and _as_read(reference, example),
+            reference=reference and as_read_reply(reference, example),
         )
         for prompt, reference in _prompts_and_references(example)
     ]
@@ -89,7 +89,7 @@ def _prompts_and_references(example: Example) -> Iterator[tuple[Turns, Turn | No
         raise RowError("wrong_kind", f"{example.kind} rows cannot be evaluated")
 
 
-def _as_read(reference: Turn, example: Example) -> Turn:
+def as_read_reply(reference: Turn, example: Example) -> Turn:
     """Reasoning and calls that a row spells out in its text are taken apart, as in a model's reply."""
     if reference.calls or reference.reasoning or example.kind in (*_LOSS_ONLY_KINDS, Kind.EMBEDDING):
         return reference

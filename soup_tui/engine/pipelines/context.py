@@ -10,7 +10,7 @@ import msgspec
 
 from soup_tui.engine.core.decision import Change, Verb
 from soup_tui.engine.core.errors import InputError, SoupError, suggestion
-from soup_tui.engine.core.json_spelling import SpelledRecord, respelled, without_nan
+from soup_tui.engine.core.json_spelling import SpelledRecord, encode_spelled
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record, encode
 from soup_tui.engine.core.staging import staged
@@ -121,7 +121,7 @@ class StepContext:
         with staged(path) as file:
             try:
                 for record in records:
-                    file.write(_as_json(record) + b"\n")
+                    file.write(encode_spelled(record) + b"\n")
                     rows += 1
             except (TypeError, ValueError) as error:
                 raise SoupError(
@@ -156,10 +156,3 @@ class StepContext:
             shutil.copytree(journal, self.folder / "journal")
         self.rows_in = len(self.datasets[0])
         return StepOutput(self.step.name, parent.owner, parent.map)
-
-
-def _as_json(record: Record) -> bytes:
-    """Encode a record, keeping the source's spelling of the values that have not changed."""
-    if isinstance(record, SpelledRecord):
-        return without_nan(respelled(record.original, record))
-    return encode(record)

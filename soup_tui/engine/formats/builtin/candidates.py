@@ -8,14 +8,17 @@ from soup_tui.engine.formats.builtin import Format
 from soup_tui.engine.formats.column_mapping import lookup
 from soup_tui.engine.formats.example import Example, Kind, Role, Turn, text_turn
 from soup_tui.engine.formats.fields import Fields
+from soup_tui.engine.formats.message_reading import read_messages
 from soup_tui.engine.formats.message_writing import as_chatml, with_tools
 from soup_tui.engine.formats.preferences.replies import LIST_COLUMNS
 from soup_tui.engine.formats.tool_calls import read_tools
 from soup_tui.engine.formats.turn_columns import read_prompt, with_context
 
+_REPLY_FIELDS = ("reasoning_content", "tool_calls")
 
-def _read_candidate(item: Any) -> Turn:
-    """Read a candidate, which is either text or an object that holds text."""
+
+def read_candidate(item: Any) -> Turn:
+    """Read a candidate: text, or an object that holds text, and perhaps reasoning and tool calls."""
     text = item
     extra = None
     for name in ("text", "content", "response"):
@@ -25,11 +28,20 @@ def _read_candidate(item: Any) -> Turn:
             break
     if not isinstance(text, str):
         raise RowError("wrong_type", "a candidate is not text")
-    return text_turn(Role.ASSISTANT, text, extra)
+    if not extra or not any(map(extra.get, _REPLY_FIELDS)):
+        return text_turn(Role.ASSISTANT, text, extra)
+    message = {"role": "assistant", "content": text} | {name: extra.pop(name, None) for name in _REPLY_FIELDS}
+    return Turn(Role.ASSISTANT, read_messages([message])[0].parts, extra=extra)
+
+
+def candidate_fields(reply: Turn) -> Record:
+    """The fields of the candidate that `read_candidate` reads as this reply."""
+    [message] = as_chatml((reply,))
+    return {"text": reply.text} | {name: message[name] for name in _REPLY_FIELDS if name in message}
 
 
 def _read(fields: Fields) -> Example:
-    turns = [_read_candidate(item) for item in fields.items(*LIST_COLUMNS)]
+    turns = [read_candidate(item) for item in fields.items(*LIST_COLUMNS)]
     prompt = read_prompt(fields)
     if not prompt or len(turns) < 2:
         raise RowError("missing_field", "it needs a prompt and two candidates or more")
@@ -43,7 +55,7 @@ def _read(fields: Fields) -> Example:
 
 
 def _write(example: Example) -> Record:
-    candidates = [{"text": turn.text} | turn.extra for turn in example.chosen]
+    candidates = [candidate_fields(turn) | turn.extra for turn in example.chosen]
     return with_tools({"prompt": as_chatml(example.turns), "candidates": candidates}, example)
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import count
 
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.formats.example import Role, Turn, Turns
+from soup_tui.engine.formats.example import Part, Reasoning, Role, Text, ToolCall, Turn, Turns
 from soup_tui.engine.formats.tool_definitions import function_tool, tool_name
 from soup_tui.engine.inference.providers import Request
 
@@ -47,6 +47,18 @@ def request_messages(turns: Turns) -> list[Record]:
             message["role"] = Role.USER.value
         messages.append(message)
     return messages
+
+
+def turns_of(messages: Iterable[Record]) -> Turns:
+    """The turns that `request_messages` made these messages from, for a model that runs on this machine."""
+    turns = []
+    for message in messages:
+        parts: list[Part] = [Reasoning(message["reasoning"])] if "reasoning" in message else []
+        parts.append(Text(message["content"]))
+        parts += [ToolCall(call["name"], call["arguments"], call["id"]) for call in message.get("calls", ())]
+        link = {"tool_call_id": message["call_id"], "name": message["name"]} if "call_id" in message else {}
+        turns.append(Turn(Role(message["role"]), tuple(parts), extra=link))
+    return tuple(turns)
 
 
 def _unused_id(given: str | None, used_ids: set[str]) -> str:
