@@ -117,4 +117,11 @@ def example_about(asked):
     return json.dumps({"instruction": asked.text, "input": "", "output": f"An answer to {asked.text}"})
 
 
+def judge_rudeness(asked):
+    """An answer for `data ask`, whose quote differs from the row in case and white space."""
+    if "idiot" in asked.text.lower():
+        return json.dumps({"reason": "It insults.", "quote": "YOU IDIOT", "answer": "yes"})
+    return json.dumps({"reason": "It is polite.", "quote": "", "answer": "no"})
+
+
 NUMBERED = {"system": "", "template": "Prompt {variant}", "axes": {"task": ["t"], "topic": ["u"]}}
