@@ -13,15 +13,25 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from soup_tui.engine.core.errors import InputError, require_known_version
-from soup_tui.engine.core.records import Record, encode
+from soup_tui.engine.core.json_spelling import SpelledRecord, encode_spelled
+from soup_tui.engine.core.records import Record, decode, encode
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset, open_dataset
+from soup_tui.engine.formats.builtin.candidates import candidate_fields, read_candidate
+from soup_tui.engine.formats.example import Example, Kind, Role, Turn, text_turn
+from soup_tui.engine.formats.fields import Fields
+from soup_tui.engine.formats.message_reading import read_turns
+from soup_tui.engine.formats.message_writing import as_chatml, with_tools
+from soup_tui.engine.formats.template_inputs import read_template_inputs, template_columns
 from soup_tui.engine.inference.reply_checkpoint import digest
+from soup_tui.engine.synthesis.reply_prompts import Prompt
+from soup_tui.engine.synthesis.reply_rows import plain_prompt
 
 SCHEMA = "soup-tui.best_of_n.candidates"
-VERSION = 1
+VERSION = 2
 _ShortText = Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
 
 
@@ -48,24 +58,47 @@ def group_digest(group: Record) -> str:
     return digest({key: value for key, value in group.items() if key != "group_digest"})
 
 
-def make_group(
-    index: int, source_line: int, prompt: str | list[Record], replies: list[str], sampler: Record
-) -> Record:
+def make_group(index: int, prompt: Prompt, replies: list[Turn], sampler: Record) -> Record:
     """The record for one prompt and its candidate replies. `sampler` holds the sampling settings."""
-    prompt_digest = text_digest(prompt) if isinstance(prompt, str) else digest(prompt)
+    context = prompt.context
+    stored_prompt = plain_prompt(context) or as_chatml(context.turns)
+    prompt_digest = text_digest(stored_prompt) if isinstance(stored_prompt, str) else digest(stored_prompt)
     group = {
         "prompt_index": index,
-        "source_line": source_line,
+        "source_line": prompt.row.number,
         "prompt_id": f"{index}-{prompt_digest[:16]}",
         "prompt_sha256": prompt_digest,
-        "prompt": prompt,
+        "prompt": stored_prompt,
         "candidates": [
-            {"index": position, "text": reply, "sha256": text_digest(reply)}
+            {"index": position} | candidate_fields(reply) | {"sha256": text_digest(reply.text)}
             for position, reply in enumerate(replies)
         ],
         "sampler": sampler,
     }
+    group = with_tools(group, context) | template_columns(context)
+    if columns := prompt.columns_beside_new_reply:
+        # As text, so that each value keeps its spelling.
+        group["columns"] = encode_spelled(columns).decode()
     return group | {"group_digest": group_digest(group)}
+
+
+def context_of(group: Record) -> Example:
+    """The conversation that a group's candidates reply to."""
+    prompt = group["prompt"]
+    turns = (text_turn(Role.USER, prompt),) if isinstance(prompt, str) else read_turns(prompt, "prompt")
+    context = Example(Kind.PROMPT, turns, tools=tuple(group.get("tools", ())), extra=group)
+    return replace(read_template_inputs(Fields(group), context), extra={})
+
+
+def reply_of(group: Record, index: int) -> Turn:
+    """One of a group's candidates."""
+    return Turn(Role.ASSISTANT, read_candidate(group["candidates"][index]).parts)
+
+
+def columns_of(group: Record) -> SpelledRecord:
+    """The other columns of a group's source row."""
+    line = group.get("columns", "{}").encode()
+    return SpelledRecord(decode(line), line)
 
 
 def header(prompts: int, sampler: Record) -> Record:

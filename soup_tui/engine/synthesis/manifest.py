@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from soup_tui.engine.core.json_spelling import encode_spelled
 from soup_tui.engine.core.output_guard import claim
-from soup_tui.engine.core.records import Record, encode
+from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.staging import Staging
 from soup_tui.engine.data.output import WriteOptions, Written, write
 from soup_tui.engine.data.output_chunks import of_lines
@@ -37,7 +38,7 @@ def write_with_manifest(
         text = json.dumps({"version": VERSION} | files | metadata(), indent=2) + "\n"
         staging.open(manifest).write(text.encode())
 
-    pieces = {path: of_lines(map(encode, records)) for path, records in outputs.values()}
+    pieces = {path: of_lines(map(encode_spelled, records)) for path, records in outputs.values()}
     written = write(None, pieces, options, obsolete=obsolete, finish=add_manifest)
     if not written.passed:
         return written

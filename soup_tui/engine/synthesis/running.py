@@ -1,6 +1,6 @@
 """Runs a synthesis command's requests, writes its rows and reports on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -63,11 +63,14 @@ def synthesize(
     write_rows: Callable[[RecordSpool, WriteOptions], Written] | None = None,
     on_row: Callable[[RecordSpool], None] = lambda _: None,
     stop_files: Sequence[Path] = (),
+    on_start: Callable[[RequestRunner], None] = lambda _: None,
+    trial_rows: Callable[[Record], Iterable[Record]] = lambda record: [record],
 ) -> SynthesisResult:
     """Run a workload and write its rows to `output`, or hand them to `write_rows`.
 
     `source` is the dataset that the items come from. It and the output are checked before the first
-    request, so that nothing is paid for which could not be written.
+    request, so that nothing is paid for which could not be written. If `write_rows` writes other rows
+    than the workload's records, `trial_rows` gives those to show for each record.
     """
     if options.plan_only:
         return _estimate(workload)
@@ -82,6 +85,7 @@ def synthesize(
         resumable_runner(workload, options, output, progress, stop_files) as runner,
         closing(RecordSpool()) as spool,
     ):
+        on_start(runner)
         with stop_on_signals(runner):
             for record in chain.from_iterable(runner.rows()):
                 spool.add(record)
@@ -92,7 +96,7 @@ def synthesize(
         if not spool.rows:
             raise no_rows_error(runner)
         if options.trial:
-            written = _show_trial(spool)
+            written = _show_trial(chain.from_iterable(map(trial_rows, spool)))
         elif write_rows:
             written = write_rows(spool, write_options)
         else:
@@ -154,11 +158,11 @@ def _limit_to_trial(workload: Workload[Item], rows: int) -> Workload[Item]:
     return replace(workload, items=islice(workload.items, items), total=items, target=target)
 
 
-def _show_trial(spool: RecordSpool) -> Written:
+def _show_trial(rows: Iterable[Record]) -> Written:
     return Written(
         rows=0,
         summary=f"This was a trial. Run it with {option_name('resume', True)} to reuse these replies.",
-        exhibits=[Row.of(record, number) for number, record in enumerate(spool, 1)],
+        exhibits=[Row.of(record, number) for number, record in enumerate(rows, 1)],
         written=0,
         output=None,
     )

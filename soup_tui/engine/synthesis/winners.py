@@ -3,13 +3,20 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from soup_tui.engine.core.files import file_sha256
 from soup_tui.engine.core.record_spool import RecordSpool
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.data.output import WriteOptions, Written
+from soup_tui.engine.formats.example import Turn
+from soup_tui.engine.synthesis.candidates import columns_of, context_of, reply_of
 from soup_tui.engine.synthesis.manifest import write_with_manifest
+from soup_tui.engine.synthesis.reply_rows import RowBuilder
+from soup_tui.engine.synthesis.teacher import reply_content
+
+PROVENANCE = "_best_of_n"
 
 
 def with_scores(group: Record, scores: list[float], provenance: Record) -> Record:
@@ -21,7 +28,7 @@ def with_scores(group: Record, scores: list[float], provenance: Record) -> Recor
         "source_line": group["source_line"],
         "sampler": group["sampler"],
     }
-    return group | {"_best_of_n": outcome | provenance}
+    return group | {PROVENANCE: outcome | provenance}
 
 
 def write_winners(
@@ -37,43 +44,48 @@ def write_winners(
 
     Pairs from an earlier run would be stale, and are removed.
     """
-    outputs = {"sft": (sft_output, _sft_rows(groups))}
+    builder = RowBuilder()
+    outputs: dict[str, tuple[Path, Iterable[Record]]] = {
+        "sft": (sft_output, (winner_row(group, builder) for group in groups))
+    }
     obsolete = []
     if pairs_output:
-        outputs["dpo"] = (pairs_output, _pairs(groups))
+        outputs["dpo"] = (pairs_output, _pairs(groups, builder))
     else:
         obsolete = _earlier_pairs(manifest)
     metadata = metadata | {"dpo_requested": bool(pairs_output)}
-    return write_with_manifest(outputs, manifest, lambda: metadata, options, obsolete)
+    written = write_with_manifest(outputs, manifest, lambda: metadata, options, obsolete)
+    return replace(written, findings=[*written.findings, *builder.findings()])
 
 
-def _sft_rows(groups: Iterable[Record]) -> Iterator[Record]:
-    for group in groups:
-        prompt = group["prompt"]
-        outcome = group["_best_of_n"]
-        if isinstance(prompt, str):
-            prompt = [{"role": "user", "content": prompt}]
-        # Replies inside the prompt were not judged, so they are not trained on.
-        messages = [
-            message | {"train": False} if message["role"] == "assistant" else message for message in prompt
-        ]
-        messages.append({"role": "assistant", "content": group["candidates"][outcome["winner_idx"]]["text"]})
-        yield {"messages": messages, "_best_of_n": outcome}
+def _winner(group: Record) -> Turn:
+    return reply_of(group, group[PROVENANCE]["winner_idx"])
 
 
-def _pairs(groups: Iterable[Record]) -> Iterator[Record]:
+def winner_row(group: Record, builder: RowBuilder) -> Record:
+    """The SFT row of a group that has scores."""
+    # Replies inside the prompt were not judged, so they are not trained on.
+    row = builder.sft_row(
+        group["source_line"], context_of(group), (_winner(group),), columns_of(group), train_history=False
+    )
+    return row | {PROVENANCE: group[PROVENANCE]}
+
+
+def _pairs(groups: Iterable[Record], builder: RowBuilder) -> Iterator[Record]:
     """The best and the worst reply of each group, unless they are the same."""
     for group in groups:
-        outcome = group["_best_of_n"]
-        scores = outcome["scores"]
-        chosen = group["candidates"][outcome["winner_idx"]]["text"]
-        rejected = group["candidates"][scores.index(min(scores))]["text"]
-        if chosen == rejected:
-            continue
-        if not isinstance(group["prompt"], str):
-            chosen = [{"role": "assistant", "content": chosen}]
-            rejected = [{"role": "assistant", "content": rejected}]
-        yield {"prompt": group["prompt"], "chosen": chosen, "rejected": rejected, "_best_of_n": outcome}
+        scores = group[PROVENANCE]["scores"]
+        chosen = _winner(group)
+        rejected = reply_of(group, scores.index(min(scores)))
+        if reply_content(chosen) != reply_content(rejected):
+            pair = builder.pair_row(
+                group["source_line"],
+                context_of(group),
+                (chosen, rejected),
+                columns_of(group),
+                prefer_text=True,
+            )
+            yield pair | {PROVENANCE: group[PROVENANCE]}
 
 
 def _earlier_pairs(manifest: Path) -> list[Path]:

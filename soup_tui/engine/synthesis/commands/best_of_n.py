@@ -22,18 +22,17 @@ from soup_tui.engine.data.dataset import Dataset, open_dataset
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
 from soup_tui.engine.data.output_chunks import of_lines
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.formats.example import Role, text_turn
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.judge import JudgeOptions, judge_for, judge_option
 from soup_tui.engine.inference.model_options import ProviderOptions, ResumableOptions
-from soup_tui.engine.inference.providers import Request
-from soup_tui.engine.inference.request_errors import RequestError
 from soup_tui.engine.inference.request_runner import Requester, SkipItemError, Workload
 from soup_tui.engine.synthesis import candidates
 from soup_tui.engine.synthesis.options import SynthesisOptions
-from soup_tui.engine.synthesis.row_prompts import as_messages, prompt_of
+from soup_tui.engine.synthesis.reply_prompts import PromptReader
+from soup_tui.engine.synthesis.reply_rows import RowBuilder
 from soup_tui.engine.synthesis.running import SynthesisResult, synthesize
-from soup_tui.engine.synthesis.winners import with_scores, write_winners
+from soup_tui.engine.synthesis.teacher import Teacher
+from soup_tui.engine.synthesis.winners import winner_row, with_scores, write_winners
 
 _MODEL_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"]
 
@@ -113,10 +112,6 @@ class BestOfNOptions(SynthesisOptions, _SamplingOptions, _FileOptions):
     def manifest_file(self) -> Path:
         return self.manifest or Path(f"{self.output}.manifest.json")
 
-    @property
-    def sampling_temperature(self) -> float:
-        return 1.0 if self.temperature is None else self.temperature
-
 
 def _write_winners(
     options: BestOfNOptions, metadata: Record, groups: RecordSpool, write_options: WriteOptions
@@ -180,30 +175,16 @@ def _sampling_client(options: BestOfNOptions) -> Client:
     return Client(replace(options, base=None, revision=None, provider="local", model=model), options)
 
 
-def _sampler_settings(options: BestOfNOptions, client: Client) -> Record:
+def _sampler_settings(options: BestOfNOptions, teacher: Teacher) -> Record:
+    client = teacher.client
     return {
         "provider": client.provider.name,
         "model": f"{options.base}@{options.revision}" if options.revision else client.label,
         "n": options.n,
-        "temperature": options.sampling_temperature,
+        "temperature": teacher.temperature,
         "max_new_tokens": options.max_tokens,
         "seed": options.seed,
     }
-
-
-def _sample(ask: Requester, client: Client, messages: list[Record], options: BestOfNOptions) -> list[str]:
-    """The usable replies among n samples. A request with no reply fails the prompt, for a resume to retry."""
-    replies: list[str] = []
-    for draw in range(options.n):
-        request = Request(messages, draw=draw, temperature=options.sampling_temperature)
-        try:
-            replies.append(ask.text(client, request))
-        except RequestError as error:
-            if not error.was_answered or (draw == options.n - 1 and not replies):
-                raise
-    if len(replies) < 2:
-        raise SkipItemError("it has fewer than two usable candidates")
-    return replies
 
 
 def _export_candidates(
@@ -230,25 +211,26 @@ def best_of_n(data: Dataset, options: BestOfNOptions, progress: Progress) -> Syn
     if options.judgments:
         return _apply_judgments(data, options, options.judgments)
 
-    data.require_format()
+    reader = PromptReader(data)
     client = _sampling_client(options)
+    teacher = Teacher(client)
     judge = judge_for(options.judge, options, options) if options.has_judge else None
 
     def sample_and_judge(item: tuple[int, Row], ask: Requester) -> list[Record]:
         index, row = item
-        prompt = prompt_of(row)
-        messages = as_messages(prompt)
-        replies = _sample(ask, client, messages, options)
-        stored_prompt = prompt[0].text if len(prompt) == 1 else messages
-        sampler = _sampler_settings(options, client)
-        group = candidates.make_group(index, row.number, stored_prompt, replies, sampler)
+        prompt = reader.read(row)
+        teacher.require_able(prompt.context)
+        replies = [reply.as_turn() for reply in teacher.sample(ask, prompt.context, options.n)]
+        if len(replies) < 2:
+            raise SkipItemError("it has fewer than two usable candidates")
+        group = candidates.make_group(index, prompt, replies, _sampler_settings(options, teacher))
         if not judge:
             return [group]
-        scores = [judge.score(ask, prompt, (text_turn(Role.ASSISTANT, reply),)) for reply in replies]
+        scores = [judge.score(ask, prompt.context.turns, (reply,)) for reply in replies]
         return [with_scores(group, scores, {"judge_model": judge.client.label})]
 
     def export(groups: RecordSpool, write_options: WriteOptions) -> Written:
-        return _export_candidates(output, _sampler_settings(options, client), groups, write_options)
+        return _export_candidates(output, _sampler_settings(options, teacher), groups, write_options)
 
     digests = {"prompts_sha256": data.content_digest(progress)}
     workload = Workload(
@@ -260,5 +242,14 @@ def best_of_n(data: Dataset, options: BestOfNOptions, progress: Progress) -> Syn
         requests=len(data) * options.n * (2 if judge else 1),
         seed=options.seed,
     )
-    write_rows = partial(_write_winners, options, digests) if judge else export
-    return synthesize(workload, options, output, progress, source=data, write_rows=write_rows)
+    result = synthesize(
+        workload,
+        options,
+        output,
+        progress,
+        source=data,
+        write_rows=partial(_write_winners, options, digests) if judge else export,
+        on_start=teacher.attach,
+        trial_rows=lambda group: [winner_row(group, RowBuilder()) if judge else group],
+    )
+    return replace(result, findings=[*reader.findings, *result.findings, *teacher.findings()])
