@@ -25,7 +25,7 @@ from soup_tui.screens.background import BackgroundWork, attempt, is_saving, repo
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.document import Confirmation
 from soup_tui.screens.dialogs.menu import Menu
-from soup_tui.screens.workbench import BrowseRows, Workbench
+from soup_tui.screens.workbench import BrowseRows, OpenDataset, Workbench
 from soup_tui.widgets.keys import CANCEL_OPERATION, documented_keys, first_key, spell
 from soup_tui.widgets.look import LIGHT_THEME, THEME
 from soup_tui.widgets.preferences import preferences
@@ -71,6 +71,7 @@ class SoupApp(App[None]):
         self._companions = companions
         self._first_tab = tab
         self._tabs: dict[str, BenchScreen] = {}
+        self._opening = BackgroundWork(self, lambda: None)
         self._quit_timer: Timer | None = None
         self._quit_question: Confirmation | None = None
         self._apply_preferences()
@@ -229,15 +230,21 @@ class SoupApp(App[None]):
         else:
             await self.push_screen(tab)
 
-    async def action_pick_dataset(self) -> None:
+    def on_open_dataset(self, message: OpenDataset) -> None:
+        self._opening.start(
+            "open", lambda _: Dataset(message.names, self._open_options), partial(self.call_later, self.open)
+        )
+
+    async def action_pick_dataset(self, together: bool = False) -> None:
+        """Open the dataset that the user picks: alone or `together` with the one that is open."""
         from soup_tui.screens.picker import PickerScreen
 
-        background = BackgroundWork(self, lambda: None)
+        names = self.bench.data.names if together and self.bench else ()
+        if together and (not names or "-" in names):
+            raise InputError("These rows have no file. Export them to one first.")
 
         def accept(name: str) -> None:
-            background.start(
-                "open", lambda _: Dataset([name], self._open_options), partial(self.call_later, self.open)
-            )
+            self.on_open_dataset(OpenDataset([*names, name]))
 
         leave = self.pop_screen if self.bench else self.exit
         await self.push_screen(PickerScreen(accept, self._companions, leave))

@@ -18,10 +18,6 @@ _FILE_FLAGS = "file flags"
 _POSITIONAL_SUFFIX = " "
 
 
-def _comma_separated(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",")]
-
-
 def _help_for(parameter: Parameter) -> str:
     text = parameter.help
     default = "" if parameter.default is False else parameter.show(parameter.default)
@@ -32,7 +28,7 @@ def _help_for(parameter: Parameter) -> str:
 
 def _metavar_for(parameter: Parameter) -> str:
     """The choices, or the last word of the name: LENGTH for max_length, and GROUP for group_by."""
-    return "|".join(parameter.choices) or parameter.name.removesuffix("_by").rpartition("_")[2].upper()
+    return "|".join(parameter.choices) or parameter.label.removesuffix("_by").rpartition("_")[2].upper()
 
 
 class _InputFiles(argparse.Action):
@@ -47,6 +43,15 @@ class _InputFiles(argparse.Action):
 
     def __call__(self, _: object, given: argparse.Namespace, words: object, flag: str | None = None) -> None:
         vars(given).setdefault(_FILE_FLAGS, []).append((self.parameter, words))
+
+
+class _Once(argparse.Action):
+    """Refuses a repeated flag, of which argparse would silently keep only the last."""
+
+    def __call__(self, _: object, given: argparse.Namespace, text: object, flag: str | None = None) -> None:
+        if self.dest in given:
+            raise InputError(f"{flag} can be given only once. Run the command again for the second.")
+        setattr(given, self.dest, text)
 
 
 class Parser(argparse.ArgumentParser):
@@ -138,7 +143,9 @@ class Parser(argparse.ArgumentParser):
             elif parameter.role == "input" and not parameter.positional:
                 keywords |= {"action": _InputFiles, "parameter": parameter}
             elif parameter.many:
-                keywords |= {"action": "extend", "type": _comma_separated}
+                keywords |= {"action": "extend", "type": parameter.items_of}
+            elif parameter.verbatim:
+                keywords["action"] = _Once
             elif parameter.when_bare:
                 keywords |= {"nargs": "?", "const": parameter.when_bare}
             (group or self).add_argument(*flags, dest=parameter.name, **keywords)

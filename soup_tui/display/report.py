@@ -8,10 +8,12 @@ from soup_tui.display.conversation import gist, show_action, show_decisions, sho
 from soup_tui.display.diff import show_difference
 from soup_tui.display.document import GAP, Block, Document, Span, Tone, labelled, line, truncated
 from soup_tui.display.evidence import show_edit, show_row_evidence
+from soup_tui.display.groups import show_groups
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
 from soup_tui.display.pipelines import show_graph
 from soup_tui.display.provenance import show_provenance
 from soup_tui.display.review import show_agreement, show_length_bias
+from soup_tui.display.row_difference import show_row_change
 from soup_tui.display.selection import show_first_picks, show_group_shares
 from soup_tui.display.topics import example_lines, topic_line, topic_plot
 from soup_tui.engine.annotation.verdicts import Agreement
@@ -23,6 +25,7 @@ from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.core.result import Result, show_fact, show_rows
 from soup_tui.engine.core.text import clip
+from soup_tui.engine.data.bulk_batches import RowDifference
 from soup_tui.engine.data.columns import Ranking
 from soup_tui.engine.data.row import Edited, Row
 from soup_tui.engine.duplicates.comparison import Comparison
@@ -30,6 +33,7 @@ from soup_tui.engine.duplicates.contamination.index import Overlap
 from soup_tui.engine.masking.encoded import Preview
 from soup_tui.engine.quality.preference_checks import LengthBias
 from soup_tui.engine.query.distribution import Distribution
+from soup_tui.engine.query.groups import Groups
 from soup_tui.engine.selection.subsets.exhibits import FirstPicks, GroupShares
 from soup_tui.engine.selection.topics import TopicMap
 
@@ -114,6 +118,11 @@ def show_exhibit(exhibit: object) -> Document:
 @show_exhibit.register
 def _(row: Row) -> Document:
     return [line(f"row {row.number:,}", Tone.BOLD), *show_row(row)]
+
+
+@show_exhibit.register
+def _(difference: RowDifference) -> Document:
+    return show_row_change(difference)
 
 
 @show_exhibit.register
@@ -210,4 +219,5 @@ show_exhibit.register(Edited, show_edit)
 show_exhibit.register(Evidence, show_row_evidence)
 show_exhibit.register(FirstPicks, show_first_picks)
 show_exhibit.register(Graph, show_graph)
+show_exhibit.register(Groups, show_groups)
 show_exhibit.register(GroupShares, show_group_shares)

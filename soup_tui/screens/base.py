@@ -97,6 +97,7 @@ class BenchScreen(Screen[None]):
         key("x", "operate('export')", "export", "Write the curated dataset to a file", show=True),
         key("m", "choose_model", "model", "Choose the model, chat template and loss mask"),
         key("o", "app.pick_dataset", "open", "Open another dataset"),
+        key("O", "app.pick_dataset(True)", "add", "Open another dataset together with this one"),
         key("y", "copy_command", "copy command", "Copy the latest action as a command line"),
         CANCEL_OPERATION,
         key("question_mark", "help", "help", "Explain this screen and list its keys", show=True),
@@ -376,6 +377,11 @@ class BenchScreen(Screen[None]):
             self.app.call_later(self.app.run_action, action, self)
         else:
             self.operate(name, {})
+
+    def action_transform(self) -> None:
+        from soup_tui.screens.bulk_actions import offer_transforms
+
+        offer_transforms(self)
 
     def runs_to_compare(self) -> "Sequence[Path]":
         """The folders of the runs that the user has chosen on this screen."""

@@ -9,8 +9,13 @@ from soup_tui.engine.core.options import OptionValues, values_of
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.proposals import propose
 from soup_tui.engine.privacy.redaction import redacted
+from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
+from soup_tui.screens.dialogs.transform import TransformDialog
 from soup_tui.screens.rows import RowScreen
+from soup_tui.screens.transform_forms import TRANSFORM_FORMS, TransformForm
+
+_Actions = dict[str, Callable[[], object]]
 
 
 def decide_rows(screen: RowScreen, verb: Verb, numbers: list[int], reason: str) -> None:
@@ -20,7 +25,7 @@ def decide_rows(screen: RowScreen, verb: Verb, numbers: list[int], reason: str) 
     proposal = propose(verb, numbers, reason.strip())
     query = screen.query_now
     values: OptionValues = {"verb": verb.value, "reason": reason}
-    if len(numbers) > 1 and (query.search or query.where):
+    if len(numbers) > 1 and (query.search or query.where) and not query.limit:
         values |= {"search": query.search, "regex": query.regex, "where": query.where}
     else:
         values["rows"] = numbers
@@ -29,10 +34,12 @@ def decide_rows(screen: RowScreen, verb: Verb, numbers: list[int], reason: str) 
 
 def offer_bulk_actions(screen: RowScreen) -> None:
     selection = screen.bench.selection
-    if not selection or not selection.is_whole:
-        raise SoupError("The search is still going. Try again when it has finished.")
-    if not selection.positions:
-        raise SoupError("No row is in view. Change the search or the filter.")
+    actions = _transforms(screen)
+    if not selection:
+        if len(screen.bench.data.origins) > 1:
+            actions["merge the files into one"] = partial(screen.operate, "merge", {})
+        _offer(screen, actions)
+        return
     index = screen.bench.data.index
 
     def decide_all(verb: Verb, reason: str) -> None:
@@ -44,13 +51,37 @@ def offer_bulk_actions(screen: RowScreen) -> None:
 
     rows = count(len(selection.positions), "row")
     reason = f"among the {redacted(selection.label)}"
-    actions: dict[str, Callable[[], object]] = {
+    decisions: _Actions = {
         f"drop {rows}": partial(decide_all, Verb.DROP, reason),
         f"keep or restore {rows}": partial(decide_all, Verb.KEEP, reason),
         f"tag {rows}": ask_for_tag,
     }
     if selection.query:
-        actions["export those that are not dropped"] = partial(
+        decisions["export those that are not dropped"] = partial(
             screen.operate, "export", values_of(selection.query)
         )
-    screen.app.push_screen(Menu(selection.label, actions, lambda action: action()))
+    _offer(screen, decisions | actions)
+
+
+def offer_transforms(screen: BenchScreen) -> None:
+    _offer(screen, _transforms(screen))
+
+
+def _transforms(screen: BenchScreen) -> _Actions:
+    selection = screen.bench.selection
+    if selection and not selection.is_whole:
+        raise SoupError("The search is still going. Try again when it has finished.")
+    if selection and not selection.positions:
+        raise SoupError("No row is in view. Change the search or the filter.")
+    return {f"{form.title}…": partial(_open_transform, screen, form) for form in TRANSFORM_FORMS}
+
+
+def _open_transform(screen: BenchScreen, form: TransformForm) -> None:
+    screen.app.push_screen(TransformDialog(screen, form))
+
+
+def _offer(screen: BenchScreen, actions: _Actions) -> None:
+    selection = screen.bench.selection
+    screen.app.push_screen(
+        Menu(selection.label if selection else "all rows", actions, lambda action: action())
+    )

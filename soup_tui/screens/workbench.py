@@ -59,6 +59,13 @@ _SAVE_ERROR_SECONDS = 30
 _ROWS_AHEAD = 2000
 
 
+@dataclass
+class OpenDataset(Message):
+    """Asks the app to open these files, as one dataset."""
+
+    names: Sequence[str]
+
+
 class SaveFailed(Message):
     """Tells the app that a save failed, so that it does not quit before the user has seen why."""
 
@@ -79,6 +86,7 @@ class Selection:
 
     `is_whole` is False while a scan is still adding rows. What is highlighted in a row is the texts that
     `marks` returns for it, or without `marks` the matches of `pattern`. `explain` says why a row is here.
+    `edits` is the `Workbench.edits_digest` of when it was made.
     """
 
     label: str
@@ -88,6 +96,7 @@ class Selection:
     is_whole: bool = True
     marks: Callable[[Row], Sequence[str]] | None = None
     explain: Callable[[Row], str] | None = None
+    edits: int = 0
 
     def pattern_in(self, row: Row | None) -> "Pattern[str] | None":
         """Return the pattern to highlight in this row."""
@@ -190,8 +199,16 @@ class Workbench:
 
         self.columns = [] if data.format else data.columns
         # Decisions come first, as they take no scan unless the file has changed.
-        self.background.start("journal", data.journal.refresh, self._after_reading_journal)
+        self.read_journal()
         self.background.start("index", index, indexed)
+
+    def read_journal(self) -> None:
+        def read(progress: Progress) -> bool:
+            # A poll may have been first to see the new steps.
+            return self.data.journal.refresh(progress) or self.data.journal.version != version
+
+        version = self.data.journal.version
+        self.background.start("journal", read, self._after_reading_journal)
 
     def _after_reading_journal(self, has_decisions: bool) -> None:
         if has_decisions:
@@ -243,6 +260,11 @@ class Workbench:
     @property
     def version(self) -> Version:
         return Version(self.data.index.stamp, self.data.reader, self.data.journal.version)
+
+    @property
+    def edits_digest(self) -> int:
+        """A number that changes when rows are edited, after which a query may match other rows."""
+        return hash(self.data.journal.latest_edits().tobytes())
 
     @property
     def positions(self) -> Sequence[int]:
@@ -301,6 +323,8 @@ class Workbench:
         self.background.cancel("search")
         row = self.row
         self.selection = selection
+        if selection:
+            selection.edits = self.edits_digest
         self.move(row.position if row and selection is None else 0)
 
     def select_rows(
@@ -406,7 +430,8 @@ class Workbench:
         self.changed()
 
     def _check_journal_is_free(self) -> None:
-        if "journal" in self.background or "save" in self.background:
+        is_transforming = "transform" in self.operations.commands
+        if "journal" in self.background or "save" in self.background or is_transforming:
             raise SoupError("Earlier decisions are still being read or saved. Try again in a moment.")
 
     def poll(self) -> None:

@@ -104,7 +104,7 @@ def still_applies(data: Dataset, check: Check, dismissal: Dismissal) -> bool:
         return True
     if not isinstance(check, Rule) or not row.state & (State.EDITED | State.SWAPPED):
         return False
-    for record in data.journal.earlier_records(row.position, data.index.raw_record(row.position)):
+    for record in data.journal.edits.earlier_records(row.position, data.index.raw_record(row.position)):
         earlier = Row(row.position, row.number, record, row.reader, folder=row.folder)
         if _content(check, earlier) == dismissal.flag.content:
             marks = _marks(check, row)

@@ -51,6 +51,16 @@ _COMMANDS = (
     ),
     Command(
         "synthesis.commands",
+        "answer",
+        "Have a teacher model reply to each prompt, and optionally keep only the replies that pass a metric.",
+    ),
+    Command(
+        "synthesis.commands",
+        "ask",
+        "Have an LLM answer a question about each row, and save the answers as a column.",
+    ),
+    Command(
+        "synthesis.commands",
         "augment",
         "Augment a dataset with LLM-rephrased, translated or restyled copies of its rows.",
     ),
@@ -232,6 +242,12 @@ _COMMANDS = (
         "Generate synthetic rows with an LLM, from a prompt, a template or a recipe.",
     ),
     Command(
+        "command.files",
+        "group",
+        "Group the rows by a column or expression, with each group's size and summaries such as a mean.",
+        traits=Traits(is_pipeline_step=False),
+    ),
+    Command(
         "command.journal",
         "history",
         "List a dataset's sources, the steps that made it, and those in its journal.",
@@ -295,6 +311,13 @@ _COMMANDS = (
         "preprocess",
         "Pre-tokenize and mask the curated dataset, and cache it as Arrow shards.",
         traits=Traits(uses_training_model=True),
+    ),
+    Command(
+        "inference.commands",
+        "providers",
+        "List the saved LLM providers, or save one under a name that any command can use.",
+        is_top_level=True,
+        traits=Traits(is_pipeline_step=False),
     ),
     Command(
         "traces.commands",
@@ -375,6 +398,12 @@ _COMMANDS = (
         "Cluster the rows by topic, and show which topics are underrepresented.",
     ),
     Command("quality.commands", "toxicity", "Score each row's toxicity with a classifier."),
+    Command(
+        "command.files",
+        "transform",
+        "Change rows in bulk: their text, system prompt, tools, reasoning, turns or columns.",
+        traits=Traits(app_action="transform"),
+    ),
     Command("command.journal", "undo", "Undo or redo one of your curation steps."),
     Command(
         "command.files",

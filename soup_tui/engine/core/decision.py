@@ -28,6 +28,8 @@ class Verb(StrEnum):
     # Says that what a check flags is not a problem, and takes that back.
     DISMISS_FLAG = "dismiss flag"
     RESTORE_FLAG = "restore flag"
+    # The edits of many rows, stored together. Users see each of them as an edit.
+    PATCH = "patch"
 
 
 # The verbs that can keep text out of the curated view.

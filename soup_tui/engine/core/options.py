@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import re
 import shlex
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -47,6 +48,7 @@ Purpose = Literal[
 ]
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_COMMA_BEFORE_PAIR = re.compile(r",(?=\s*[^\s,=]+\s*=)")
 _TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
@@ -70,11 +72,14 @@ def option(
     role: Role | None = None,
     purpose: Purpose | None = None,
     when_bare: str = "",
+    verbatim: bool = False,
+    pairs: bool = False,
 ) -> Any:
     """A dataclass field with its help text, short flag and range. Without a default it is required.
 
     A `secret` is never shown, stored or put in a command line. An option that names files has a `role`.
-    `when_bare` is the value of a flag that is given without one.
+    `when_bare` is the value of a flag that is given without one. A `verbatim` text keeps the spaces at its
+    ends, and may be given only once. The items of a list of `pairs` are NAME=VALUE, and may hold commas.
     """
     metadata = {
         "help": description,
@@ -87,6 +92,8 @@ def option(
         "role": role,
         "purpose": purpose,
         "when_bare": when_bare,
+        "verbatim": verbatim,
+        "pairs": pairs,
     }
     return dataclasses.field(default=default, repr=not secret, metadata=metadata)
 
@@ -111,14 +118,21 @@ class Parameter:
     role: Role | None = None
     purpose: Purpose | None = None
     when_bare: str = ""
+    verbatim: bool = False
+    pairs: bool = False
 
     @property
     def required(self) -> bool:
         return self.default is MISSING
 
     @property
+    def label(self) -> str:
+        """Its name for users. An option that is named like a Python keyword is declared as `with_`."""
+        return self.name.removesuffix("_")
+
+    @property
     def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
+        return "--" + self.label.replace("_", "-")
 
     @property
     def is_switch(self) -> bool:
@@ -137,6 +151,8 @@ class Parameter:
             return self._parse_one(value, label)
         if isinstance(value, str):
             value = self.items_of(value)
+        elif self.pairs and isinstance(value, Mapping):
+            value = [f"{name}={_as_text(item)}" for name, item in value.items()]
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(self._parse_one(item, label) for item in items)
 
@@ -144,6 +160,8 @@ class Parameter:
         """Split a list at its commas, unless the text is the name of an existing input file."""
         if self.positional or (self.role == "input" and os.path.exists(text)):  # noqa: PTH110 - it never raises
             return [text]
+        if self.pairs:
+            return _COMMA_BEFORE_PAIR.split(text)
         return [item.strip() for item in text.split(",")]
 
     def _parse_one(self, value: object, label: str) -> object:
@@ -185,6 +203,10 @@ class Parameter:
         if value is None or value is MISSING:
             return ""
         return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+
+
+def _as_text(value: object) -> str:
+    return json.dumps(value) if value is None or isinstance(value, bool | list | dict) else str(value)
 
 
 def _convert(value: object, value_type: type) -> object:
@@ -259,6 +281,7 @@ def build_from_arguments(
 
 def _build(options_class: type[T], values: Mapping[str, object], label: Callable[[str], str]) -> T:
     known = {parameter.name: parameter for parameter in parameters(options_class)}
+    values = {f"{name}_" if f"{name}_" in known else name: value for name, value in values.items()}
     for name in values:
         if name not in known:
             raise InputError(f"There is no option {name}{suggestion(name, known)}")

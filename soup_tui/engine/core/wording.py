@@ -40,7 +40,7 @@ def option_name(name: str, value: object = None) -> str:
     if _NAMES_KEYS.get() or not is_command_line():
         # The quotes keep a name such as `to` or `model` from being read as part of the sentence.
         return f"`{name}`" if value is None else f"{name}={value!r}"
-    flag = name.replace("_", "-")
+    flag = name.removesuffix("_").replace("_", "-")
     if value is None or value is True:
         return f"--{flag}"
     return f"--no-{flag}" if value is False else f"--{flag} {value}"

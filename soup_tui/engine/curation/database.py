@@ -62,8 +62,8 @@ class Entry(NamedTuple):
 
     @property
     def has_no_row(self) -> bool:
-        """Whether it is about the whole dataset, as the dismissal of a finding without rows is."""
-        return self.flag is not None and not self.example
+        """Whether it is on no single row, as a block of patches and the dismissal of some findings are."""
+        return self.verb is Verb.PATCH or (self.flag is not None and not self.example)
 
 
 def flag_to_json(flag: Flag | None) -> str | None:
@@ -188,6 +188,17 @@ class JournalDatabase:
             StoredDecision(row[0], row[1], versions[row[2]], Entry(row[3], verbs[row[4]], *row[5:]))
             for row in sorted(rows)
         ]
+
+    def block_outlines(self, ids: Iterable[int]) -> list[tuple[int, bytes]]:
+        """Return the version id and the sketch of these blocks of patches, without reading the patches."""
+        return self._query(
+            "SELECT version, sketch FROM json_each(?) AS given JOIN decisions ON decisions.id = given.value "
+            "ORDER BY given.key",
+            json.dumps(list(ids)),
+        )
+
+    def versions_with_patches(self) -> set[int]:
+        return {row[0] for row in self._query("SELECT DISTINCT version FROM decisions WHERE verb = 'patch'")}
 
     def examples(self, after: int) -> list[tuple[int, int, int]]:
         """Return the id, example digest and trace digest of each decision whose id is above `after`."""

@@ -10,28 +10,30 @@ import os
 import secrets
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
-from itertools import chain
-from typing import NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from soup_tui.engine.core.decision import WHOLE_DATASET, Decision, Proposal, State, Step, Verb
+from soup_tui.engine.core.decision import Decision, Proposal, State, Step, Verb
 from soup_tui.engine.core.errors import CancelledError, InputError, SoupError
 from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.text import safe
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.curation.atomic_save import JournalWrite, save
-from soup_tui.engine.curation.database import Entry, JournalDatabase, SourceVersion, StoredDecision
+from soup_tui.engine.curation.database import JournalDatabase, StoredDecision
+from soup_tui.engine.curation.edited_rows import EditedRows
 from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import ExampleHasher, Reading
 from soup_tui.engine.curation.location import Location, any_journal_near
+from soup_tui.engine.curation.patched_rows import PatchedRows, PlacedEdit, union
 from soup_tui.engine.curation.row_states import DECISION_DTYPE, VERB_CODES, IntArray, RowStates, code_of
 from soup_tui.engine.storage.open_options import OpenOptions
-from soup_tui.engine.storage.slices import Slice
 from soup_tui.engine.storage.source import Source
+
+if TYPE_CHECKING:
+    from soup_tui.engine.curation.patch_blocks import PatchBlock
 
 # Up to this many changed rows, the row states are updated and not rebuilt, which fits within a keystroke.
 _MAX_INCREMENTAL_ROWS = 1000
@@ -87,6 +89,7 @@ class DatasetJournal:
         ]
         self._lock = threading.RLock()
         self.row_states = RowStates.of(np.empty(0, DECISION_DTYPE))
+        self.patched = PatchedRows()
         # Equal whenever the same steps are in force, as before a step and after its undo.
         self.version: tuple[int, ...] = (0,) * len(locations)
         # Whether this process has made quick decisions that `settle` has yet to finish.
@@ -186,15 +189,26 @@ class DatasetJournal:
             self.row_states = self.row_states.with_rows(np.unique(np.concatenate(rows)), joined)
         else:
             self.row_states = RowStates.of(joined)
+            self.patched = PatchedRows(self._placed_edits(progress))
         self.version = tuple(file_journal.history.version for file_journal in self.file_journals)
         for file_journal in self.file_journals:
             file_journal.forget_changes()
         return True
 
+    def _placed_edits(self, progress: Progress) -> Iterator[PlacedEdit]:
+        for file_journal in self.file_journals:
+            for part, edit in file_journal.bulk_edits_in_force(progress).items():
+                edit_id = edit.block_ids[0] * len(self.file_journals) + file_journal.index
+                step = file_journal.history.parts[part]
+                yield PlacedEdit(edit, step, edit_id, file_journal.rows.start(progress))
+
+    def _with_patched(self, positions: IntArray) -> IntArray:
+        return union([positions, self.patched.positions]) if self.patched else positions
+
     @property
     def decided(self) -> IntArray:
         """The positions of the rows that have any decision. Like all positions here, they ascend."""
-        return self.row_states.positions
+        return self._with_patched(self.row_states.positions)
 
     @property
     def dropped(self) -> IntArray:
@@ -207,11 +221,17 @@ class DatasetJournal:
 
     def positions_in(self, state: State) -> IntArray:
         """The positions that have any of these states."""
-        return self.row_states.where(state)
+        positions = self.row_states.where(state)
+        return self._with_patched(positions) if State.EDITED in state else positions
 
     def states_between(self, start: int, stop: int) -> dict[int, int]:
         """The state of each decided position in this range."""
-        return self.row_states.states_in(start, stop)
+        states = self.row_states.states_in(start, stop)
+        if not self.patched:
+            return states
+        first, last = self.patched.positions.searchsorted((start, stop))
+        edited = dict.fromkeys(self.patched.positions[first:last].tolist(), State.EDITED.value)
+        return edited | {position: state | edited.get(position, 0) for position, state in states.items()}
 
     def position_of_kept(self, index: int) -> int:
         """The position of row `index` of the curated view."""
@@ -223,7 +243,7 @@ class DatasetJournal:
 
     def latest_edits(self) -> IntArray:
         """A matrix with a row for each edited position, in order: the position, and its latest edit's id."""
-        return self.row_states.latest_edits()
+        return self.edits.latest_ids()
 
     def authors(self) -> list[str]:
         return sorted(
@@ -282,53 +302,30 @@ class DatasetJournal:
         *,
         quickly: bool = False,
         dismissed: Iterable[tuple[FileJournal, StoredDecision]] = (),
+        blocks: "Iterable[tuple[PatchBlock, str]]" = (),
     ) -> None:
-        """Save a proposal as one step, along with the dismissal of decisions that have lost their rows.
+        """Save a proposal as one step, along with the dismissal of decisions that have lost their rows, and
+        with any blocks of patches and their reasons.
 
         Counting a row's copies takes a scan of its file. `quickly` leaves that to `settle`.
         """
-        from soup_tui.engine.curation.new_entries import (
-            PositionedChange,
-            entries_for,
-            entry_without_row,
-            with_digests,
-        )
         from soup_tui.engine.curation.snapshots import new_snapshot
+        from soup_tui.engine.curation.step_contents import StepContents
 
         self.check_writable(())
         self.refresh(progress)
-        changes: defaultdict[FileJournal, list[PositionedChange]] = defaultdict(list)
-        entries: defaultdict[FileJournal, list[tuple[SourceVersion, Entry]]] = defaultdict(list)
-        for key, change in enumerate(proposal.changes):
-            if change.flag and change.row == WHOLE_DATASET:
-                first = self.file_journals[0]
-                entries[first].append((first.matcher.version, entry_without_row(key, change)))
-                continue
-            position = self.source.position(change.row)
-            file_index = self.source.part_of(position)
-            changes[self.file_journals[file_index]].append(
-                (key, position - self.source.starts[file_index], change)
-            )
-        for key, (file_journal, stored) in enumerate(dismissed, len(proposal.changes)):
-            dismissal = stored.entry._replace(
-                key=key, verb=Verb.DISMISS_UNMATCHED, sketch=None, record=None, edit=None
-            )
-            entries[file_journal].append((stored.version, dismissal))
-        self.check_writable([*changes, *entries])
-
-        for file_journal, file_changes in changes.items():
-            added = entries_for(file_journal, file_changes, partial(self._edited_in, file_journal), progress)
-            added = with_digests(file_journal, added, progress, count_copies=not quickly)
-            entries[file_journal] += [(file_journal.matcher.version, entry) for entry in added]
+        contents = StepContents(self.source, self.file_journals)
+        contents.add_changes(proposal.changes)
+        contents.add_dismissals(dismissed, first_key=len(proposal.changes))
+        contents.add_blocks(blocks)
+        self.check_writable(contents.file_journals)
+        entries = contents.entries(self.edited, progress, count_copies=not quickly)
         step = self.new_step("decide", proposal.label, repeat=proposal.repeat)
         writes = []
         for file_journal, file_entries in entries.items():
             snapshots = [] if quickly else new_snapshot(file_journal, progress)
             writes.append(JournalWrite(file_journal, [(step, file_entries)], snapshots))
         self.save(writes, progress, quickly=quickly)
-
-    def _edited_in(self, file_journal: FileJournal, position_in_file: int, source: bytes) -> bytes:
-        return self.edited(self.source.starts[file_journal.index] + position_in_file, source)
 
     def save(
         self, writes: Sequence[JournalWrite], progress: Progress = SILENT, *, quickly: bool = False
@@ -440,16 +437,20 @@ class DatasetJournal:
 
         Nothing is saved, and a refresh may end it.
         """
-        self.row_states = self.row_states.without(action.step for action in actions)
+        steps = [action.step for action in actions]
+        self.row_states = self.row_states.without(steps)
+        self.patched = self.patched.without(steps)
 
     def positions_of(self, action: Action) -> IntArray:
         """Return the positions of the rows that an action decided on."""
         found = []
         for file_journal in action.file_journals:
-            is_in_step = np.isin(file_journal.decisions["step"], file_journal.history.ids_of(action.step.uid))
-            positions = file_journal.decisions["position"][is_in_step]
-            found.append(positions[positions >= 0] + file_journal.rows.start(SILENT))
-        return np.unique(np.concatenate(found))
+            parts = file_journal.history.ids_of(action.step.uid)
+            positions = file_journal.decisions["position"][np.isin(file_journal.decisions["step"], parts)]
+            start = file_journal.rows.start(SILENT)
+            found.append(np.sort(positions[positions >= 0]) + start)
+            found += [edit.positions + start for edit in file_journal.bulk_edits(parts, SILENT).values()]
+        return union(found)
 
     def _split_id(self, decision_id: int) -> tuple[FileJournal, int]:
         """Return the journal that has a decision, and the decision's id in that journal."""
@@ -458,45 +459,22 @@ class DatasetJournal:
 
     def decisions(self, position: int) -> list[Decision]:
         """The decisions in force on a row, oldest first."""
-        stored = map(self._split_id, self.row_states.decision_ids(position))
+        ids = [*self.row_states.decision_ids(position), *(edit.id for edit in self.patched.on_row(position))]
+        stored = map(self._split_id, ids)
         decisions = (file_journal.database.decision(id_in_file) for file_journal, id_in_file in stored)
-        return [decision for decision in decisions if decision.verb is not Verb.DISMISS_UNMATCHED]
+        return [
+            decision._replace(verb=Verb.EDIT) if decision.verb is Verb.PATCH else decision
+            for decision in sorted(decisions, key=lambda decision: decision.time)
+            if decision.verb is not Verb.DISMISS_UNMATCHED
+        ]
 
-    def rewrites(self, rows: Slice) -> dict[int, bytes]:
-        """Return the edited record of each position in a slice that has been edited."""
-        edits = self.row_states.edits_in(rows.start, rows.start + len(rows.numbers))
-        if not edits:
-            return {}
-        sources = rows.read()
-        return self._with_edits(edits, {position: sources[position - rows.start] for position in edits})
+    @property
+    def edits(self) -> EditedRows:
+        return EditedRows(self.row_states, self.patched, self._split_id)
 
     def edited(self, position: int, source: bytes) -> bytes:
         """Return the source record of a position with its edits applied."""
-        edits = self.row_states.edits_in(position, position + 1)
-        return self._with_edits(edits, {position: source})[position] if edits else source
-
-    def earlier_records(self, position: int, source: bytes) -> Iterator[bytes]:
-        """Yield the source record of a position, and then the record after each of its edits."""
-        yield source
-        edit_ids = self.row_states.edits_in(position, position + 1).get(position, [])
-        for applied in range(1, len(edit_ids) + 1):
-            yield self._with_edits({position: edit_ids[:applied]}, {position: source})[position]
-
-    def _with_edits(self, edits: dict[int, list[int]], sources: dict[int, bytes]) -> dict[int, bytes]:
-        """Apply edits, given by id, to the source records of positions that are all in one file."""
-        from soup_tui.engine.curation.edits import apply_edits
-
-        file_journal = self.file_journals[self.source.part_of(next(iter(edits)))]
-        ids_in_file = {
-            position: [self._split_id(edit_id)[1] for edit_id in ids] for position, ids in edits.items()
-        }
-        stored = file_journal.database.stored(chain.from_iterable(ids_in_file.values()))
-        edits_by_id = {edit.id: edit for edit in stored}
-        records = {}
-        for position, ids in ids_in_file.items():
-            row_edits = [edits_by_id[edit_id] for edit_id in ids]
-            records[position], _ = apply_edits(sources[position], row_edits, file_journal.matcher.hasher)
-        return records
+        return self.edits.record(position, source)
 
     def check_writable(self, file_journals: Iterable[FileJournal] | None = None) -> None:
         """Raise unless decisions can be saved to these file journals or, by default, to all of them."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from soup_tui.engine.core.decision import Step
+from soup_tui.engine.core.decision import Step, Verb
 from soup_tui.engine.core.files import version_of
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.curation.database import JournalDatabase, NewStep, Outline, SourceVersion, StoredDecision
@@ -28,6 +28,7 @@ from soup_tui.engine.curation.steps_in_force import History
 from soup_tui.engine.storage.source import Source
 
 if TYPE_CHECKING:
+    from soup_tui.engine.curation.bulk_edits import BulkEdit
     from soup_tui.engine.curation.matching import DecisionMatcher
     from soup_tui.engine.curation.row_digests import RowDigests
 
@@ -65,6 +66,7 @@ class FileJournal:
         self._last_decision_id = 0
         self._changed_parts: list[int] = []
         self._was_relocated = False
+        self._bulk_edits: dict[int, BulkEdit] = {}
 
     # These two are imported late, since a dataset with no decisions never needs them.
     @cached_property
@@ -215,6 +217,21 @@ class FileJournal:
         if positions is not None:
             decisions = decisions[np.isin(decisions["position"], positions)]
         return decisions[~np.isin(decisions["step"], list(self.history.inactive_ids))]
+
+    def bulk_edits(self, parts: Iterable[int], progress: Progress) -> "dict[int, BulkEdit]":
+        """Return the bulk edit of each of these step parts that has one, by the part's id."""
+        blocks = self.decisions[self.decisions["verb"] == VERB_CODES[Verb.PATCH]]
+        wanted = sorted(set(blocks["step"].tolist()).intersection(parts))
+        for part in wanted:
+            if part not in self._bulk_edits:
+                from soup_tui.engine.curation.bulk_edits import BulkEdit
+
+                block_ids = np.sort(blocks["id"][blocks["step"] == part]).tolist()
+                self._bulk_edits[part] = BulkEdit(self, block_ids, progress)
+        return {part: self._bulk_edits[part] for part in wanted}
+
+    def bulk_edits_in_force(self, progress: Progress) -> "dict[int, BulkEdit]":
+        return self.bulk_edits(self.history.parts.keys() - self.history.inactive_ids, progress)
 
     def lost(self) -> list[StoredDecision]:
         """Return the decisions in force whose rows are not in the file, oldest first."""

@@ -31,6 +31,7 @@ from soup_tui.engine.curation.export_redaction import Withholder, restore_withhe
 from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import Reading, digest
 from soup_tui.engine.curation.matching import DigestIndex
+from soup_tui.engine.curation.new_entries import as_ordinary_edits
 from soup_tui.engine.curation.row_states import LOST, IntArray, first_positions
 from soup_tui.engine.curation.snapshots import new_snapshot
 from soup_tui.engine.formats.builtin import all_formats
@@ -41,6 +42,8 @@ Digest = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
 # Leaves room for arithmetic within SQLite's and numpy's 64-bit integers.
 _MAX_COUNT = 2**62
 _MAX_NAME_CHARACTERS = 1000
+# A block of patches is exported as the edits that it stands for.
+_NEVER_EXPORTED = (Verb.DISMISS_UNMATCHED, Verb.PATCH)
 Count = Annotated[int, Meta(ge=0, lt=_MAX_COUNT)]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -99,7 +102,7 @@ class Line(msgspec.Struct, kw_only=True, omit_defaults=True):
     flag: ExportedFlag | None = None
 
     def __post_init__(self) -> None:
-        if (self.verb is Verb.EDIT) != (self.record is not None) or self.verb is Verb.DISMISS_UNMATCHED:
+        if (self.verb is Verb.EDIT) != (self.record is not None) or self.verb in _NEVER_EXPORTED:
             raise ValueError("its verb or its record is wrong")
         if (self.verb in FLAG_VERBS) != (self.flag is not None):
             raise ValueError("its verb or its flag is wrong")
@@ -149,6 +152,11 @@ def _export_file(
         for decision in file_journal.database.stored()
         if decision.id in positions and decision.step in history.ids_of(history.parts[decision.step].uid)
     ]
+    committed = [decision for decision in committed if decision.entry.verb is not Verb.PATCH]
+    parts = [part for uid in wanted_uids for part in history.ids_of(uid)]
+    for decision in as_ordinary_edits(file_journal, parts, progress):
+        committed.append(decision)
+        positions[decision.id] = decision.entry.position
     if not committed:
         return
     records = withholder.records(file_journal, committed, positions)

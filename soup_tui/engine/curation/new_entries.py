@@ -1,11 +1,12 @@
 """Builds the entries of new decisions, with the digests that find their rows again in a changed file."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 
 import numpy as np
 
-from soup_tui.engine.core.decision import REMOVING_VERBS, Change
+from soup_tui.engine.core.decision import REMOVING_VERBS, Change, Verb
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import decode
 from soup_tui.engine.curation.database import Entry, StoredDecision, flag_to_json
@@ -13,6 +14,7 @@ from soup_tui.engine.curation.edits import make_edit
 from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import RecordHasher
 from soup_tui.engine.curation.matching import DigestIndex, group_by_example
+from soup_tui.engine.curation.patches import apply_patch
 from soup_tui.engine.curation.row_states import NO_ROW, first_positions
 from soup_tui.engine.curation.snapshots import new_snapshot
 
@@ -73,6 +75,28 @@ def entry_without_row(key: int, change: Change) -> Entry:
         twins=1,
         flag=flag_to_json(change.flag),
     )
+
+
+def as_ordinary_edits(
+    file_journal: FileJournal, parts: Iterable[int], progress: Progress
+) -> Iterator[StoredDecision]:
+    """Yield the edits that the patches of these step parts stand for. Their ids and keys are negative."""
+    ids = count(-1, -1)
+    for part, edit in file_journal.bulk_edits(parts, progress).items():
+        indexes = np.arange(len(edit.positions))
+        reason = file_journal.database.decision(edit.block_ids[0]).reason
+        sources = file_journal.rows.read(edit.positions, progress)
+        changes = [
+            (-position - 1, position, Change(0, Verb.EDIT, reason, decode(apply_patch(source, patch))))
+            for position, source, patch in zip(
+                edit.positions.tolist(), sources, edit.patches(indexes), strict=True
+            )
+        ]
+        if not changes:
+            continue
+        entries = entries_for(file_journal, changes, lambda _, source: source, progress)
+        for entry in with_digests(file_journal, entries, progress, count_copies=True):
+            yield StoredDecision(next(ids), part, file_journal.matcher.version, entry)
 
 
 def _read_sources(

@@ -263,9 +263,11 @@ def _merge_related(
     taken += [decision for decision in lost if decision.entry.example in maybe_changed]
     steps = [parts[part_id] for part_id in sorted({decision.step for decision in taken})]
     steps += [history.reversals[uid] for uid in {step.uid for step in steps} & history.reversals.keys()]
+    # The other file's snapshots show which of the rows that are not here have changed.
+    needs_snapshots = maybe_changed or any(decision.entry.verb is Verb.PATCH for decision in taken)
     _append_missing(
         file_journal,
-        database if maybe_changed else None,
+        database if needs_snapshots else None,
         steps,
         taken,
         _display_name(catalog_entry),
@@ -276,7 +278,7 @@ def _merge_related(
 def _is_applied_in_output(decision: StoredDecision) -> bool:
     """Return whether an output has this decision built in, as it does drops, edits and swaps."""
     entry = decision.entry
-    return entry.verb in (Verb.DROP, Verb.EDIT) or is_swap(entry.verb, entry.reason)
+    return entry.verb in (Verb.DROP, Verb.EDIT, Verb.PATCH) or is_swap(entry.verb, entry.reason)
 
 
 def _shares_a_trace(

@@ -130,6 +130,21 @@ class RowDigests:
             self._digests_by_hasher[hasher] = digests
             return digests
 
+    def cached_scan(
+        self, compute: Callable[[Slice], IntArray], key: Sequence[object], progress: Progress
+    ) -> IntArray:
+        """Return a matrix with a column for each row, from a function that gives that of a slice."""
+        self._source.scan(progress, up_to_part=self._index + 1)
+        start = self.start(progress)
+        size = self._part.index.bounds[-1]
+
+        def scan() -> IntArray:
+            slices = self._source.slices(start, start + len(self._part))
+            batches = batch_map(compute, slices, size * _HASHING_COST_PER_BYTE, "identifying rows", progress)
+            return np.concatenate(list(batches), axis=1)
+
+        return cached_array([self._part.stamp, *key], scan) if size >= _MIN_CACHED_BYTES else scan()
+
     def _cache_key(self, hasher: ExampleHasher | RecordHasher) -> list[object]:
         if isinstance(hasher, RecordHasher):
             settings: object = hasher.ignores_nulls

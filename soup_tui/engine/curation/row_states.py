@@ -218,6 +218,12 @@ class RowStates:
             edit_ids.setdefault(position, []).append(decision_id)
         return edit_ids
 
+    def order_of_latest_edit(self, position: int) -> tuple[int, int]:
+        """Return the `order_of` the step that last edited a position."""
+        decisions = self._decisions[_slice_between(self._decision_positions, position, position + 1)]
+        latest = decisions[decisions["verb"] == VERB_CODES[Verb.EDIT]][-1]
+        return int(latest["time"]), int(latest["tie"])
+
     def latest_edits(self) -> IntArray:
         """A matrix with a row for each edited position, in order: the position, and its latest edit's id."""
         edits = self._decisions[self._decisions["verb"] == VERB_CODES[Verb.EDIT]]

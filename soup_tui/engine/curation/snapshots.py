@@ -21,16 +21,19 @@ def new_snapshot(file_journal: FileJournal, progress: Progress) -> list[tuple[So
 
 
 def forget_old_snapshots(file_journal: FileJournal) -> None:
-    """Delete every snapshot except the latest, and the last one to contain each row that is now lost."""
+    """Delete every snapshot except the latest, the last one to contain each row that is now lost, and those
+    that bulk edits were made on.
+    """
     database = file_journal.database
     older_ids = database.snapshot_ids()[1:]
     if not older_ids:
         return
     lost = np.array([decision.entry.example for decision in file_journal.lost()], np.int64)
+    patched_ids = database.versions_with_patches()
     unneeded = []
     for version_id in older_ids:
         is_in_snapshot = np.isin(lost, database.snapshot(version_id)) if len(lost) else np.zeros(0, np.bool_)
-        if not is_in_snapshot.any():
+        if not is_in_snapshot.any() and version_id not in patched_ids:
             unneeded.append(version_id)
         lost = lost[~is_in_snapshot]
     if unneeded:

@@ -25,16 +25,18 @@ _SWAPPED = State.SWAPPED.value
 def curated_batch(rows: Slice, reader: Reader, journal: DatasetJournal) -> Batch:
     """Return a slice of source rows with their states, and the records of the edited or swapped ones."""
     states = journal.states_between(rows.start, rows.start + len(rows.numbers))
-    rewrites = journal.rewrites(rows)
+    records, patches = journal.edits.in_slice(rows)
     swapped = [position for position, state in states.items() if state & _SWAPPED]
     if swapped:
         raws = rows.read()
         for position in swapped:
-            raw = rewrites.get(position) or raws[position - rows.start]
+            raw = records.get(position) or raws[position - rows.start]
+            if position in patches:
+                raw = journal.edited(position, raw)
             record = decode_or_none(raw)
             if record is not None:
-                rewrites[position] = respelled(raw, _swap_if_possible(record, reader))
-    return Batch(rows, reader, states, rewrites)
+                records[position] = respelled(raw, swap_if_possible(record, reader))
+    return Batch(rows, reader, states, records, patches)
 
 
 def prepare_for_saving(
@@ -53,12 +55,12 @@ def prepare_for_saving(
             continue
         record = refreshed(record)
         if State.SWAPPED in row.state:
-            record = _swap_if_possible(record, row.reader)
+            record = swap_if_possible(record, row.reader)
         changes.append(change._replace(record=record))
     return Proposal(proposal.label, changes, repeat=proposal.repeat or REPEAT.get())
 
 
-def _swap_if_possible(record: Record, reader: Reader) -> Record:
+def swap_if_possible(record: Record, reader: Reader) -> Record:
     with suppress(RowError):
         return reader.swap(record) or record
     return record

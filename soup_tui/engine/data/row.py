@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,6 +110,12 @@ class Row:
         """Return what indexing a dataset gives: the record, or this row if it is not a JSON object."""
         return self if self.record is None else DatasetRecord(self.record, self.reader, self.folder)
 
+    def with_record(self, record: Record, reader: Reader | None = None) -> "Row":
+        """Do as `edited` does, but quicker, for a caller that has no use for the spelling of its values."""
+        row = Row(self.position, self.number, encode(record), reader or self.reader, self.state, self.folder)
+        row._record = record
+        return row
+
     def edited(self, record: Record) -> "Row":
         """Return a copy of this row with another record. Nothing is saved."""
         raw = respelled(self.raw, record)
@@ -149,13 +156,30 @@ class Edited(NamedTuple):
 class Batch:
     """Consecutive rows with their decisions. Iterating gives those of the curated view.
 
-    `states` has the state of each decided position, and `rewrites` the record of each edited or swapped one.
+    `states` has the state of each decided position, and `records` the record of each edited or swapped one,
+    unless that is in `patches`.
     """
 
     slice: Slice
     reader: Reader
     states: dict[int, int]
-    rewrites: dict[int, bytes]
+    records: dict[int, bytes]
+    patches: dict[int, bytes]
+
+    @cached_property
+    def rewrites(self) -> dict[int, bytes]:
+        """The record of each edited or swapped position. Patches are applied here, and so in a worker."""
+        if not self.patches:
+            return self.records
+        from soup_tui.engine.curation.patches import apply_patch
+
+        sources = self.slice.read()
+        start = self.slice.start
+        patched = {
+            position: apply_patch(sources[position - start], patch)
+            for position, patch in self.patches.items()
+        }
+        return dict(sorted((patched | self.records).items()))
 
     @property
     def done(self) -> float:

@@ -111,6 +111,9 @@ def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str
         # A decision that followed its row from another file counts only if it changes this one.
         if not parts[part].followed or verb in _REWRITES:
             yield parts[part].uid, verb, "" if verb is Verb.NOTE else reason, rows
+    for part, edit in file_journal.bulk_edits_in_force(SILENT).items():
+        if rows := int((~np.isin(edit.positions + file_journal.rows.start(SILENT), dropped)).sum()):
+            yield parts[part].uid, Verb.EDIT, file_journal.database.decision(edit.block_ids[0]).reason, rows
 
 
 def _has_verb(decisions: DecisionArray, *verbs: Verb) -> NDArray[np.bool_]:
