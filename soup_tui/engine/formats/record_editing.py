@@ -5,6 +5,7 @@ No format knows how to edit its rows. Records are tried, least changed first, un
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -22,6 +23,7 @@ from soup_tui.engine.formats.editing.rewritten import (
     ORIGINAL_COLUMN,
     own_format_candidates,
     standard_candidates,
+    transcript_candidates,
 )
 from soup_tui.engine.formats.editing.row_edit import RowEdit
 from soup_tui.engine.formats.editing.texts import text_candidates
@@ -48,9 +50,15 @@ def record_for(reader: Reader, record: Record, before: Example, after: Example) 
         return refreshed(rest.record)
     if (edited := _first_that_reads_back(rest, _turn_candidates(rest, edit))) is not None:
         return refreshed(edited)
-    reasons = (_objection(edit, candidate) for candidate in standard_candidates(edit))
-    reason = next(reasons, f"a {after.kind} row has no place for it")
-    raise RowError(LOSS, f"the row cannot hold this change: {reason}")
+    raise RowError(LOSS, f"the row cannot hold this change: {_reason(rest)}")
+
+
+def _reason(edit: RowEdit) -> str:
+    """Say why no record holds an edit, by what is wrong with the likeliest one."""
+    if edit.reader.mapping and edit.partly_read_columns():
+        return "its text is mapped from inside a column, so convert the file first"
+    candidate = next(chain(turn_candidates(edit), standard_candidates(edit)), None)
+    return _objection(edit, candidate) if candidate else f"a {edit.after.kind} row has no place for it"
 
 
 def _turn_candidates(rest: RowEdit, whole: RowEdit) -> Iterator[Record]:
@@ -59,6 +67,7 @@ def _turn_candidates(rest: RowEdit, whole: RowEdit) -> Iterator[Record]:
             yield from text_candidates(rest)
         yield from turn_candidates(rest)
         yield from own_format_candidates(rest)
+        yield from transcript_candidates(rest)
     yield from standard_candidates(rest)
     yield from turn_candidates(rest, may_replace_text=True)
 

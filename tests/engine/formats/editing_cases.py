@@ -11,6 +11,7 @@ from soup_tui.engine.formats.column_mapping import parse_mapping
 from soup_tui.engine.formats.example import Reasoning, Role, Text, ToolCall, Turn, text_turn
 from soup_tui.engine.formats.reader import reader_for
 from soup_tui.engine.formats.tool_definitions import function_tool
+from tests.engine.formats.test_conversations import SHAPES as TREE_SHAPES
 from tests.engine.formats.test_dialects import ANSWER, CALL, DIALECTS, FUNCTION, QUESTION, SYSTEM, message
 from tests.support import CASES
 
@@ -25,74 +26,85 @@ def sharegpt(*pairs):
 
 
 SHAREGPT = sharegpt(("human", "When?"), ("gpt", "Soon."), ("human", "And back?"), ("gpt", "At nine."))
+TREES = {name: rows("When?", "Soon.")[0] for name, rows in TREE_SHAPES.items() if name != "flat"}
 # Each is a record, or a record and its mapping.
-SHAPES = DIALECTS | {
-    "chatml": {"id": 7, "messages": [SYSTEM, *CHAT], "meta": {"title": "When?"}},
-    "chatml with fields": {"Messages": [{"id": n, **each, "Lang": "en"} for n, each in enumerate(CHAT)]},
-    "repeated texts": {"messages": [message("user", "user"), message("assistant", "user")] * 2},
-    "weights": {"messages": [QUESTION, ANSWER | {"weight": 0}, LATER[0], LATER[1] | {"weight": 1}]},
-    "flag list": {"messages": CHAT, "loss_mask": [0, 1]},
-    "json text": {"messages": json.dumps(CHAT), "source": "csv"},
-    "python text": {"messages": repr(CHAT), "system": ""},
-    "reasoning column": {"messages": [QUESTION, ANSWER], "thinking": "Let me look it up."},
-    "nulls": {"messages": [each | {"tool_calls": None, "name": None} for each in CHAT], "system": None},
-    "sharegpt": {"id": "a", "conversations": SHAREGPT},
-    "sharegpt with system": {"conversations": SHAREGPT, "system": "Be brief.", "n": 1.5},
-    "sharegpt tools": {
-        "conversations": sharegpt(
-            ("human", "When?"), ("function_call", CALL), ("observation", "06:40"), ("gpt", "Soon.")
+SHAPES = (
+    DIALECTS
+    | TREES
+    | {
+        "chatml": {"id": 7, "messages": [SYSTEM, *CHAT], "meta": {"title": "When?"}},
+        "chatml with fields": {"Messages": [{"id": n, **each, "Lang": "en"} for n, each in enumerate(CHAT)]},
+        "repeated texts": {"messages": [message("user", "user"), message("assistant", "user")] * 2},
+        "weights": {"messages": [QUESTION, ANSWER | {"weight": 0}, LATER[0], LATER[1] | {"weight": 1}]},
+        "flag list": {"messages": CHAT, "loss_mask": [0, 1]},
+        "json text": {"messages": json.dumps(CHAT), "source": "csv"},
+        "python text": {"messages": repr(CHAT), "system": ""},
+        "reasoning column": {"messages": [QUESTION, ANSWER], "thinking": "Let me look it up."},
+        "nulls": {"messages": [each | {"tool_calls": None, "name": None} for each in CHAT], "system": None},
+        "sharegpt": {"id": "a", "conversations": SHAREGPT},
+        "sharegpt with system": {"conversations": SHAREGPT, "system": "Be brief.", "n": 1.5},
+        "sharegpt tools": {
+            "conversations": sharegpt(
+                ("human", "When?"), ("function_call", CALL), ("observation", "06:40"), ("gpt", "Soon.")
+            ),
+            "tools": json.dumps([FUNCTION]),
+        },
+        "llava": {"image": "a.png", "conversations": sharegpt(("human", "<image>\nWhen?"), ("gpt", "Soon."))},
+        "implicit image": {"image": "a.png", "messages": CHAT},
+        "alpaca": {"instruction": "Say when.", "input": "", "output": "Soon.", "id": 1},
+        "alpaca with input": {"Instruction": "Say when.", "Input": "The ferry", "Response": "Soon."},
+        "alpaca with history": {
+            "system": "Be brief.",
+            "instruction": "And back?",
+            "output": "At nine.",
+            "history": [["When?", "Soon."]],
+        },
+        "self-instruct": {"instruction": "Say when.", "instances": [{"input": "Ferry", "output": "Soon."}]},
+        "qa": {"Question": "When?", "Complex_CoT": "Let me look it up.", "Response": "Soon."},
+        "messages and response": {"messages": CHAT[:3], "response": "At nine."},
+        "prompt and completion": {"prompt": CHAT[:3], "completion": CHAT[3:]},
+        "xlam": {"query": "When?", "answers": f"[{CALL}]", "tools": json.dumps([FUNCTION])},
+        "ultrachat": {"id": "0", "data": ["When?", "Soon.", "And back?", "At nine."]},
+        "trace": {
+            "trace_id": "t",
+            "signal": None,
+            "messages": CHAT[:2],
+            "prompt": "When?",
+            "output": "Soon.",
+        },
+        "dpo": {"prompt": "When?", "chosen": "Soon.", "rejected": "Never.", "score_chosen": 4},
+        "dpo messages": {"prompt": CHAT[:3], "chosen": CHAT[3:], "rejected": [WORSE]},
+        "dpo whole": {"prompt": "When?", "chosen": CHAT[:2], "rejected": [QUESTION, WORSE]},
+        "dpo sharegpt": {
+            "conversations": SHAREGPT[:3],
+            "chosen": SHAREGPT[3],
+            "rejected": {"from": "gpt", "value": "Never."},
+        },
+        "dpo openai": {
+            "input": {"messages": [QUESTION]},
+            "preferred_output": [ANSWER],
+            "non_preferred_output": [WORSE],
+        },
+        "transcripts": {"chosen": TRANSCRIPT + "At nine.", "rejected": TRANSCRIPT + "Never."},
+        "ranked": {"instruction": "Say when.", "output": ["Soon.", "Never.", "No."]},
+        "kto": {"prompt": "When?", "completion": "Soon.", "label": True},
+        "kto messages": {"messages": CHAT, "label": "false"},
+        "prompts": {"prompt": [QUESTION], "ground_truth": "06:40"},
+        "mapped": ({"Ask": "When?", "Say": "Soon.", "text": "A note."}, "prompt=ask", "response=say"),
+        "mapped inside": ({"q": "When?", "a": {"best": "Soon.", "votes": 3}}, "prompt=q", "response=a.best"),
+        "mapped and joined": ({"t": "Ferry", "q": "When?", "a": "Soon."}, "prompt=t+q", "response=a"),
+        "mapped keys": (
+            {"log": [{"who": "client", "said": "When?"}, {"who": "agent", "said": "Soon.", "skip": False}]},
+            *("messages=log", "role_key=who", "content_key=said"),
+            *("user_role=client", "assistant_role=agent", "mask=skip"),
         ),
-        "tools": json.dumps([FUNCTION]),
-    },
-    "llava": {"image": "a.png", "conversations": sharegpt(("human", "<image>\nWhen?"), ("gpt", "Soon."))},
-    "implicit image": {"image": "a.png", "messages": CHAT},
-    "alpaca": {"instruction": "Say when.", "input": "", "output": "Soon.", "id": 1},
-    "alpaca with input": {"Instruction": "Say when.", "Input": "The ferry", "Response": "Soon."},
-    "alpaca with history": {
-        "system": "Be brief.",
-        "instruction": "And back?",
-        "output": "At nine.",
-        "history": [["When?", "Soon."]],
-    },
-    "self-instruct": {"instruction": "Say when.", "instances": [{"input": "Ferry", "output": "Soon."}]},
-    "qa": {"Question": "When?", "Complex_CoT": "Let me look it up.", "Response": "Soon."},
-    "messages and response": {"messages": CHAT[:3], "response": "At nine."},
-    "prompt and completion": {"prompt": CHAT[:3], "completion": CHAT[3:]},
-    "xlam": {"query": "When?", "answers": f"[{CALL}]", "tools": json.dumps([FUNCTION])},
-    "ultrachat": {"id": "0", "data": ["When?", "Soon.", "And back?", "At nine."]},
-    "trace": {"trace_id": "t", "signal": None, "messages": CHAT[:2], "prompt": "When?", "output": "Soon."},
-    "dpo": {"prompt": "When?", "chosen": "Soon.", "rejected": "Never.", "score_chosen": 4},
-    "dpo messages": {"prompt": CHAT[:3], "chosen": CHAT[3:], "rejected": [WORSE]},
-    "dpo whole": {"prompt": "When?", "chosen": CHAT[:2], "rejected": [QUESTION, WORSE]},
-    "dpo sharegpt": {
-        "conversations": SHAREGPT[:3],
-        "chosen": SHAREGPT[3],
-        "rejected": {"from": "gpt", "value": "Never."},
-    },
-    "dpo openai": {
-        "input": {"messages": [QUESTION]},
-        "preferred_output": [ANSWER],
-        "non_preferred_output": [WORSE],
-    },
-    "transcripts": {"chosen": TRANSCRIPT + "At nine.", "rejected": TRANSCRIPT + "Never."},
-    "ranked": {"instruction": "Say when.", "output": ["Soon.", "Never.", "No."]},
-    "kto": {"prompt": "When?", "completion": "Soon.", "label": True},
-    "kto messages": {"messages": CHAT, "label": "false"},
-    "prompts": {"prompt": [QUESTION], "ground_truth": "06:40"},
-    "mapped": ({"Ask": "When?", "Say": "Soon.", "text": "A note."}, "prompt=ask", "response=say"),
-    "mapped inside": ({"q": "When?", "a": {"best": "Soon.", "votes": 3}}, "prompt=q", "response=a.best"),
-    "mapped and joined": ({"t": "Ferry", "b": "When?", "a": "Soon."}, "prompt=t+b", "response=a"),
-    "mapped keys": (
-        {"log": [{"who": "client", "said": "When?"}, {"who": "agent", "said": "Soon.", "skip": False}]},
-        *("messages=log", "role_key=who", "content_key=said"),
-        *("user_role=client", "assistant_role=agent", "mask=skip"),
-    ),
-    "completion": {"prompt": "The ferry leaves", "completion": " at six."},
-    "text": {"text": "The ferry leaves at six.", "url": "a"},
-    "embedding": {"anchor": "When?", "positive": "What time?", "negative": ["Where?", "Who?"]},
-    "steps": {"prompt": "When?", "completions": ["Look.", "Soon."], "labels": [True, False]},
-    "candidates": {"prompt": "When?", "candidates": ["Soon.", "Never."]},
-}
+        "completion": {"prompt": "The ferry leaves", "completion": " at six."},
+        "text": {"text": "The ferry leaves at six.", "url": "a"},
+        "embedding": {"anchor": "When?", "positive": "What time?", "negative": ["Where?", "Who?"]},
+        "steps": {"prompt": "When?", "completions": ["Look.", "Soon."], "labels": [True, False]},
+        "candidates": {"prompt": "When?", "candidates": ["Soon.", "Never."]},
+    }
+)
 
 
 def opened(record, *mapping):

@@ -7,12 +7,19 @@ from typing import Any
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.dialects.system_prompt import SYSTEM_COLUMNS
+from soup_tui.engine.formats.editing.dialect import key_among
 from soup_tui.engine.formats.editing.row_edit import RowEdit
-from soup_tui.engine.formats.editing.stored_values import stored_like, with_texts_replaced, without
+from soup_tui.engine.formats.editing.stored_values import stored_like, with_cell, with_texts_replaced, without
 from soup_tui.engine.formats.example import Example, Role, Turn
+from soup_tui.engine.formats.fields import plain_name
+from soup_tui.engine.formats.message_reading import read_simple_message
 from soup_tui.engine.formats.parameter_lists import with_json_schema
-from soup_tui.engine.formats.tool_definitions import read_tool_definitions
+from soup_tui.engine.formats.tool_definitions import read_tool_definitions, tool_name
 from soup_tui.engine.storage.embedded_lists import embedded_messages, parse_if_json
+
+_MESSAGE_KEYS = frozenset(("role", "from", "content", "human"))
+# The columns with an object that holds the tools: Bedrock's, and that of OpenAI's pairs.
+_TOOL_HOLDERS = ("toolconfig", "tool_config", "input")
 
 
 def system_turn(example: Example) -> Turn | None:
@@ -20,10 +27,12 @@ def system_turn(example: Example) -> Turn | None:
 
 
 def system_candidates(edit: RowEdit) -> Iterator[Record]:
-    """Yield the record with its system prompt changed, unless that is or belongs among its messages."""
+    """Yield the record with its system prompt changed, if it has a column or is a plain message."""
     record = edit.record
     old, new = system_turn(edit.before), system_turn(edit.after)
     key = edit.column_for("system", *SYSTEM_COLUMNS, "instructions")
+    if key is None and (old is None or new is None) and (columns := _with_system_message(edit, new)):
+        yield record | columns
     if new is None:
         if key:
             yield without(record, key)
@@ -35,7 +44,26 @@ def system_candidates(edit: RowEdit) -> Iterator[Record]:
     elif old is None and isinstance(record.get("contents"), list):
         yield {"systemInstruction": {"parts": [{"text": new.text}]}} | record
     elif old is None and not any(_holds_messages(record[column]) for column in edit.read_columns()):
-        yield record | {dict(edit.reader.mapping).get("system", "system"): new.text}
+        mapped = dict(edit.reader.mapping)
+        if "messages" not in mapped:
+            yield record | {mapped.get("system", "system"): new.text}
+
+
+def _with_system_message(edit: RowEdit, system: Turn | None) -> Record:
+    """Return the columns of plain messages with a system message added, or without theirs if it is None.
+
+    This is the commonest bulk edit, and several times quicker than finding the row's layout.
+    """
+    columns = {}
+    for key in edit.read_columns():
+        messages = edit.record[key]
+        first = read_simple_message(messages[0]) if isinstance(messages, list) and messages else None
+        if first and system is None and first.role is Role.SYSTEM:
+            columns[key] = messages[1:]
+        elif first and system and first.role is Role.USER and plain_name(key) != "history":
+            message = {name: "system" if name in ("role", "from") else system.text for name in messages[0]}
+            columns[key] = [message, *messages]
+    return columns
 
 
 def _holds_messages(value: Any) -> bool:
@@ -43,7 +71,8 @@ def _holds_messages(value: Any) -> bool:
         return embedded_messages(value) is not None
     if isinstance(value, dict):
         return "messages" in value
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict) and "name" not in value[0]
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, dict) and not _MESSAGE_KEYS.isdisjoint(map(plain_name, first))
 
 
 def tools_candidates(edit: RowEdit) -> Iterator[Record]:
@@ -52,6 +81,11 @@ def tools_candidates(edit: RowEdit) -> Iterator[Record]:
     key = edit.column_for("tools", "tools", "functions")
     if key is None:
         yield record | {"tools": list(edit.after.tools)}
+        holder = edit.column_for("tools", *_TOOL_HOLDERS) or ""
+        stored = parse_if_json(record.get(holder))
+        if isinstance(stored, dict):
+            yield with_cell(record, (holder, "tools"), edited_tools(stored.get("tools"), edit.after.tools))
+            yield without(record, holder)
         return
     if not edit.after.tools:
         yield without(record, key)
@@ -64,16 +98,32 @@ def edited_tools(stored: Any, tools: tuple[Record, ...]) -> Any:
     parsed = parse_if_json(stored) or []
     items = parsed if isinstance(parsed, list) else [parsed]
     known = [(read_tool_definitions(item), item) for item in items]
-    is_bare = bool(items) and all(isinstance(item, dict) and "name" in item for item in items)
 
     def written(tool: Record) -> Any:
         for read, item in known:
             if read == (tool,) or tuple(map(with_json_schema, read)) == (tool,):
                 return item
-        bare = tool.get("function")
-        return bare if is_bare and isinstance(bare, dict) and read_tool_definitions(bare) == (tool,) else tool
+        spelled = _tool_like(items[0], tool["function"]) if items and tool_name(tool) else None
+        return spelled if spelled and read_tool_definitions(spelled) == (tool,) else tool
 
     return stored_like(stored, list(map(written, tools)))
+
+
+def _tool_like(example: Any, function: Record) -> Record | None:
+    """Write a function's definition in the dialect of another, unless that is OpenAI's."""
+    if not isinstance(example, dict):
+        return None
+    described = without(function, "parameters")
+    schema = function.get("parameters")
+    if key := key_among(example, "function_declarations"):
+        return {key: [function]}
+    if key := key_among(example, "tool_spec"):
+        return {key: described | {"inputSchema": {"json": schema}}}
+    if "input_schema" in example:
+        return described | {"input_schema": schema}
+    if "name" in example:
+        return {"type": "function"} | function if example.get("type") == "function" else function
+    return None
 
 
 def with_other_fields(edit: RowEdit) -> Record:

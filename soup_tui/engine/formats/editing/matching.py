@@ -19,7 +19,8 @@ def origins(old: Sequence[T], new: Sequence[T], *tests: Callable[[T, T], object]
     for is_match in tests:
         for position, item in enumerate(new):
             if found[position] is None and unused:
-                index = found[position] = next((each for each in unused if is_match(old[each], item)), None)
-                if index is not None:
-                    unused.remove(index)
+                match = next((each for each in unused if is_match(old[each], item)), None)
+                if match is not None:
+                    found[position] = match
+                    unused.remove(match)
     return found

@@ -1,13 +1,17 @@
 """A stored list of messages, and the turns that each of them holds."""
 
-from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
+from soup_tui.engine.core.records import Record
+from soup_tui.engine.formats.dialects.harmony import is_harmony
+from soup_tui.engine.formats.dialects.message_fields import MessageFields
 from soup_tui.engine.formats.editing.comparing import is_same_turn
 from soup_tui.engine.formats.editing.dialect import Dialect
+from soup_tui.engine.formats.editing.fragments import edited_fragments
 from soup_tui.engine.formats.editing.matching import origins
 from soup_tui.engine.formats.editing.messages import edited_message, new_message
-from soup_tui.engine.formats.example import Example, Kind, Turn, Turns
+from soup_tui.engine.formats.example import Example, Kind, Role, Turn, Turns
 from soup_tui.engine.formats.message_reading import read_simple_message
 from soup_tui.engine.formats.row_tools import gather_tool_use
 
@@ -45,6 +49,20 @@ def grouped(messages: list[Any], dialect: Dialect) -> list[Group]:
     return groups
 
 
+def without_row_fields(groups: list[Group], turns: Turns, dialect: Dialect) -> list[Group]:
+    """Return the groups with new messages for those that also hold the row's tools or template variables."""
+    remaining = iter(turns)
+    result = []
+    for group in groups:
+        own = tuple(islice(remaining, len(group.turns)))
+        gathered = gather_tool_use(Example(Kind.CHAT, dialect.read(group.messages)))
+        if gathered.tools or gathered.template_kwargs:
+            result.append(Group([new_message(turn, dialect) for turn in own], group.turns))
+        else:
+            result.append(group)
+    return result
+
+
 def turn_origins(old: Turns, new: Turns) -> list[int | None]:
     return origins(
         old,
@@ -61,42 +79,65 @@ def edited_messages(
 ) -> list[Any]:
     """Return messages that hold the turns `new`, where `groups` hold `old`.
 
-    Unchanged turns keep their messages. With `afresh`, a changed one gets a new message and not an edited one.
+    Unchanged turns keep their messages. With `afresh`, a changed turn gets a new message.
     """
-    starts: dict[int, Group] = {}
-    edited: list[Any] = []
-    position = 0
-    for group in groups:
-        if group.turns:
-            starts[position] = group
-        else:  # It holds only the row's tools.
-            edited += group.messages
-        position += len(group.turns)
+    # A message that holds no turn holds the row's tools.
+    edited = [message for group in groups if not group.turns for message in group.messages]
+    homes = [(group, offset) for group in groups for offset in range(len(group.turns))]
     sources = turn_origins(old, new)
     position = 0
     while position < len(new):
-        start = sources[position]
-        found = None if start is None else starts.get(start)
-        size = len(found.turns) if found else 1
-        if start is None or found is None:
-            edited.append(new_message(new[position], dialect))
-        elif _are_same(old[start : start + size], new[position : position + size]):
-            edited += found.messages
-            position += size - 1
-        elif size == 1 and not afresh:
-            edited += _edited_group(found.messages, old[start], new[position], dialect)
+        turn = new[position]
+        source = sources[position]
+        if source is None:
+            edited.append(new_message(turn, dialect))
+            position += 1
+            continue
+        group, offset = homes[source]
+        # These many turns are as they were, and still follow each other.
+        kept = _common_length(old[source : source + len(group.turns) - offset], new, position)
+        if kept == len(group.turns):
+            edited += group.messages
+        elif kept and (results := _some_results(group, slice(offset, offset + kept), dialect)):
+            edited.append(results)
         else:
-            edited.append(new_message(new[position], dialect))
-        position += 1
+            kept = 1
+            is_editable = len(group.turns) == 1 and not afresh
+            edited += (
+                _edited_group(group, old[source], turn, dialect)
+                if is_editable
+                else [new_message(turn, dialect)]
+            )
+        position += kept
     return edited
 
 
-def _are_same(old: Turns, new: Turns) -> bool:
-    return len(old) == len(new) and all(map(is_same_turn, old, new))
+def _common_length(old: Turns, new: Turns, start: int) -> int:
+    for count, turn in enumerate(old):
+        if start + count == len(new) or not is_same_turn(turn, new[start + count]):
+            return count
+    return len(old)
 
 
-def _edited_group(messages: list[Any], old: Turn, new: Turn, dialect: Dialect) -> Iterator[Any]:
-    if len(messages) == 1 and isinstance(messages[0], dict) and dialect.role_key(messages[0]):
-        yield edited_message(messages[0], old, new, dialect)
-    else:
-        yield new_message(new, dialect)
+def _some_results(group: Group, kept: slice, dialect: Dialect) -> Record | None:
+    """Return a message of several tool results with only some of them, or None for any other group."""
+    message = group.messages[0]
+    if len(group.messages) > 1 or not isinstance(message, dict):
+        return None
+    key = dialect.content_key(message) or ""
+    content = message.get(key)
+    is_results = all(turn.role is Role.TOOL for turn in group.turns)
+    if not is_results or not isinstance(content, list) or len(content) != len(group.turns):
+        return None
+    return message | {key: content[kept]}
+
+
+def _edited_group(group: Group, old: Turn, new: Turn, dialect: Dialect) -> list[Any]:
+    messages = group.messages
+    if not all(isinstance(message, dict) for message in messages):
+        return [new_message(new, dialect)]
+    if len(messages) == 1 and dialect.role_key(messages[0]) and not is_harmony(MessageFields(messages[0])):
+        return [edited_message(messages[0], old, new, dialect)]
+    if (old.role, old.extra) != (new.role, new.extra):
+        return [new_message(new, dialect)]
+    return list(edited_fragments(messages, old, new, dialect))

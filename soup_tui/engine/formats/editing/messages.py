@@ -1,5 +1,6 @@
 """Changes one stored message so that it holds an edited turn, and writes new messages like a row's own."""
 
+import json
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from soup_tui.engine.formats.dialects.hermes_writing import as_tagged_text
 from soup_tui.engine.formats.editing.comparing import is_same_part
 from soup_tui.engine.formats.editing.dialect import Dialect, key_among
 from soup_tui.engine.formats.editing.parts import edited_calls, edited_content
-from soup_tui.engine.formats.editing.stored_values import stored_like, without
+from soup_tui.engine.formats.editing.stored_values import without
 from soup_tui.engine.formats.example import Media, Part, Reasoning, Role, Text, ToolCall, Turn
 from soup_tui.engine.formats.message_writing import reasoning_signature, with_placeholders
 
@@ -46,17 +47,16 @@ def _with_parts(message: Record, role_key: str, old: Turn, new: Turn, dialect: D
     content = message.get(content_key)
     had_only_calls = dialect.is_call_speaker(message.get(role_key))
     if new.calls and not new.text and (had_only_calls or (not old.calls and dialect.call_speaker)):
-        stored = content if had_only_calls else "{}"
-        calls = edited_calls(stored if had_only_calls else None, new.calls, _BARE_CALL)
+        calls = edited_calls(content if had_only_calls else None, new.calls, _BARE_CALL)
         if not had_only_calls:
-            calls = stored_like(stored, calls[0] if len(calls) == 1 else calls)
+            calls = json.dumps(calls[0] if len(calls) == 1 else calls, ensure_ascii=False)
         speaker = message[role_key] if had_only_calls else dialect.call_speaker
         return _with_reasoning(message | {role_key: speaker, content_key: calls}, old, new, dialect)
     if had_only_calls:
         message = message | {role_key: dialect.speaker(new.role), content_key: ""}
         content = ""
         old = replace(old, parts=tuple(part for part in old.parts if not isinstance(part, ToolCall)))
-    if dialect.has_tags and not key_among(message, "tool_calls"):
+    if dialect.has_tags and not key_among(message, "tool_calls") and not any(call.id for call in new.calls):
         is_tagged = new.role is not Role.TOOL or not old.parts or "<tool_response>" in str(content)
         if is_tagged:
             [old], [new] = as_tagged_text((old,)), as_tagged_text((new,))

@@ -91,7 +91,8 @@ def edited_content(items: list[Any], parts: Sequence[Part], dialect: Dialect) ->
         if index is not None:
             content.append(edited_item(*old[index], part, dialect))
         elif not isinstance(part, Text) or part.text:
-            content.append(_new_item(part, dialect))
+            siblings = (each for each in old if type(each[1]) is type(part))
+            content.append(_new_item(part, next(siblings, dialect.part_example(type(part))), dialect))
     return content + [item for item, pieces in read if not pieces]
 
 
@@ -101,7 +102,7 @@ def edited_item(item: Any, old: Part, new: Part, dialect: Dialect) -> Any:
         return item
     if isinstance(new, ToolCall):
         return edited_call(item, new)
-    if isinstance(old, Media) or isinstance(old, ToolCall) or isinstance(new, Media) or not old.text:
+    if isinstance(old, Media | ToolCall) or isinstance(new, Media) or not old.text:
         return _standard_item(new)
     if not isinstance(item, dict):
         return new.text if new == Text(new.text) else _standard_item(new)
@@ -123,8 +124,7 @@ def _with_text(value: Any, old: str, new: str) -> Any:
     return new if value == old else value
 
 
-def _new_item(part: Part, dialect: Dialect) -> Any:
-    example = dialect.part_example(type(part))
+def _new_item(part: Part, example: tuple[Any, Part] | None, dialect: Dialect) -> Any:
     if example is None:
         return _standard_item(part)
     item, old = example

@@ -8,8 +8,9 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.branches import UNREAD_MESSAGES
 from soup_tui.engine.formats.builtin import Format, format_named
 from soup_tui.engine.formats.editing.row_edit import RowEdit
-from soup_tui.engine.formats.example import Kind
+from soup_tui.engine.formats.example import Kind, Role
 from soup_tui.engine.formats.fields import plain_name
+from soup_tui.engine.formats.preferences.sides import as_transcript
 
 _STANDARD_FORMATS = {
     Kind.CHAT: "chatml",
@@ -19,18 +20,34 @@ _STANDARD_FORMATS = {
     Kind.COMPLETION: "completion",
     Kind.TEXT: "plaintext",
 }
-# The column that keeps the replaced ones, if they held messages which the example leaves out.
+_SPEAKERS = {Role.USER: "Human", Role.ASSISTANT: "Assistant"}
+# The column that keeps the replaced ones if they hold more than the example, such as other branches.
 ORIGINAL_COLUMN = "original_columns"
 
 
 def own_format_candidates(edit: RowEdit) -> Iterator[Record]:
-    """Yield the example in the record's own format, if the record is just as that format writes it."""
+    """Yield the record with those of its texts replaced that its own format would now write differently."""
     row_format = edit.reader.own_format(edit.record)
     if row_format and row_format.write and row_format.kind is edit.after.kind:
         with suppress(RowError, IndexError):
-            names = set(map(plain_name, edit.read_columns()))
-            if set(map(plain_name, row_format.write_example(edit.before))) <= names:
-                yield _rewritten(edit, row_format)
+            old, new = row_format.write_example(edit.before), row_format.write_example(edit.after)
+            changed = {key: value for key, value in new.items() if old.get(key) != value}
+            if all(isinstance(value, str) and key in edit.record for key, value in changed.items()):
+                yield edit.record | changed
+
+
+def transcript_candidates(edit: RowEdit) -> Iterator[Record]:
+    """Yield a pair as two HH-RLHF transcripts, if that is what the record holds."""
+    keys = {side: edit.column_for(side, side) for side in ("chosen", "rejected")}
+    record = edit.record
+    for side, key in keys.items():
+        if key is None or not as_transcript(record[key]):
+            return
+        turns = edit.after.turns + getattr(edit.after, side)
+        if turns != edit.before.turns + getattr(edit.before, side):
+            lines = [f"{_SPEAKERS[turn.role]}: {turn.text}" for turn in turns if turn.role in _SPEAKERS]
+            record = record | {key: record[key].partition("Human:")[0] + "\n\n".join(lines)}
+    yield record
 
 
 def standard_candidates(edit: RowEdit) -> Iterator[Record]:

@@ -31,10 +31,13 @@ def text_changes(before: Example, after: Example) -> dict[str, str] | None:
     old_turns, new_turns = before.all_turns, after.all_turns
     if len(old_turns) != len(new_turns):
         return None
-    changes = {}
+    old_identities = set(map(id, old_turns))
+    changes: dict[str, str] = {}
     for old, new in zip(old_turns, new_turns, strict=True):
         if old is new:
             continue
+        if id(new) in old_identities:  # It has moved, and its message moves with it.
+            return None
         if (old.role, old.train, old.extra, len(old.parts)) != (
             new.role,
             new.train,
@@ -45,11 +48,9 @@ def text_changes(before: Example, after: Example) -> dict[str, str] | None:
         for old_part, new_part in zip(old.parts, new.parts, strict=True):
             if is_same_part(old_part, new_part):
                 continue
-            is_text = isinstance(old_part, Text | Reasoning) and isinstance(new_part, Text | Reasoning)
-            if not is_text or type(old_part) is not type(new_part):
+            if not isinstance(old_part, Text | Reasoning) or not isinstance(new_part, Text | Reasoning):
                 return None
-            assert isinstance(old_part, Text | Reasoning) and isinstance(new_part, Text | Reasoning)
-            if not old_part.text:  # An empty text cannot be searched for.
+            if type(old_part) is not type(new_part) or not old_part.text:  # Nothing can be searched for.
                 return None
             if isinstance(old_part, Text) and isinstance(new_part, Text) and old_part.input_at:
                 changes.update(zip(pieces_of(old_part), split_like(old_part, new_part), strict=True))
@@ -69,7 +70,7 @@ def split_like(old: Text, new: Text) -> tuple[str, str]:
     text = new.text
     if old.input_at is None:
         return text, ""
-    if old.input_at == 0:
+    if 0 in (old.input_at, new.input_at):
         return "", text
     instruction, context = pieces_of(old)
     same_line = len("\n".join(text.split("\n")[: instruction.count("\n") + 1])) + 1
@@ -90,9 +91,13 @@ def text_candidates(edit: RowEdit) -> Iterator[Record]:
     changes = text_changes(edit.before, edit.after)
     if not changes:
         return
-    yield _with_read_texts_edited(edit, lambda text: changes.get(text, text))
+    everywhere = _with_read_texts_edited(edit, lambda text: changes.get(text, text))
+    # A row with issues may hold the same text where it is not read, as on another branch of a tree.
+    if not edit.before.issues:
+        yield everywhere
     with suppress(RowError):
         yield _traced(edit, changes)
+    yield everywhere
     # A text that is joined from several columns is found only line by line.
     lines = {
         old_line: new_line

@@ -10,7 +10,12 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.editing.comparing import is_same_turn
 from soup_tui.engine.formats.editing.dialect import flag_like
 from soup_tui.engine.formats.editing.layout import Layout, Place
-from soup_tui.engine.formats.editing.message_lists import edited_messages, turn_origins
+from soup_tui.engine.formats.editing.message_lists import (
+    Group,
+    edited_messages,
+    turn_origins,
+    without_row_fields,
+)
 from soup_tui.engine.formats.editing.messages import new_message
 from soup_tui.engine.formats.editing.row_edit import RowEdit
 from soup_tui.engine.formats.editing.stored_values import stored_like, with_cell, without
@@ -19,8 +24,9 @@ from soup_tui.engine.formats.example import Kind, Reasoning, Role, Text, Turn, T
 from soup_tui.engine.formats.fields import plain_name
 from soup_tui.engine.formats.flag_lists import flag_list
 from soup_tui.engine.formats.loss_flags import INVERTED_FLAG_NAMES
-from soup_tui.engine.formats.message_writing import media_columns
+from soup_tui.engine.formats.message_writing import media_columns, with_tools
 from soup_tui.engine.formats.reasoning_columns import is_reasoning_name
+from soup_tui.engine.formats.template_inputs import template_columns
 from soup_tui.engine.formats.turn_joining import split_at_reply
 from soup_tui.engine.storage.embedded_lists import parse_if_json
 
@@ -137,16 +143,18 @@ class _TurnWriter:
             return False
         if any(isinstance(part, Text) and (part.extra or part.train is not None) for part in turn.parts):
             return False
-        is_last_reply = self._edit.before.kind is Kind.CHAT and turn.role is Role.ASSISTANT
-        return is_last_reply or not any(isinstance(part, Reasoning) for part in turn.parts)
+        has_column = self._edit.before.kind is Kind.CHAT and turn.role is Role.ASSISTANT and not self._afresh
+        return has_column or not any(isinstance(part, Reasoning) for part in turn.parts)
 
     def _write(self, place: Place, turns: Turns) -> None:
-        if len(turns) == len(place.turns) and all(map(is_same_turn, turns, place.turns)):
-            return
         dialect = self._layout.dialect
-        if place.groups is not None:
+        groups = self._write_row_fields(place) if self._afresh else place.groups
+        is_same = len(turns) == len(place.turns) and all(map(is_same_turn, turns, place.turns))
+        if is_same and groups == place.groups:
+            return
+        if groups is not None:
             old, new = self._write_flag_list(place, *self._write_last_reasoning(place, turns))
-            messages = edited_messages(place.groups, old, new, dialect, afresh=self._afresh)
+            messages = edited_messages(groups, old, new, dialect, afresh=self._afresh)
             is_single = len(messages) == 1 and isinstance(parse_if_json(place.value), dict)
             value = stored_like(place.value, messages[0] if is_single else messages)
         elif len(turns) == 1 and self._is_plain(turns[0], place):
@@ -158,6 +166,13 @@ class _TurnWriter:
         else:
             raise _no_place()
         self._record = with_cell(self._record, place.cell, value)
+
+    def _write_row_fields(self, place: Place) -> list[Group] | None:
+        """Move the tools and template variables that messages hold into columns. Return what is left."""
+        groups = place.groups and without_row_fields(place.groups, place.turns, self._layout.dialect)
+        if groups != place.groups:
+            self._record = with_tools(self._record | template_columns(self._edit.after), self._edit.after)
+        return groups
 
     def _write_last_reasoning(self, place: Place, new: Turns) -> tuple[Turns, Turns]:
         """Update a column with the last reply's reasoning. Return the old and new turns without it."""
