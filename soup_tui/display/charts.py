@@ -173,6 +173,12 @@ def bar_length(value: int, largest: int, room: int) -> int:
     return math.ceil(value * room / max(largest, 1))
 
 
+def bar(value: int, largest: int, room: int) -> str:
+    """Draw a horizontal bar, to an eighth of a cell."""
+    full_cells, eighths = divmod(bar_length(value, largest, 8 * room), 8)
+    return "█" * full_cells + _PARTIAL_BLOCKS[eighths]
+
+
 def bar_line(bins: Sequence["Bin"], shown: "Bin", width: int) -> Styled:
     """Draw one line of a bar chart: the bin's label, count, share and bar."""
     largest = max(bucket.rows for bucket in bins)
@@ -181,9 +187,8 @@ def bar_line(bins: Sequence["Bin"], shown: "Bin", width: int) -> Styled:
     count_width = len(f"{largest:,}")
     figures = f" {shown.rows:>{count_width},} {shown.rows / total:4.0%} "
     room = max(width - label_width - len(figures), 1)
-    full_cells, eighths = divmod(bar_length(shown.rows, largest, 8 * room), 8)
-    bar = "█" * full_cells + _PARTIAL_BLOCKS[eighths]
-    return [*single_line([(shown.label, Tone.PLAIN)], label_width), (figures, Tone.DIM), (bar, Tone.KEY)]
+    label = single_line([(shown.label, Tone.PLAIN)], label_width)
+    return [*label, (figures, Tone.DIM), (bar(shown.rows, largest, room), Tone.KEY)]
 
 
 def sparkline(values: Sequence[float]) -> str:

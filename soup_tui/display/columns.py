@@ -1,6 +1,6 @@
 """Shows what a row has in the saved columns: values, their reasons and the spans that they quote."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from soup_tui.display.document import Block, Document, Styled, Tone
@@ -28,7 +28,7 @@ def show_value(value: object, decimals: int = 2) -> str:
     return str(value)
 
 
-def show_cells(cells: Mapping[str, Cell]) -> Document:
+def show_cells(cells: Mapping[str, Cell], outdated: Sequence[str] = ()) -> Document:
     """Show a row's saved columns. Short values share a line, and one that has a reason gets its own."""
     shared: Styled = []
     blocks = []
@@ -43,6 +43,9 @@ def show_cells(cells: Mapping[str, Cell]) -> Document:
             blocks.append(Block(spans, [_SYMBOL]))
         else:
             shared += [(" · ", Tone.DIM), *spans] if shared else spans
+    if outdated:
+        note = f"no {', '.join(outdated)} since the row was edited"
+        blocks.append(Block([(note, Tone.DIM)], [_SYMBOL]))
     return [Block(shared, [_SYMBOL]), *blocks] if shared else blocks
 
 

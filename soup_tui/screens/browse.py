@@ -15,7 +15,7 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.data.row import Row
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.rows import RowScreen
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 from soup_tui.widgets.look import caption
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class BrowseScreen(RowScreen):
         key("M", "map_columns", "map columns", "Say what the columns mean"),
         key("a", "act_on_all", "change all", "Change, drop, tag or export every row in view", show=True),
         key("c", "chart", "chart", "Chart a column's distribution, and filter by a bar", show=True),
+        yielding_key("b", "group", "group by", "Summarise the rows by a column, and open a group's rows"),
         key("r", "toggle_raw", "raw", "Switch between the conversation and its JSON"),
         key("tilde", "find_similar", "similar", "Find the rows that are most like this one"),
         key("T", "topics", "topics", "See a map of what the rows are about"),
@@ -75,7 +76,7 @@ class BrowseScreen(RowScreen):
         cells = self.saved_columns.cells(row.position)
         for marked in (pattern, quote_pattern(cell.quote for cell in cells.values())):
             document = [Block(highlight(block.body, marked), block.label) for block in document]
-        if values := show_cells(cells):
+        if values := show_cells(cells, self.saved_columns.outdated(row.position)):
             document = [*values, GAP, *document]
         if explain and (explanation := explain(row)):
             document = [Block([(explanation, Tone.WARN)], [("! ", Tone.WARN)]), GAP, *document]
@@ -101,8 +102,7 @@ class BrowseScreen(RowScreen):
         from soup_tui.screens.querying import chart
 
         def filter_by(chosen: "Bin") -> None:
-            where = self.query_now.where
-            self.refine(where=f"({where}) AND {chosen.where}" if where else chosen.where)
+            self.narrow(chosen.where)
 
         def show(distribution: "Distribution") -> None:
             footnote = distribution.note or "enter shows a bar's rows"
@@ -117,6 +117,11 @@ class BrowseScreen(RowScreen):
             )
 
         self.pick_column("chart", lambda column: chart(self.bench, column, show))
+
+    def action_group(self) -> None:
+        from soup_tui.screens.grouping import group_by
+
+        self.pick_column("group by", partial(group_by, self))
 
     def _run_with_embeddings(
         self, title: str, operation_name: str, values: OptionValues, done: Callable[[R], object]

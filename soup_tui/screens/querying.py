@@ -1,4 +1,4 @@
-"""Runs the search, filter and sort that choose the rows in view. Rows appear while the scan goes on."""
+"""Runs the query that chooses the rows in view. Rows appear while the scan goes on."""
 
 from array import array
 from collections.abc import Callable
@@ -6,9 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from soup_tui.engine.core.errors import SoupError
+from soup_tui.engine.core.options import narrowed
+from soup_tui.engine.core.text import count
 from soup_tui.engine.query.distribution import Distribution, distribution
 from soup_tui.engine.query.search import compile_pattern
-from soup_tui.engine.query.select import Query, select_for_screen
+from soup_tui.engine.query.select import AmongRows, Filter, Query, matching_positions, select_for_screen
 from soup_tui.screens.background import report
 from soup_tui.screens.workbench import Selection, Workbench
 
@@ -18,7 +23,7 @@ def current_query(bench: Workbench) -> Query:
 
 
 def _label(query: Query) -> str:
-    parts = ["rows"]
+    parts = [f"first {count(query.limit, 'row')}" if query.limit else "rows"]
     if query.search:
         parts.append(f"with /{query.search}/" if query.regex else f"with “{query.search}”")
     if query.where:
@@ -62,8 +67,34 @@ def refine(bench: Workbench, **changes: Any) -> None:
         )
 
 
+def filter_in_view(bench: Workbench) -> Filter:
+    """Return the filter that gives the rows in view. It lists them, if a limit or a finding picked them."""
+    selection = bench.selection
+    if selection is None or (selection.query and not selection.query.limit):
+        return narrowed(current_query(bench), Filter)
+    if not selection.is_whole:
+        raise SoupError("The search is still going. Try again when it has finished.")
+    return AmongRows(positions=np.unique(np.array(selection.positions, np.intp)))
+
+
+def narrow_picked_rows(bench: Workbench, picked: AmongRows, where: str) -> None:
+    """Of the rows that `filter_in_view` listed, show those that pass a condition, in the same order."""
+    selection = bench.selection
+    assert selection
+
+    def finish(matching: "array[int]") -> None:
+        in_order = np.array(selection.positions, np.int64)
+        positions = array("q", in_order[np.isin(in_order, matching)].tobytes())
+        bench.select(
+            replace(selection, label=f"{selection.label}, where {where}", positions=positions, query=None)
+        )
+
+    arguments = (bench.data, replace(picked, where=where), True, None)
+    bench.background.start_in_child("search", matching_positions, arguments, finish)
+
+
 def chart(bench: Workbench, column: str, show: Callable[[Distribution], object]) -> None:
-    """Compute a column's distribution over the rows that the query matches, and pass it to `show`."""
+    """Compute the distribution of a column or an expression over the rows in view, and pass it to `show`."""
     bench.background.start_in_child(
-        "counting", distribution, (bench.data, current_query(bench), column, True), show
+        "counting", distribution, (bench.data, filter_in_view(bench), column, True), show
     )

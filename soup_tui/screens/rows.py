@@ -16,7 +16,7 @@ from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.saved_columns import SavedColumns
 from soup_tui.screens.workbench import Selection, Workbench
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.row_table import RowTable
 from soup_tui.widgets.text_view import TextView
@@ -52,6 +52,9 @@ class RowScreen(BenchScreen):
         ),
         key("s", "sort(False)", "sort", "Sort by a column, lowest first"),
         key("S", "sort(True)", "sort down", "Sort by a column, highest first"),
+        yielding_key(
+            "N", "limit", "limit", "Show only the first rows, such as the 100 with the highest loss"
+        ),
         key("colon", "go_to", "go to", "Go to a row by its number"),
         key("J,space,ctrl+d", "read(1)", "read on", "Scroll down the current row"),
         key("K,ctrl+u", "read(-1)", "read back", "Scroll up the current row"),
@@ -120,14 +123,40 @@ class RowScreen(BenchScreen):
         refine(self.bench, **changes)
         self.remember("export", output="matches.jsonl", **values_of(self.query_now))
 
+    def narrow(self, where: str) -> None:
+        """Show only those of the rows in view for which an SQL condition holds."""
+        from soup_tui.engine.query.columns import both
+        from soup_tui.engine.query.select import AmongRows
+        from soup_tui.screens.querying import filter_in_view, narrow_picked_rows
+
+        in_view = filter_in_view(self.bench)
+        if isinstance(in_view, AmongRows):
+            narrow_picked_rows(self.bench, in_view, where)
+        else:
+            self.refine(where=both(in_view.where, where))
+
     def pick_column(self, title: str, accept: Callable[[str], object], none_label: str = "") -> None:
-        """Ask for a column. `none_label` adds a first choice, which gives `accept` an empty name."""
+        """Ask for a column or an expression. `none_label` adds a first choice, which gives an empty name."""
         from soup_tui.engine.query.columns import column_names
 
-        names = sorted(column_names(self.bench.data), key=lambda name: name != "length")
-        choices = {none_label: ""} if none_label else {}
-        choices |= {name: name for name in names}
-        self.app.push_screen(Menu(title, choices, accept))
+        def accept_expression(text: str) -> None:
+            if not text.strip():
+                raise InputError("Type an expression, or press esc.")
+            accept(text.strip())
+
+        def pick(name: str | None) -> None:
+            if name is None:
+                hint = "such as: loss - base, or reply_length / prompt_length"
+                self.app.call_later(self.ask_line, title, accept_expression, hint=hint, words=names)
+            else:
+                accept(name)
+
+        # The saved columns were asked for, so they are likelier to be wanted than the many derived ones.
+        saved = self.saved_columns.names
+        names = sorted(column_names(self.bench.data), key=lambda name: (name != "length", name not in saved))
+        choices: dict[str, str | None] = {none_label: ""} if none_label else {}
+        choices |= {name: name for name in names} | {"(an expression)": None}
+        self.app.push_screen(Menu(title, choices, pick, footnote="the last entry takes an SQL expression"))
 
     async def action_search(self) -> None:
         def search(text: str) -> None:
@@ -168,14 +197,23 @@ class RowScreen(BenchScreen):
         self.app.push_screen(Menu("show", choices, show))
 
     def action_sort(self, descending: bool) -> None:
-        from soup_tui.engine.query.columns import sql_name
-
         def sort(name: str) -> None:
-            self.refine(sort=name and sql_name(name), descending=descending and bool(name))
+            self.refine(sort=name, descending=descending and bool(name))
 
         self.pick_column(
             f"sort, {'highest' if descending else 'lowest'} first", sort, none_label="(file order)"
         )
+
+    async def action_limit(self) -> None:
+        def apply(text: str) -> None:
+            digits = text.replace(",", "").strip()
+            limit = int(digits[:_MAX_DIGITS]) if digits.isdecimal() else None
+            if digits and not limit:
+                raise InputError("Type a number of rows, such as 100, or nothing for no limit.")
+            self.refine(limit=limit)
+
+        hint = "how many rows to show, after any sort; dropped rows are left out"
+        await self.ask_line("limit", apply, value=str(self.query_now.limit or ""), hint=hint)
 
     def action_show_all(self) -> None:
         self.bench.select(None)

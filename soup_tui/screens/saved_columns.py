@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from soup_tui.engine.data.columns import Cell, column_versions, holds_text, load_cell
+from soup_tui.engine.data.columns import Cell, column_versions, holds_text, is_outdated, load_cell
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.widgets.row_table import TableColumn
 
@@ -29,6 +29,10 @@ class SavedColumns:
     def cells(self, position: int) -> dict[str, Cell]:
         """Return what each column has for a row, in the order of their names."""
         return {name: self.cell(name, position) for name in sorted(self.names)}
+
+    def outdated(self, position: int) -> list[str]:
+        """Return the columns in which a row lost its value by being edited."""
+        return [name for name in sorted(self.names) if is_outdated(self._data, name, position)]
 
     def named_in(self, expression: str) -> list[str]:
         """Return the columns that an SQL expression mentions, without the time that parsing it takes."""

@@ -16,12 +16,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from soup_tui.engine.core.decision import State
 from soup_tui.engine.core.errors import InputError, suggestion
 from soup_tui.engine.core.files import FileVersion, cache_folder, version_of
 from soup_tui.engine.core.staging import staged
+from soup_tui.engine.curation.dataset_journal import DatasetJournal
 from soup_tui.engine.data.column_values import ColumnValues, as_series, as_texts
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.derived_columns import BUILT_IN
+from soup_tui.engine.data.derived_columns import ALL, BUILT_IN
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.storage.origins import fingerprint
 
@@ -69,7 +71,14 @@ def column_name(name: str) -> str:
         raise InputError("A column needs a short name with a letter or a digit in it, such as quality.")
     if saved_as in BUILT_IN:
         raise InputError(f"{name} is a built-in column. Choose another name.")
+    if saved_as == ALL:
+        raise InputError(f"{name} stands for every column. Choose another name.")
     return saved_as
+
+
+def name_in_queries(data: Dataset, name: str) -> str:
+    """Return what a query calls a computed column: it has a leading underscore if a field has its name."""
+    return f"_{name}" if name in map(str.lower, data.columns) else name
 
 
 def _folder(data: Dataset) -> Path:
@@ -97,7 +106,7 @@ def saved_column_names(data: Dataset) -> list[str]:
     return [name for _, name in column_versions(data)]
 
 
-def missing_column_error(data: Dataset, name: str, known: Sequence[str]) -> InputError:
+def missing_column_error(data: Dataset, name: str, known: Sequence[str], kind: str = "column") -> InputError:
     """Return the error for a column that does not exist, which says so if another version had it."""
     wanted = name.lower().removeprefix("_")
     outdated = {path.name.removesuffix(_SUFFIX) for path in _folder(data).parent.glob(f"*/*{_SUFFIX}")}
@@ -107,7 +116,7 @@ def missing_column_error(data: Dataset, name: str, known: Sequence[str]) -> Inpu
                 f"The column {column} was computed before {data.name} last changed, or with other options "
                 "for reading it, so its values may belong to other rows. Compute it again."
             )
-    return InputError(f"There is no column {name}{suggestion(name, known)}")
+    return InputError(f"There is no {kind} {name}{suggestion(name, known)}")
 
 
 def _current_edits(data: Dataset, rows: int) -> NDArray[np.int64]:
@@ -179,6 +188,16 @@ def load_column(data: Dataset, name: str, part: str = VALUE) -> "polars.Series":
     return table.select(polars.when(is_current).then(polars.col(part)).alias(name)).to_series()
 
 
+def is_wholly_outdated(data: Dataset, name: str) -> bool:
+    """Tell whether edits have taken all of a column's values, as one bulk change can."""
+    import polars
+
+    table = polars.read_parquet(_existing_path(data, name), columns=[VALUE, _EDIT], glob=False)
+    is_edited = table[_EDIT].to_numpy() != _current_edits(data, len(table))
+    had_value = table[VALUE].is_not_null().to_numpy()
+    return bool(had_value.any() and is_edited[had_value].all())
+
+
 def load_numbers(data: Dataset, name: str) -> NDArray[np.float64]:
     """Do `load_column` as an array of floats, in which a row that has no number has NaN."""
     import polars
@@ -217,12 +236,37 @@ def _read_line(path: Path, version: FileVersion, position: int) -> dict[str, Any
     return dict(_read_group(file, group).slice(position - starts[group], 1).to_pylist()[0])
 
 
-def load_cell(data: Dataset, name: str, position: int) -> Cell:
-    """Return what a column has for one row, in a time that does not depend on the number of rows."""
+@lru_cache(maxsize=1)
+def _latest_edits(journal: DatasetJournal, version: object) -> NDArray[np.int64]:
+    """Return the edited positions and their latest edits as two lines, which are quick to search."""
+    return np.ascontiguousarray(journal.latest_edits().T)
+
+
+def _current_edit(data: Dataset, position: int) -> int:
+    if not data.journal.states_between(position, position + 1).get(position, 0) & State.EDITED:
+        return _NOT_EDITED
+    positions, edits = _latest_edits(data.journal, data.journal.version)
+    return int(edits[positions.searchsorted(position)])
+
+
+def _stored_cell(data: Dataset, name: str, position: int) -> tuple[Cell, bool]:
+    """Return what was saved for a row, and whether the row is still as it was then."""
     path = _path(data, name)
     version = version_of(path)
     stored = _read_line(path, version, position) if version else None
-    edits = data.journal.row_states.edits_in(position, position + 1).get(position, [_NOT_EDITED])
-    if stored is None or stored[_EDIT] != edits[-1]:
-        return Cell()
-    return Cell(stored[VALUE], stored.get(REASON) or "", stored.get(QUOTE) or "")
+    if stored is None:
+        return Cell(), True
+    cell = Cell(stored[VALUE], stored.get(REASON) or "", stored.get(QUOTE) or "")
+    return cell, stored[_EDIT] == _current_edit(data, position)
+
+
+def load_cell(data: Dataset, name: str, position: int) -> Cell:
+    """Return what a column has for one row, without reading the whole column."""
+    cell, is_current = _stored_cell(data, name, position)
+    return cell if is_current else Cell()
+
+
+def is_outdated(data: Dataset, name: str, position: int) -> bool:
+    """Tell whether a row had a value in this column, and lost it by being edited."""
+    cell, is_current = _stored_cell(data, name, position)
+    return cell.value is not None and not is_current

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from soup_tui.engine.core.decision import Decision, Proposal, State, Verb
+from soup_tui.engine.core.decision import Proposal, State
 from soup_tui.engine.core.errors import GateError, InputError
 from soup_tui.engine.core.notebook_output import as_html
 from soup_tui.engine.core.options import as_flags, build
@@ -29,14 +29,9 @@ from soup_tui.engine.data.dataset_record import DatasetRecord, shared_reader
 from soup_tui.engine.data.encoding_advice import advice_on_rows
 from soup_tui.engine.data.locating.in_memory import in_memory
 from soup_tui.engine.data.locating.locate import locate
-from soup_tui.engine.data.proposals import (
-    propose,
-    propose_edit,
-    propose_relink,
-    propose_swap,
-    propose_verdict,
-)
+from soup_tui.engine.data.proposals import propose_relink
 from soup_tui.engine.data.row import Batch, Row
+from soup_tui.engine.data.row_decisions import RowDecisions
 from soup_tui.engine.data.row_index import RowIndex
 from soup_tui.engine.data.unmatched_message import unmatched_message
 from soup_tui.engine.formats.builtin import Format
@@ -55,8 +50,11 @@ if TYPE_CHECKING:
     import pyarrow
 
     from soup_tui.engine.curation.unmatched import Unmatched
+    from soup_tui.engine.data.bulk_changes import Transformed
 
 R = TypeVar("R")
+# The names of some computed columns, True for all that are stored, or False for none.
+ColumnChoice = bool | str | Sequence[str]
 
 _MAX_EXCERPT_CHARACTERS = 40
 _FORMAT_SAMPLE_ROWS = 32
@@ -92,7 +90,7 @@ def _display_name(names: Sequence[str], origins: Sequence[Origin]) -> str:
     return first if len(names) < 2 else f"{first} and {len(names) - 1} more"
 
 
-class Dataset:
+class Dataset(RowDecisions):
     """A lazy, random-access sequence of records, seen through the journal of decisions about them.
 
     `len`, indexing and iteration give the curated view: dropped rows are gone and edits are applied.
@@ -328,8 +326,13 @@ class Dataset:
         """Return a hash of the drops and edits that are in force."""
         self.journal.refresh()
         digest = hashlib.sha256(self.journal.dropped.tobytes())
-        for position in self.journal.positions_in(State.EDITED).tolist():
-            digest.update(b"%d %b\n" % (position, self.row_at(position).raw))
+        edited = self.journal.positions_in(State.EDITED)
+        for rows in self._source.slices(0, int(edited.max(initial=-1)) + 1):
+            first, stop = edited.searchsorted((rows.start, rows.start + len(rows.numbers)))
+            if first < stop:
+                raws = self._batch(rows).raws()
+                for position in edited[first:stop].tolist():
+                    digest.update(b"%d %b\n" % (position, raws[position - rows.start]))
         return digest.hexdigest()
 
     # Samples
@@ -358,7 +361,7 @@ class Dataset:
             indexes = dict.fromkeys(step * (total - 1) // max(rows - 1, 1) for step in range(rows))
         return (self.row_at(self.journal.position_of_kept(index)) for index in indexes)
 
-    # Decisions. Each call that makes any is one undo step, and takes row numbers.
+    # Decisions. Those about particular rows are in RowDecisions.
 
     def apply(self, proposal: Proposal, progress: Progress = SILENT, *, quickly: bool = False) -> None:
         """Save a proposal's changes. `quickly` leaves the work that needs a scan to `journal.settle`."""
@@ -366,55 +369,20 @@ class Dataset:
         prepared = prepare_for_saving(proposal, self._row_by_number, progress)
         self.journal.decide(prepared, progress, quickly=quickly)
 
-    def drop(self, rows: int | Iterable[int], reason: str = "") -> None:
-        """Leave rows out of the curated view."""
-        self.apply(propose(Verb.DROP, rows, reason))
+    def transform(
+        self,
+        function: Callable[[Record], object],
+        *,
+        output: str | os.PathLike[str] | None = None,
+        force: bool = False,
+    ) -> "Transformed":
+        """Change each row with a function that returns a record, several records, or None to drop the row.
 
-    def keep(self, rows: int | Iterable[int], reason: str = "") -> None:
-        """Mark rows as reviewed, restoring any that were dropped."""
-        self.apply(propose(Verb.KEEP, rows, reason))
+        The changes are one undo step or, with `output`, go to that file and leave this dataset as it is.
+        """
+        from soup_tui.engine.data.bulk_function import transform_with
 
-    def tag(self, rows: int | Iterable[int], tag: str) -> None:
-        self.apply(propose(Verb.TAG, rows, tag))
-
-    def edit(self, row: int, record: Record, reason: str = "") -> None:
-        """Replace a row's record in the curated view."""
-        self.apply(propose_edit(row, record, reason))
-
-    def swap(self, rows: int | Iterable[int], reason: str = "") -> None:
-        """Exchange the chosen and rejected replies of pairs."""
-        numbers = rows if isinstance(rows, Iterable) else [rows]
-        self.apply(propose_swap(map(self.row, numbers), reason))
-
-    def judge(self, row: int, verdict: str, *, settles: bool = False) -> None:
-        """Give your verdict, as the Review screen does. One that `settles` overrides the earlier ones."""
-        self.apply(propose_verdict(self.row(row), verdict, settles=settles))
-
-    def undo(self) -> str | None:
-        """Take back your latest step, and return its label."""
-        action = self.journal.undo()
-        return action.label if action else None
-
-    def redo(self) -> str | None:
-        """Restore the step that you last undid, and return its label."""
-        action = self.journal.redo()
-        return action.label if action else None
-
-    def decisions(self, row: int) -> list[Decision]:
-        """Return the decisions in force on a row, oldest first."""
-        return self.journal.decisions(self.row(row).position)
-
-    def tags(self) -> dict[int, list[str]]:
-        """Return the tags of each position that has any."""
-        self.journal.refresh()
-        return {
-            position: [reason for verb, reason, *_ in self.journal.decisions(position) if verb is Verb.TAG]
-            for position in self.journal.positions_in(State.TAGGED).tolist()
-        }
-
-    def tagged(self, tag: str) -> list[int]:
-        """Return the numbers of the rows that have this tag."""
-        return [self.row_at(position).number for position, tags in self.tags().items() if tag in tags]
+        return transform_with(self, function, output=output, force=force)
 
     # Decisions that have lost their rows
 
@@ -451,24 +419,37 @@ class Dataset:
 
     # Conversion to other objects
 
-    def to_arrow(self) -> "pyarrow.Table":
-        """Return the curated view as a table.
+    def _table(self, columns: ColumnChoice, *, reasons: bool, class_numbers: bool = False) -> "pyarrow.Table":
+        from soup_tui.engine.data.chosen_columns import ChosenColumns, as_names
+
+        self.require_matched()
+        chosen = ChosenColumns(self, as_names(columns), reasons=reasons)
+        return table_export.arrow_table(
+            self._object_rows, self.arrow_schema(), chosen, class_numbers=class_numbers
+        )
+
+    def to_polars(self, *, columns: ColumnChoice = True, reasons: bool = False) -> "polars.DataFrame":
+        """Return the curated view, with its saved columns and any verdicts and tags after its fields.
+
+        `columns` names the computed columns to have instead, or is False for none. `reasons` adds their
+        reasons and quotes. A column gets a leading underscore if a field has its name.
+        """
+        return table_export.polars_frame(self._table(columns, reasons=reasons))
+
+    def to_pandas(self, *, columns: ColumnChoice = True, reasons: bool = False) -> "pandas.DataFrame":
+        """Return what `to_polars` does, as a pandas frame."""
+        return table_export.pandas_frame(self._table(columns, reasons=reasons))
+
+    def to_arrow(self, *, columns: ColumnChoice = False, reasons: bool = False) -> "pyarrow.Table":
+        """Return the curated view as a table, with any computed `columns` as in `to_polars`.
 
         Values that no Arrow type holds unchanged are stored as JSON.
         """
-        self.require_matched()
-        return table_export.arrow_table(self._object_rows, self.arrow_schema())
+        return self._table(columns, reasons=reasons)
 
-    def to_pandas(self) -> "pandas.DataFrame":
-        return table_export.pandas_frame(self.to_arrow())
-
-    def to_polars(self) -> "polars.DataFrame":
-        return table_export.polars_frame(self.to_arrow())
-
-    def to_hf(self) -> "datasets.Dataset":
-        self.require_matched()
-        table = table_export.arrow_table(self._object_rows, self.arrow_schema(), class_numbers=True)
-        return table_export.hf_dataset(table)
+    def to_hf(self, *, columns: ColumnChoice = False, reasons: bool = False) -> "datasets.Dataset":
+        """Return what `to_arrow` does, as a Hugging Face dataset."""
+        return table_export.hf_dataset(self._table(columns, reasons=reasons, class_numbers=True))
 
     def __reduce__(self) -> tuple[object, ...]:
         origins = self.origins

@@ -35,5 +35,7 @@ DERIVED: dict[str, Callable[[Row], object]] = {
 FILE = "file"
 TAGS = "tags"
 VERDICT = "verdict"
+# In a choice of columns, this stands for all that are stored.
+ALL = "all"
 # No saved column may have one of these names.
 BUILT_IN = (*DERIVED, FILE, TAGS, VERDICT)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,11 @@ def copy_row(row: Row, tally: Tally) -> list[Line]:
 def changed_line(row: Row, record: Record) -> Line:
     """Return a row's line with a new record. The values that are unchanged keep their JSON spelling."""
     return row.number, without_nan(respelled(row.raw, record))
+
+
+def holds_only_text(path: Path) -> bool:
+    """Tell whether a file is a grid of cells. A number that is added to its rows would count as lost."""
+    return not {".csv", ".tsv", ".xlsx"}.isdisjoint(map(str.lower, path.suffixes))
 
 
 def as_piece(write_row: RowWriter, rows: Iterable[Row]) -> Piece:

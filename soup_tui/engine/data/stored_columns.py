@@ -7,7 +7,14 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.decision import Decision, State, Verb, comparable_verdict
-from soup_tui.engine.data.columns import VALUE, column_parts, load_column, saved_column_names
+from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.data.columns import (
+    VALUE,
+    column_parts,
+    is_wholly_outdated,
+    load_column,
+    saved_column_names,
+)
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.derived_columns import TAGS, VERDICT
 
@@ -48,6 +55,17 @@ class StoredColumns:
         if name == VERDICT:
             return self._from_journal(journal.judged.tolist(), verdict_of)
         return load_column(self._data, *self._parts[name])
+
+    def load_current(self, name: str) -> "polars.Series":
+        """Do `load` for a column that was asked for by name, and so must not be wholly out of date."""
+        values = self.load(name)
+        column = self._parts[name][0] if name in self._parts else None
+        if column and values.null_count() == len(values) and is_wholly_outdated(self._data, column):
+            raise InputError(
+                f"Every row that had a value in the column {column} has been edited since. "
+                "Compute it again, or undo the edits."
+            )
+        return values
 
     def _from_journal(
         self, positions: list[int], value_of: Callable[[list[Decision]], str | None]

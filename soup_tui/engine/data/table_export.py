@@ -4,8 +4,11 @@ Each library is imported on first use, as all are slow to load.
 """
 
 import json
+from array import array
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from soup_tui.engine.core.records import Lenient, Record
 from soup_tui.engine.data.row import Row
@@ -17,20 +20,38 @@ if TYPE_CHECKING:
     import polars
     import pyarrow
 
+    from soup_tui.engine.data.chosen_columns import ChosenColumns
+
 
 def arrow_table(
-    rows: Callable[[], Iterator[Row]], schema: "pyarrow.Schema | None", *, class_numbers: bool = False
+    rows: Callable[[], Iterator[Row]],
+    schema: "pyarrow.Schema | None",
+    chosen: "ChosenColumns",
+    *,
+    class_numbers: bool = False,
 ) -> "pyarrow.Table":
-    """Build a table from `rows`, which may be called more than once. `schema` has the source's types.
+    """Build a table from `rows`, which may be called more than once, and append the chosen columns.
 
-    With `class_numbers`, a ClassLabel column holds numbers again, as `datasets` expects.
+    `schema` has the source's types. With `class_numbers`, a ClassLabel column holds numbers again, as
+    `datasets` expects.
     """
     from soup_tui.engine.storage.tables import to_table
 
-    def records() -> Iterator[Record]:
-        return map(_with_infinities, rows())
+    positions = array("q")
 
-    return to_table(numbered(records, schema) if class_numbers else records, schema)
+    def records() -> Iterator[Record]:
+        del positions[:]
+        for row in rows():
+            positions.append(row.position)
+            yield _with_infinities(row)
+
+    table = to_table(numbered(records, schema) if class_numbers else records, schema)
+    # A table without columns has no length to which others could be fitted.
+    if table.num_columns:
+        for name, label in chosen.labels(table.column_names).items():
+            values = chosen.series(name, np.array(positions, np.int64), rows)
+            table = table.append_column(label, values.to_arrow())
+    return table
 
 
 def _with_infinities(row: Row) -> Record:

@@ -1,5 +1,6 @@
 """The columns that a query can use: a row's fields, values derived from it, and those stored beside it."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -62,7 +63,9 @@ class Columns:
         wanted = set(computed.values()).intersection(stored_columns.names)
         if wanted:
             data.journal.refresh()
-        return cls(computed, tuple(fields), {column: stored_columns.load(column) for column in wanted})
+        return cls(
+            computed, tuple(fields), {column: stored_columns.load_current(column) for column in wanted}
+        )
 
     @property
     def reads_examples(self) -> bool:
@@ -106,6 +109,21 @@ def saved_column(data: Dataset, name: str) -> Callable[[int], object]:
     return lambda position: values[position] if position < len(values) else None
 
 
+def as_expression(data: Dataset, text: str) -> str:
+    """Writes a column's name, or an SQL expression, so that it can be an operand of any other.
+
+    A name may be a keyword or have spaces, so it is quoted if need be. An expression gets brackets.
+    """
+    if re.fullmatch(r"[^\W\d][\w.]*", text) or text in column_names(data):
+        return sql_name(text)
+    return text if re.fullmatch(r'"[^"]*"', text) else f"({text})"
+
+
+def both(first: str, second: str) -> str:
+    """Joins two SQL conditions, of which either may be empty. The second must have no OR outside brackets."""
+    return f"({first}) AND {second}" if first and second else first or second
+
+
 def sql_name(name: str) -> str:
     """Writes a column's name as an SQL identifier, quoted only if it has to be."""
     if re.fullmatch(r"[a-z_][a-z\d_]*", name) and not _SQL_KEYWORD.fullmatch(name):
@@ -117,4 +135,6 @@ def sql_value(value: object) -> str:
     """Writes a string, a number or a boolean as an SQL literal."""
     if isinstance(value, str):
         return "'" + value.replace("'", "''") + "'"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"CAST('{value}' AS DOUBLE)"
     return str(value).lower()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.text import clip
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.query.columns import sql_name, sql_value
+from soup_tui.engine.query.columns import as_expression, sql_value
 from soup_tui.engine.query.select import Filter, scan
 
 _TARGET_BINS = 16
@@ -49,10 +49,10 @@ class _ListOf(NamedTuple):
 def distribution(
     data: Dataset, row_filter: Filter, column: str, with_dropped: bool, progress: Progress
 ) -> Distribution:
-    """Computes the distribution of a column over the rows that pass the filter."""
+    """Computes the distribution of a column or an expression over the rows that pass the filter."""
     from soup_tui.engine.query.sql import as_number
 
-    name = sql_name(column)
+    name = as_expression(data, column)
     counts = Counter[object]()
     numbers = [np.empty(0)]
     is_numeric = True

@@ -1,20 +1,21 @@
 """Runs a query: finds the rows that pass a search and an SQL filter, and sorts them."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from soup_tui.engine.core.errors import InputError
-from soup_tui.engine.core.options import option
+from soup_tui.engine.core.options import narrowed, option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.columns import missing_column_error
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.row import Batch
-from soup_tui.engine.query.columns import Columns, column_names
+from soup_tui.engine.query.columns import Columns, as_expression, column_names
 from soup_tui.engine.query.search import Indexes, compile_pattern, is_verbatim, search_pattern, search_text
 from soup_tui.engine.query.sort_keys import SortKeys
 from soup_tui.engine.runtime.batch_map import Workers
@@ -40,10 +41,16 @@ class Filter:
 
 @dataclass(frozen=True, kw_only=True)
 class Query(Filter):
-    """A filter with a sort order."""
+    """A filter with a sort order and a limit."""
 
     sort: str = option("A column or SQL expression to order the rows by.", "")
     descending: bool = option("Put the highest first.", False)
+    limit: int | None = option(
+        "Only this many rows: the first of those that match, after any sort.",
+        None,
+        minimum=1,
+        purpose="row_numbers",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,7 +61,15 @@ class Query(Filter):
 
     @property
     def is_everything(self) -> bool:
-        return not (self.search or self.where or self.sort)
+        return not (self.search or self.where or self.sort or self.limit)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AmongRows(Filter):
+    """A filter that looks only at some rows, such as those that a limit or a finding has picked."""
+
+    # Their positions, ascending.
+    positions: Indexes
 
 
 class BatchMatches(NamedTuple):
@@ -76,6 +91,8 @@ class _BatchQuery:
     expressions: Sequence[str]
     columns: Columns
     with_dropped: bool
+    # The indexes in the batch of the only rows to look at, or None for all.
+    among: Indexes | None
     # The fraction of the dataset that is read with this batch, which the worker pool reports as progress.
     done: float
 
@@ -89,6 +106,8 @@ def _filter_batch(query: _BatchQuery) -> BatchMatches:
         indexes = search_text(row_filter.search, batch)
     else:
         indexes = np.arange(len(batch.slice.numbers))
+    if query.among is not None:
+        indexes = np.intersect1d(indexes, query.among, assume_unique=True)
     if batch.states and not query.with_dropped:
         indexes = np.setdiff1d(indexes, list(batch.dropped()))
     if not len(indexes) or not (row_filter.where or query.expressions):
@@ -117,9 +136,17 @@ def _columns_used(data: Dataset, expressions: list[str]) -> Columns:
     return Columns.of(data, names) if names else Columns({}, ())
 
 
+def _indexes_in(batch: Batch, row_filter: Filter) -> Indexes | None:
+    if not isinstance(row_filter, AmongRows):
+        return None
+    start = batch.slice.start
+    first, stop = row_filter.positions.searchsorted((start, start + len(batch.slice.numbers)))
+    return row_filter.positions[first:stop] - start
+
+
 def scan(
     data: Dataset, row_filter: Filter, expressions: Sequence[str], progress: Progress, *, with_dropped: bool
-) -> Iterator[BatchMatches]:
+) -> Generator[BatchMatches, None, None]:
     """Yields the rows that pass the filter, a batch at a time, with the values of any expressions."""
     all_sql = [text for text in (row_filter.where, *expressions) if text]
     columns = _columns_used(data, all_sql)
@@ -129,8 +156,17 @@ def scan(
     # A text search parses few rows, so it can take larger batches and often runs well in threads.
     is_text_search = not all_sql and not row_filter.regex
     batch_size = 2 * SLICE_ROWS if is_text_search else SLICE_ROWS
+    for_workers = narrowed(row_filter, Filter)
     queries = (
-        _BatchQuery(batch, row_filter, expressions, columns.for_batch(batch), with_dropped, batch.done)
+        _BatchQuery(
+            batch,
+            for_workers,
+            expressions,
+            columns.for_batch(batch),
+            with_dropped,
+            _indexes_in(batch, row_filter),
+            batch.done,
+        )
         for batch in data.batches(progress, batch_size)
     )
     unseen_fields = set(columns.fields)
@@ -140,7 +176,7 @@ def scan(
     with Workers(data.index.size, in_threads=is_text_search and is_verbatim(row_filter.search)) as workers:
         for matches in workers.map(_filter_batch, queries, stage, progress):
             unseen_fields -= matches.seen_columns
-            saw_all_rows = not row_filter.search
+            saw_all_rows = not row_filter.search and not isinstance(row_filter, AmongRows)
             yield matches
     if not saw_all_rows:
         return
@@ -152,29 +188,44 @@ def scan(
 def select(data: Dataset, query: Query, progress: Progress, *, with_dropped: bool = False) -> "array[int]":
     """Returns the positions of the rows that match the query, in its order.
 
-    Without a sort, the positions are also reported to `progress` as partial results.
+    Without a sort, the positions are also reported to `progress` as partial results, and the scan ends as
+    soon as the limit is reached.
     """
     if query.sort:
         return _select_sorted(data, query, progress, with_dropped=with_dropped)
+    return matching_positions(data, query, with_dropped, query.limit, progress)
+
+
+def matching_positions(
+    data: Dataset, row_filter: Filter, with_dropped: bool, limit: int | None, progress: Progress
+) -> "array[int]":
+    """Returns the positions of the rows that pass the filter, or of the first `limit`, in file order."""
     positions = array("q")
-    for matches in scan(data, query, (), progress, with_dropped=with_dropped):
-        packed = matches.positions.astype(np.int64).tobytes()
-        positions.frombytes(packed)
-        if packed:
-            progress.partial(packed)
+    with closing(scan(data, row_filter, (), progress, with_dropped=with_dropped)) as batches:
+        for matches in batches:
+            wanted = None if limit is None else limit - len(positions)
+            packed = matches.positions[:wanted].astype(np.int64).tobytes()
+            positions.frombytes(packed)
+            if packed:
+                progress.partial(packed)
+            if len(positions) == limit:
+                break
     return positions
 
 
 def select_for_screen(data: Dataset, query: Query, progress: Progress) -> "array[int]":
-    """Does `select` with dropped rows included, since the app shows them so that they can be restored."""
-    return select(data, query, progress, with_dropped=True)
+    """Does `select` with dropped rows included, since the app shows them so that they can be restored.
+
+    They would take the places of others under a limit, so then the rows are just those that a command takes.
+    """
+    return select(data, query, progress, with_dropped=not query.limit)
 
 
 def _select_sorted(data: Dataset, query: Query, progress: Progress, *, with_dropped: bool) -> "array[int]":
     positions = array("q")
     keys = []
-    for matches in scan(data, query, [query.sort], progress, with_dropped=with_dropped):
+    for matches in scan(data, query, [as_expression(data, query.sort)], progress, with_dropped=with_dropped):
         positions.frombytes(matches.positions.astype(np.int64).tobytes())
         keys.append(SortKeys.of(matches.values[0]))
-    order = SortKeys.joined(keys).order(descending=query.descending)
+    order = SortKeys.joined(keys).order(descending=query.descending)[: query.limit]
     return array("q", np.frombuffer(positions, np.int64)[order].tobytes())

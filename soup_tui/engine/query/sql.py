@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from soup_tui.engine.core.errors import InputError, first_line
+from soup_tui.engine.core.wording import command_name
 from soup_tui.engine.query.columns import TypedValues
 
 # Matches a quoted string or name, a dotted path such as meta.source, or the start of a function call.
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|(?P<path>[^\W\d]\w*(?:\.\w+)+)|(?P<call>\w+)\s*\(""")
+_LIST_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|[()\[\],]""")
+_BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
 # Aggregate and window functions. Rows come a batch at a time, so an average would be only that of a batch.
 _AGGREGATE = re.compile(
     r"avg|sum|count|min|max|median|first|last|stddev\w*|stdev\w*|var\w*|quantile\w*|corr|covar\w*|over|rank|dense_rank"
@@ -23,7 +27,7 @@ _AGGREGATE = re.compile(
 # The name of the result's column, which no field is likely to have.
 _RESULT = " "
 # The number of types that `_typed_columns` yields.
-_TYPINGS = 3
+_TYPINGS = 4
 
 
 def _rewrite_token(token: re.Match[str]) -> str:
@@ -31,7 +35,7 @@ def _rewrite_token(token: re.Match[str]) -> str:
     if function and _AGGREGATE.fullmatch(function):
         raise InputError(
             f"An expression is evaluated for one row at a time, so it cannot use {function.upper()}. "
-            "Compare with a fixed value instead."
+            f"Compare with a fixed value instead, which {command_name('data group')} can compute."
         )
     # Quotes make a dotted path one column name, which SQL would otherwise read as table.column.
     return f'"{token[0]}"' if token["path"] else token[0]
@@ -50,6 +54,26 @@ def parse(text: str) -> pl.Expr:
     except pl.exceptions.PolarsError as error:
         cause = re.sub(r" at Line:.*|^sql parser error: ", "", first_line(error))
         raise InputError(f"This is not an SQL expression: {cause}. Write one such as turns > 2.") from None
+
+
+def _punctuation(text: str) -> Iterator[tuple[re.Match[str], int]]:
+    """Yields each bracket, comma and quoted text, with the number of brackets that are open after it."""
+    depth = 0
+    for token in _LIST_TOKEN.finditer(text):
+        depth += _BRACKETS.get(token[0], 0)
+        yield token, depth
+
+
+def split_at_commas(text: str) -> list[str]:
+    """Splits a list of expressions at the commas that are outside brackets and quotes."""
+    commas = [token.start() for token, depth in _punctuation(text) if token[0] == "," and not depth]
+    items = (text[start + 1 : stop].strip() for start, stop in pairwise([-1, *commas, len(text)]))
+    return list(filter(None, items))
+
+
+def is_balanced(text: str) -> bool:
+    """Tells whether no bracket is closed before it has been opened."""
+    return all(depth >= 0 for _, depth in _punctuation(text))
 
 
 def depends_on_place(text: str) -> bool:
@@ -120,6 +144,8 @@ def _typed_columns(values: list[Any]) -> Iterator[pl.Series]:
     else:
         yield native
     yield _text_column(values)
+    # A field may have no value in a whole batch, and functions of numbers refuse both null and text.
+    yield native.cast(pl.Float64) if native.dtype == pl.Null else native
 
 
 def evaluate(text: str, columns: dict[str, list[Any]], rows: int) -> pl.Series:
@@ -131,9 +157,12 @@ def evaluate(text: str, columns: dict[str, list[Any]], rows: int) -> pl.Series:
         # The placeholder column gives the frame its height, even if the expression uses no column.
         frame = pl.DataFrame({_RESULT: range(rows)} | {name: next(typed) for name, typed in typings.items()})
         try:
-            return frame.with_columns(expression.alias(_RESULT)).get_column(_RESULT)
+            result = frame.with_columns(expression.alias(_RESULT)).get_column(_RESULT)
         except pl.exceptions.PolarsError as error:
             failures.append(first_line(error))
+        else:
+            # polars reads a literal such as 0.1 as a decimal, which JSON has no type for.
+            return result.cast(pl.Float64) if result.dtype.is_decimal() else result
     raise InputError(f"{text} cannot be evaluated: {failures[0]}. Check the types of its columns and values.")
 
 

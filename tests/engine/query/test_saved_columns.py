@@ -125,3 +125,133 @@ def test_a_column_of_an_earlier_version_says_to_compute_it_again(tmp_path, data)
 def test_a_name_that_no_query_could_reach_is_refused(data, name):
     with pytest.raises(InputError, match="name"):
         save_column(data, name, [0], [1])
+
+
+def test_a_column_whose_rows_were_all_edited_says_so(data):
+    save_column(data, "loss", [0], [1.0])
+    data.edit(1, chat("q0", "better"))
+
+    with pytest.raises(InputError, match="Every row that had a value in the column loss has been edited"):
+        matching(data, where="loss > 0")
+    assert data.to_polars()["loss"].to_list() == [None] * 4
+
+
+@pytest.fixture
+def scored(tmp_path):
+    """Row 2 is dropped, row 3 is broken, and only the last row has a field named rude."""
+    path = tmp_path / "scored.jsonl"
+    rows = [json.dumps(chat(f"q{index}", f"a{index}")) for index in range(5)]
+    rows[2] = "{broken"
+    rows[4] = json.dumps(chat("q4", "a4", rude="mine"))
+    path.write_text("\n".join(rows) + "\n")
+    data = engine.open(path)
+    data.drop(2)
+    data.judge(4, "good")
+    save_column(data, "loss", [0, 1, 3], np.array([0.1, 0.2, 0.3], np.float32))
+    save_column(data, "rude", [0, 4], [False, True], reasons=["polite", "an insult"], quotes=[None, "a4"])
+    return data
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_frames_have_the_saved_columns_beside_their_rows(scored):
+    assert scored.to_polars().drop("messages").to_dict(as_series=False) == {
+        "rude": [None, None, "mine"],
+        "loss": [0.1, 0.3, None],
+        "_rude": [False, None, True],
+        "verdict": [None, "good", None],
+    }
+    assert str(scored.to_pandas()["_rude"].dtype) == "boolean"
+    assert scored.to_polars(columns=False).columns == scored.to_hf().column_names == ["messages", "rude"]
+
+    chosen = scored.to_pandas(columns=["row", "rude"], reasons=True)
+    assert list(chosen) == ["messages", "rude", "row", "_rude", "rude_reason", "rude_quote"]
+    assert chosen[["row", "rude_reason"]].values.tolist()[::2] == [[1, "polite"], [5, "an insult"]]
+    with pytest.raises(InputError, match="no computed column los; did you mean loss"):
+        scored.to_polars(columns="los")
+
+
+def added_fields(path):
+    return [{key: row[key] for key in row if key != "messages"} for row in engine.open(path)]
+
+
+def test_an_export_adds_columns_only_on_request(scored):
+    scored.drop(3)
+    engine.export(scored, output="plain.jsonl")
+    assert added_fields("plain.jsonl") == [{}, {}, {"rude": "mine"}]
+
+    result = engine.export(scored, output="all.jsonl", columns="all", reasons=True, sort="row", limit=1)
+    assert added_fields("all.jsonl") == [
+        {"loss": 0.1, "_rude": False, "rude_reason": "polite", "rude_quote": None, "verdict": None}
+    ]
+    assert "rude (as _rude, since a field has that name)" in result.summary
+
+    engine.export(scored, output="some.parquet", columns="loss,turns")
+    assert polars.read_parquet("some.parquet").select("loss", "turns").rows() == [
+        (0.1, 2),
+        (0.3, 2),
+        (None, 2),
+    ]
+    assert engine.export(scored, output="some.csv", columns="loss").passed
+    assert [row["loss"] for row in added_fields("some.csv")] == ["0.1", "0.3", ""]
+
+
+def test_a_field_that_only_one_far_row_has_is_not_overwritten(tmp_path):
+    rows = [{"text": "x"}] * 5001
+    rows[3777] = {"text": "x", "größe": "mine", "_größe": "mine too"}
+    data = write_rows(tmp_path / "long.jsonl", rows)
+    save_column(data, "größe", range(5001), range(5001))
+
+    engine.export(data, output="out.jsonl", columns="größe")
+
+    assert engine.open("out.jsonl")[3777] == rows[3777] | {"__größe": 3777}
+
+
+def test_an_export_refuses_columns_that_it_cannot_add(data):
+    with pytest.raises(InputError, match="no saved column to add"):
+        engine.export(data, output="out.jsonl", columns="all")
+    with pytest.raises(InputError, match="needs `columns`"):
+        engine.export(data, output="out.jsonl", reasons=True)
+
+
+def test_a_limit_applies_after_the_sort(data):
+    save_column(data, "loss", range(4), [1.0, 4.0, 2.0, 3.0])
+    data.drop(2)
+
+    assert matching(data, limit=2) == [0, 2]
+    assert matching(data, sort="loss", descending=True, limit=2) == [3, 2]
+    assert matching(data, where="loss > 1", limit=99) == [2, 3]
+
+    engine.decide(data, verb="drop", sort="loss", descending=True, limit=1)
+    assert data.journal.dropped.tolist() == [1, 3]
+    assert data.decisions(4)[0].reason == "matched the 1 highest by loss"
+
+
+def test_a_limit_without_a_sort_stops_the_scan(tmp_path):
+    path = tmp_path / "long.jsonl"
+    path.write_text('{"text": "x", "n": 1}\n' * 50_000 + '{"text": "x", "n": [1]}\n' * 20_000)
+    data = engine.open(path)
+
+    assert matching(data, where="n > 0", limit=3) == [0, 1, 2]
+    with pytest.raises(InputError, match="cannot be evaluated"):
+        matching(data, where="n > 0")
+
+
+def test_commands_save_their_values_as_columns(tmp_path):
+    english = "The weather is very nice today, and we are going to walk to the market together."
+    french = "Il fait très beau aujourd'hui, et nous allons marcher ensemble jusqu'au marché."
+    rows = [chat(english, english + " Yes.", rm_score=0.4), chat(french, "", rm_score=0.9)]
+    data = write_rows(tmp_path / "mixed.jsonl", rows)
+
+    engine.langdetect(data)
+    engine.active_sample(data, budget=1)
+    topics = engine.topics(data, embed_model="tfidf", clusters=2).topics
+    problems = [finding for finding in engine.score(data).findings if finding.severity]
+
+    frame = data.to_polars(reasons=True)
+    assert frame["language"].to_list() == ["en", "fr"]
+    assert frame["uncertainty"].to_list() == [0.8, 0.2]
+    by_row = {row: (topic.number, topic.label) for topic in topics for row in topic.rows}
+    assert frame.select("topic", "topic_label").rows() == [by_row[1], by_row[2]]
+    checks = {finding.check for finding in problems if 2 in finding.rows}
+    assert checks
+    assert (frame["findings"][1], set(frame["findings_reason"][1].split(", "))) == (len(checks), checks)

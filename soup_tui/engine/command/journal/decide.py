@@ -17,7 +17,7 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.proposals import propose, propose_edit, propose_swap, propose_verdict
 from soup_tui.engine.privacy.redaction import redacted
-from soup_tui.engine.query.select import Filter, Query, select
+from soup_tui.engine.query.select import Query, select
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +36,16 @@ class _DecideFields:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DecideOptions(Filter, _DecideFields):
+class DecideOptions(Query, _DecideFields):
     def __post_init__(self) -> None:
         super().__post_init__()
-        if bool(self.rows) == bool(self.search or self.where):
+        if bool(self.rows) == bool(self.search or self.where or self.limit):
             raise InputError(
                 f"Either list the rows with {option_name('rows')}, or match them with "
-                f"{option_name('search')} or {option_name('where')}."
+                f"{option_name('search')}, {option_name('where')} or {option_name('limit')}."
             )
+        if self.sort and not self.limit:
+            raise InputError(f"{option_name('sort')} has no effect without {option_name('limit')}.")
         if (self.verb == "edit") != bool(self.record) or (self.record and len(self.rows) != 1):
             raise InputError(
                 f"An edit needs exactly one row and its new {option_name('record')}. "
@@ -62,9 +64,17 @@ class DecideOptions(Filter, _DecideFields):
 
 
 def _matching_rows(data: Dataset, options: DecideOptions, progress: Progress) -> list[int]:
-    query = Query(search=options.search, regex=options.regex, where=options.where)
-    positions = select(data, query, progress, with_dropped=options.verb == "keep")
+    positions = select(data, options, progress, with_dropped=options.verb == "keep")
     return [data.index.number(position) for position in positions]
+
+
+def _describe(query: Query) -> str:
+    matched = query.where or query.search
+    if not query.limit:
+        return matched
+    end = "highest" if query.descending else "lowest"
+    limited = f"the {query.limit:,} {end} by {query.sort}" if query.sort else f"the first {query.limit:,}"
+    return f"{matched}, {limited}" if matched else limited
 
 
 def _proposal(data: Dataset, options: DecideOptions, rows: list[int], reason: str) -> Proposal:
@@ -91,7 +101,7 @@ def decide(data: Dataset, options: DecideOptions, progress: Progress) -> Result:
         reason = options.reason
     else:
         rows = _matching_rows(data, options, progress)
-        reason = options.reason or MATCHED_PREFIX + redacted(options.where or options.search)
+        reason = options.reason or MATCHED_PREFIX + redacted(_describe(options))
     proposal = _proposal(data, options, rows, reason)
     data.apply(proposal, progress)
     if not rows:

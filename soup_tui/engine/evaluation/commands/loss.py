@@ -14,7 +14,7 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import command_name
-from soup_tui.engine.data.columns import Ranking, save_column
+from soup_tui.engine.data.columns import Ranking, column_name, name_in_queries, save_column
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.inference.row_loss import row_losses
@@ -60,6 +60,7 @@ def loss(data: Dataset, options: LossOptions, progress: Progress) -> LossResult:
     """
     from soup_tui.engine.training.trained_model import find_model
 
+    column = column_name(options.column)
     data.require_format()
     model_ref = find_model(options.model, options.run, options)
     with ModelProcess() as process:
@@ -78,12 +79,13 @@ def loss(data: Dataset, options: LossOptions, progress: Progress) -> LossResult:
 
     mean_losses = scores.summed_losses / np.maximum(scores.trained_tokens, 1)
     positions = [data.index.position(number) for number in row_numbers]
-    column = save_column(data, options.column, positions, mean_losses)
+    save_column(data, column, positions, mean_losses)
+    queried_as = name_in_queries(data, column)
     highest_first = np.argsort(-mean_losses, kind="stable")[: options.top]
     highest = [(float(mean_losses[index]), data.row(row_numbers[index])) for index in highest_first]
     return LossResult(
         rows=scores.tally.rows,
-        summary=f"Scored {count(len(row_numbers), 'row')}; filter or sort by {column}.",
+        summary=f"Scored {count(len(row_numbers), 'row')}; filter or sort by {queried_as}.",
         findings=findings,
         exhibits=[Ranking(column, highest)] if highest else [],
         model=model_ref.name,

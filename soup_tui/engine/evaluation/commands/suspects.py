@@ -18,7 +18,7 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.columns import Ranking, save_column
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
-from soup_tui.engine.data.output_chunks import at_positions, changed_line
+from soup_tui.engine.data.output_chunks import at_positions, changed_line, holds_only_text
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.inference.embeddings.embedder import EmbedOptions
@@ -179,13 +179,12 @@ def _write(
     data: Dataset, listed: list[Suspect], output: Path, options: WriteOptions, progress: Progress
 ) -> Written:
     by_number = {suspect.row: suspect for suspect in listed}
-    # A number would count as lost in a cell, and so stop the whole write.
-    holds_only_text = not {".csv", ".tsv", ".xlsx"}.isdisjoint(map(str.lower, output.suffixes))
+    as_text = holds_only_text(output)
 
     def with_reason(row: Row, tally: Tally) -> list[Line]:
         tally.add(row.number, ())
         values = by_number[row.number]._asdict().items()
-        added = {f"{COLUMN}_{name}": str(value) if holds_only_text else value for name, value in values}
+        added = {f"{COLUMN}_{name}": str(value) if as_text else value for name, value in values}
         return [changed_line(row, (row.record or {}) | added)]
 
     positions = [data.index.position(suspect.row) for suspect in listed]

@@ -1,7 +1,7 @@
 """`data export`: write the curated dataset, or the rows of it that match a query, or push it to the Hub."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from soup_tui.engine.command.operation import Operation
@@ -11,17 +11,18 @@ from soup_tui.engine.core.files import cache_folder
 from soup_tui.engine.core.options import narrowed, option, stored_values
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.data.chosen_columns import ChosenColumns
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.recording import recording
 from soup_tui.engine.data.history.snapshot import shareable_provenance
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
-from soup_tui.engine.data.output_chunks import at_positions, in_order
 from soup_tui.engine.publishing.dataset_card import CardOptions, dataset_card
+from soup_tui.engine.publishing.exported_rows import ExportedRows
 from soup_tui.engine.publishing.hub import PushOptions, check_can_push
 from soup_tui.engine.publishing.joint_schema import unify_schemas
 from soup_tui.engine.publishing.row_checks import check_media, check_personal_data
 from soup_tui.engine.publishing.splits import by_split
-from soup_tui.engine.query.select import Query, select
+from soup_tui.engine.query.select import Query
 from soup_tui.engine.storage.open_options import OpenOptions
 
 
@@ -34,6 +35,12 @@ class _ExportFields:
         aliases=("--out",),
         role="output",
         purpose="main_output",
+    )
+    columns: tuple[str, ...] = option(
+        "Add these computed columns to each row, such as loss,verdict; or all, for every saved one.", ()
+    )
+    reasons: bool = option(
+        "Also add those columns' reasons and quotes, as NAME_reason and NAME_quote.", False
     )
     allow_pii: bool = option(
         "Push to a public repository even if rows hold personal data or secrets.", False, purpose="upload"
@@ -48,6 +55,8 @@ class ExportOptions(CardOptions, PushOptions, Query, WriteOptions, _ExportFields
             raise InputError(
                 f"{option_name('output')} is required, unless {option_name('push')} names a Hub repository."
             )
+        if self.reasons and not self.columns:
+            raise InputError(f"{option_name('reasons', True)} needs {option_name('columns')}, such as all.")
         self.require_push_for_its_options("license", "allow_pii")
 
 
@@ -56,16 +65,9 @@ class Exported(Written):
     url: str
 
 
-def _write(data: Dataset, path: Path, options: ExportOptions, progress: Progress) -> Written:
-    check_target(data, path, options)
-    if options.is_everything:
-        chunks = in_order(data, progress)
-    else:
-        chunks = at_positions(data, select(data, options, progress), progress)
-    return write(data, {path: chunks}, options)
-
-
-def _stage(data: Dataset, repo: str, folder: Path, options: ExportOptions, progress: Progress) -> Written:
+def _stage(
+    data: Dataset, chosen: ExportedRows, repo: str, folder: Path, options: ExportOptions, progress: Progress
+) -> Written:
     """Write each split's rows and their card into an empty folder, and check that they may be pushed."""
     suffix = ".parquet" if options.output and options.output.suffix == ".parquet" else ".jsonl"
     files = []
@@ -73,7 +75,8 @@ def _stage(data: Dataset, repo: str, folder: Path, options: ExportOptions, progr
     for split, rows in by_split(data).items():
         path = folder / "data" / f"{split}{suffix}"
         with recording("export", stored_values(narrowed(options, Query))):
-            written = _write(rows, path, options, progress)
+            check_target(rows, path, options)
+            written = write(rows, {path: chosen.pieces(path, rows)}, options)
         if not written.passed:
             return written
         results.append(written)
@@ -110,18 +113,30 @@ def export(data: Dataset, options: ExportOptions, progress: Progress) -> Written
     """A push uploads these rows and their dataset card, and never the journal or dropped rows. Files that
     are named for splits, such as train and test, stay apart there.
     """
-    if not options.push:
-        assert options.output
-        return _write(data, options.output, options, progress)
-    repo = check_can_push(options.push, "dataset", not options.public)
+    repo = check_can_push(options.push, "dataset", not options.public) if options.push else None
     if options.output:
         check_target(data, options.output, options)
+    data.require_matched(progress)
+    columns = ChosenColumns(data, options.columns, reasons=options.reasons)
+    if options.columns and not columns.names:
+        raise InputError(f"{data.name} has no saved column to add. Leave out {option_name('columns')}.")
+    rows = ExportedRows(data, options, columns, progress)
+
+    def write_to(path: Path) -> Written:
+        written = write(data, {path: rows.pieces(path, data)}, options)
+        if written.passed and rows.note:
+            return replace(written, summary=f"{written.summary} {rows.note}")
+        return written
+
+    if not repo:
+        assert options.output
+        return write_to(options.output)
     with tempfile.TemporaryDirectory(prefix="push-", dir=cache_folder()) as name:
         folder = Path(name).resolve()
-        staged = _stage(data, repo, folder, options, progress)
+        staged = _stage(data, rows, repo, folder, options, progress)
         if not staged.passed:
             return staged
-        written = _write(data, options.output, options, progress) if options.output else staged
+        written = write_to(options.output) if options.output else staged
         if not written.passed:
             return written
         paths = [*sorted(folder.glob("data/[!.]*")), folder / README]

@@ -129,10 +129,11 @@ def _language_finding(data: Dataset, measured: Measured, identified: Counter[str
 
 @Operation
 def langdetect(data: Dataset, options: MeasureOptions, progress: Progress) -> LangdetectResult:
-    """The output has each row's ISO 639 code as _language."""
+    """Each row's ISO 639 code is saved as the column language, and the output has it as _language."""
     check_measure_options(data, options)
     identify = partial(_languages, None if options.field else _dominant_language(data))
     measured = measure_rows(data, identify, options.field, "identifying languages", progress, cost=10)
+    measured.save(data, "language")
     counts = Counter(measured.values.tolist())
     identified = Counter({code: rows for code, rows in counts.items() if code != UNKNOWN})
     findings = [_language_finding(data, measured, identified)] if identified else []

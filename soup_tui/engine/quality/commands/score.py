@@ -17,6 +17,7 @@ from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.text import count
+from soup_tui.engine.data.columns import save_column
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.quality.health import Health, check_health, stages_for
 from soup_tui.engine.quality.redacted_evidence import with_evidence
@@ -56,8 +57,24 @@ def _distinct_rows(findings: Sequence[Finding]) -> int:
     return len(np.unique(np.concatenate([np.asarray(finding.rows, int) for finding in findings])))
 
 
+def _save_findings(data: Dataset, problems: Sequence[Finding]) -> None:
+    """Save how many checks flag each curated row, with their names as the reason."""
+    import polars
+
+    flags = [polars.DataFrame(schema={"position": polars.Int64, "check": polars.String})]
+    for finding in problems:
+        flagged = np.fromiter(map(data.index.position, finding.rows), np.int64)
+        flags.append(polars.DataFrame({"position": flagged}).with_columns(check=polars.lit(finding.check)))
+    check = polars.col("check").unique(maintain_order=True)
+    by_row = polars.concat(flags).group_by("position").agg(count=check.len(), checks=check.str.join(", "))
+    curated = np.delete(np.arange(len(data.index)), data.journal.dropped)
+    table = polars.DataFrame({"position": curated}).join(by_row, "position", "left")
+    save_column(data, "findings", table["position"], table["count"].fill_null(0), reasons=table["checks"])
+
+
 @Operation
 def score(data: Dataset, options: ScoreOptions, progress: Progress) -> Scorecard:
+    """The number of checks that flag each row is saved as the column findings."""
     if options.output and options.output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is written as HTML, so give {options.output} the suffix .html.")
     stages = [stage for stage in stages_for(data, options) if stage not in options.skip]
@@ -68,6 +85,7 @@ def score(data: Dataset, options: ScoreOptions, progress: Progress) -> Scorecard
     # The rows are read before a fix changes them.
     health.findings = with_evidence(data, health.findings)
     problems = [finding for finding in health.findings if finding.severity]
+    _save_findings(data, problems)
     affected = _distinct_rows(problems)
     major = sum(finding.severity is Severity.MAJOR for finding in problems)
     summary = (

@@ -1,6 +1,7 @@
 """The active-sample command, which picks the rows that a reward model is least certain about."""
 
 import math
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +20,7 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.data.columns import save_column
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import WriteOptions, check_target, write
 from soup_tui.engine.data.output_chunks import at_positions
@@ -38,6 +40,8 @@ _POOL_FACTOR = 10
 _MIN_CLUSTERS = 8
 _REWARD_BATCH_SIZE = 16
 _EMBEDDING_BATCH_SIZE = 256
+# Subtraction leaves noise beyond this, as in 0.19999999999999996.
+_DECIMALS = 12
 _UNSCORED = Issue("unscored", "left out, as it has neither rm_score nor rm_scores", False)
 
 
@@ -154,9 +158,11 @@ def _top(rows: list[_ScoredRow], limit: int) -> list[_ScoredRow]:
 def _most_uncertain(
     data: Dataset, options: ActiveSampleOptions, limit: int, progress: Progress
 ) -> tuple[list[_ScoredRow], Tally]:
-    """Returns the most uncertain rows, and a tally of the rows that have no score."""
+    """Saves each row's uncertainty. Returns the most uncertain rows, and a tally of the unscored ones."""
     best: list[_ScoredRow] = []
     tally = Tally()
+    positions = array("q")
+    uncertainties = array("d")
     with ModelProcess() as process:
         for rows in data.map(partial(_read_uncertainties, options.logits), "reading scores", progress):
             scored = {position: value for position, _, value in rows if value is not None}
@@ -165,10 +171,14 @@ def _most_uncertain(
                 scored.update(_score_with_model(data, options.reward_model, process, unscored, progress))
             for position, number, _ in rows:
                 tally.add(number, () if position in scored else [_UNSCORED])
+            positions.extend(scored)
+            uncertainties.extend(scored.values())
             best += map(_ScoredRow._make, scored.items())
             # Trimming only now and then bounds both the memory and the time spent sorting.
             if len(best) > 2 * limit:
                 best = _top(best, limit)
+    if positions:
+        save_column(data, "uncertainty", positions, np.round(uncertainties, _DECIMALS))
     return _top(best, limit), tally
 
 
@@ -191,7 +201,9 @@ def _diversify(data: Dataset, pool: list[_ScoredRow], options: ActiveSampleOptio
 
 @Operation
 def active_sample(data: Dataset, options: ActiveSampleOptions, progress: Progress) -> ActiveSampleResult:
-    """A single rm_score is most uncertain at 0.5. The uncertainty of several rm_scores is their range."""
+    """A single rm_score is most uncertain at 0.5. The uncertainty of several rm_scores is their range. It is
+    saved as the column uncertainty.
+    """
     if options.output:
         check_target(data, options.output, options)
     if options.reward_model:

@@ -169,10 +169,17 @@ def _thin_topic_finding(topic: Topic) -> Finding:
     return Finding("thin_topic", Severity.MINOR, message, topic.rows)
 
 
+def _save_columns(data: Dataset, found: list[Topic]) -> None:
+    positions = [data.index.position(row) for topic in found for row in topic.rows]
+    save_column(data, "topic_label", positions, [topic.label for topic in found for _ in topic.rows])
+    save_column(data, "topic", positions, [topic.number for topic in found for _ in topic.rows])
+
+
 @Operation
 def topics(data: Dataset, options: TopicsOptions, progress: Progress) -> TopicsResult:
-    """Filters and `data select` can then use the column `topic`. The embedding model `tfidf` needs no
-    download. With --provider, an LLM is sent each topic's key phrases and example rows, and names it.
+    """Filters and `data select` can then use the columns `topic` and `topic_label`. The embedding model
+    `tfidf` needs no download. With --provider, an LLM is sent each topic's key phrases and example rows, and
+    names it.
     """
     if options.output and options.output.suffix.lower() in _TABLE_SUFFIXES:
         raise InputError(f"The report is JSON, so it cannot be written to {options.output.name}.")
@@ -183,16 +190,17 @@ def topics(data: Dataset, options: TopicsOptions, progress: Progress) -> TopicsR
         client = Client(narrowed(options, ProviderOptions), options)
         client.check_key()
     found = find_topics(data, options, progress)
-    positions = [data.index.position(row) for topic in found for row in topic.rows]
-    save_column(data, "topic", positions, [topic.number for topic in found for _ in topic.rows])
+    _save_columns(data, found)
     failures: list[Finding] = []
     if client:
         from soup_tui.engine.selection.labels.naming import name_topics
 
         found, failures = name_topics(found, client, options, progress)
+        _save_columns(data, found)
+    rows = sum(len(topic.rows) for topic in found)
     result = TopicsResult(
-        rows=len(positions),
-        summary=f"{count(len(found), 'topic')} in {count(len(positions), 'row')}.",
+        rows=rows,
+        summary=f"{count(len(found), 'topic')} in {count(rows, 'row')}.",
         findings=[*(_thin_topic_finding(topic) for topic in found if topic.is_thin), *failures],
         exhibits=[TopicMap(found, options.examples)],
         embed_model=options.embed_model,

@@ -122,7 +122,7 @@ def _group_name(value: object) -> str:
         return NO_GROUP
     if isinstance(value, str):
         return value
-    # A saved column, such as topic, holds floats.
+    # Whole numbers become floats in a batch that also has fractions.
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return json.dumps(value, ensure_ascii=False, default=str).strip('"')
