@@ -43,6 +43,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def answer(asked):
+    if isinstance(schema := asked.body.get("format"), dict):  # The examples of `data ask`, on Ollama.
+        return json.dumps({"answer": schema["properties"]["answer"].get("enum", [4])[-1]})
     if "JSON" in json.dumps(asked.body):
         return example_about(asked._replace(body={"prompt": f"What about {asked.time}?"}))
     return "yes" if "yes or no" in asked.text else f"An answer from {asked.time}."

@@ -1,7 +1,7 @@
 """What `data ask` reports: the rows that need a look, some answers beside their rows, and a filter to try."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from soup_tui.engine.core.evidence import Evidence, Excerpt
@@ -108,10 +108,7 @@ def findings(table: "polars.DataFrame", options: AskOptions) -> list[Finding]:
 
     def add(check: str, condition: polars.Expr, reason: str, advice: str = "") -> None:
         if rows := table.filter(condition)["number"].to_list():
-            finding = Finding.of_rows(check, Severity.MINOR, reason, rows)
-            found.append(
-                Finding(check, finding.severity, finding.message, rows, advice=advice, reason=reason)
-            )
+            found.append(replace(Finding.of_rows(check, Severity.MINOR, reason, rows), advice=advice))
 
     failure = polars.col("failure")
     is_too_long = polars.col("is_too_long")

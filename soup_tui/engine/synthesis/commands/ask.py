@@ -12,11 +12,11 @@ from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import is_command_line, option_name
-from soup_tui.engine.data.columns import column_name, save_column
+from soup_tui.engine.data.columns import QUOTE, column_name, column_parts, save_column, saved_column_names
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.structured_output import with_json_schema
-from soup_tui.engine.query.columns import sql_name
+from soup_tui.engine.query.columns import sql_name, sql_value
 from soup_tui.engine.query.distribution import Distribution, distribution
 from soup_tui.engine.query.select import Filter
 from soup_tui.engine.synthesis.asking import report
@@ -25,6 +25,7 @@ from soup_tui.engine.synthesis.asking.cache import AnswerCache
 from soup_tui.engine.synthesis.asking.options import AskOptions
 from soup_tui.engine.synthesis.asking.plan import Plan, make_plan
 from soup_tui.engine.synthesis.asking.prompt import reply_schema
+from soup_tui.engine.synthesis.asking.question import show_value
 from soup_tui.engine.synthesis.asking.report import AskResult
 
 if TYPE_CHECKING:
@@ -42,11 +43,7 @@ def ask(data: Dataset, options: AskOptions, progress: Progress) -> AskResult:
     A few rows are tried first. Answers are saved by the row's content, so running it again, even after a
     crash or on another file, pays only for rows that are new or edited.
     """
-    column = column_name(options.column)
-    if column in map(str.lower, data.columns):
-        raise InputError(
-            f"The rows already have a field {column}. Give {option_name('column')} another name."
-        )
+    _check_column_is_free(data, column_name(options.column))
     question = options.typed_question
     with closing(Client(options, options)) as client:
         if options.structured_output:
@@ -63,6 +60,16 @@ def ask(data: Dataset, options: AskOptions, progress: Progress) -> AskResult:
                     return _trial(data, plan, asker, cache, options.trial)
                 _ask_about_all(plan, asker, cache, progress)
             return _save(data, plan, asker, cache)
+
+
+def _check_column_is_free(data: Dataset, column: str) -> None:
+    """Earlier answers are free to get back, so they may be replaced. A score, with no quotes, may not."""
+    is_score = column in saved_column_names(data) and QUOTE not in column_parts(data, column)
+    if is_score or column in map(str.lower, data.columns):
+        kind = "score" if is_score else "field"
+        raise InputError(
+            f"The rows already have a {kind} {column}. Give {option_name('column')} another name."
+        )
 
 
 def _evenly_spaced(table: "polars.DataFrame", rows: int) -> "polars.DataFrame":
@@ -188,10 +195,7 @@ def _save(data: Dataset, before: Plan, asker: Asker, cache: AnswerCache) -> AskR
         data, options.column, positions, values, reasons=table["reason"], quotes=table["quote"]
     )
 
-    # The user's own progress would raise if it has been cancelled.
-    answers = distribution(data, Filter(where=f"{sql_name(column)} IS NOT NULL"), column, False, SILENT)
-    if options.typed_question.type == "text" and len(answers.bins) > _MAX_TEXT_ANSWERS_SHOWN:
-        answers = Distribution(column, answers.bins[:_MAX_TEXT_ANSWERS_SHOWN], "the most frequent answers")
+    answers = _distribution(data, column, options)
     examples = report.examples(selected)
     result = _result(before, asker, cache, selected)
     return replace(
@@ -203,6 +207,18 @@ def _save(data: Dataset, before: Plan, asker: Asker, cache: AnswerCache) -> AskR
         answers=answers.bins,
         examples=examples,
     )
+
+
+def _distribution(data: Dataset, column: str, options: AskOptions) -> Distribution:
+    # The user's own progress would raise if it has been cancelled.
+    answers = distribution(data, Filter(where=f"{sql_name(column)} IS NOT NULL"), column, False, SILENT)
+    answer_type = options.typed_question.type
+    if answer_type == "yes-no":
+        bins = [each._replace(label=show_value(each.label == sql_value(True))) for each in answers.bins]
+        return Distribution(column, bins)
+    if answer_type == "text" and len(answers.bins) > _MAX_TEXT_ANSWERS_SHOWN:
+        return Distribution(column, answers.bins[:_MAX_TEXT_ANSWERS_SHOWN], "the most frequent answers")
+    return answers
 
 
 def _summary(result: AskResult, column: str, where: str) -> str:
