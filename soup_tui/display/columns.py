@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from regex import Pattern
 
 _MAX_VALUE_CHARACTERS = 400
+_MAX_QUOTE_CHARACTERS = 80
 # A longer text gets a line of its own.
 _MAX_SHARED_LINE_CHARACTERS = 40
 _SYMBOL = ("▪ ", Tone.ACCENT)
@@ -39,7 +40,10 @@ def show_cells(cells: Mapping[str, Cell], outdated: Sequence[str] = ()) -> Docum
         spans: Styled = [(f"{name} ", Tone.DIM), (value, Tone.BOLD)]
         if cell.reason:
             spans.append((f" · {cell.reason}", Tone.PLAIN))
-        if cell.reason or len(value) > _MAX_SHARED_LINE_CHARACTERS:
+        if cell.quote:
+            # Its place in a long row may be out of sight.
+            spans.append((f" “{clip(' '.join(cell.quote.split()), _MAX_QUOTE_CHARACTERS)}”", Tone.DIM))
+        if cell.reason or cell.quote or len(value) > _MAX_SHARED_LINE_CHARACTERS:
             blocks.append(Block(spans, [_SYMBOL]))
         else:
             shared += [(" · ", Tone.DIM), *spans] if shared else spans

@@ -10,7 +10,7 @@ from soup_tui.widgets.row_table import TableColumn
 if TYPE_CHECKING:
     from soup_tui.engine.query.select import Query
 
-_MAX_TABLE_COLUMNS = 3
+_MAX_TABLE_COLUMNS = 2
 # Opening Health saves these, which should not take the place of a column that the user asked for.
 _SAVED_BY_HEALTH = ("language", "findings")
 

@@ -1,5 +1,6 @@
 """Saved columns: their types, reasons and quotes, and what becomes of them when rows change."""
 
+import hashlib
 import json
 
 import numpy as np
@@ -11,12 +12,7 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.data.columns import Cell, load_cell, load_column, save_column, saved_column_names
 from soup_tui.engine.query.select import Query, select
-
-
-def chat(prompt, reply, **fields):
-    return {
-        "messages": [{"role": "user", "content": prompt}, {"role": "assistant", "content": reply}]
-    } | fields
+from tests.support import chat
 
 
 def write_rows(path, rows):
@@ -255,3 +251,44 @@ def test_commands_save_their_values_as_columns(tmp_path):
     checks = {finding.check for finding in problems if 2 in finding.rows}
     assert checks
     assert (frame["findings"][1], set(frame["findings_reason"][1].split(", "))) == (len(checks), checks)
+
+
+def test_a_bulk_change_takes_the_values_of_only_the_rows_that_it_changes(data):
+    save_column(data, "loss", range(4), [1, 2, 3, 4])
+
+    data.transform(lambda row: chat("q1", "new") if row["messages"][0]["content"] == "q1" else row)
+    assert load_column(data, "loss").to_list() == [1, None, 3, 4]
+    assert [load_cell(data, "loss", position).value for position in range(4)] == [1, None, 3, 4]
+
+    save_column(data, "loss", range(4), [1, 5, 3, 4])
+    assert load_cell(data, "loss", 1).value == 5
+
+
+def test_the_digest_of_decisions_covers_each_edited_row_in_any_batch(tmp_path):
+    data = write_rows(tmp_path / "long.jsonl", [{"text": f"row {index}"} for index in range(30_000)])
+    data.edit(2, {"text": "first"})
+    data.edit(29_999, {"text": "last"})
+    data.drop(2)
+
+    expected = hashlib.sha256(np.array([1], np.int64).tobytes())
+    for position in (1, 29_998):
+        expected.update(b"%d %b\n" % (position, data.row_at(position).raw))
+    assert data.decisions_digest() == expected.hexdigest()
+
+
+@pytest.mark.slow
+def test_a_push_of_splits_has_the_columns_and_the_limit_of_the_whole_dataset(tmp_path, hub):
+    (tmp_path / "set").mkdir()
+    write_rows(tmp_path / "set/train.jsonl", [chat("a", "b"), chat("c", "d")])
+    write_rows(tmp_path / "set/test.jsonl", [chat("e", "f"), chat("g", "h")])
+    data = engine.open([tmp_path / "set/train.jsonl", tmp_path / "set/test.jsonl"])
+    save_column(data, "loss", range(4), [1, 4, 2, 3])
+
+    def pushed(name, **options):
+        engine.export(data, push=name, columns="loss", **options)
+        files = hub.repos["dataset", f"cook/{name}"].files
+        splits = (files[f"data/{split}.jsonl"].splitlines() for split in ("train", "test"))
+        return [[json.loads(line)["loss"] for line in lines] for lines in splits]
+
+    assert pushed("whole") == [[1, 4], [2, 3]]
+    assert pushed("top", sort="loss", descending=True, limit=2) == [[4], [3]]

@@ -75,7 +75,6 @@ def _stage(
     for split, rows in by_split(data).items():
         path = folder / "data" / f"{split}{suffix}"
         with recording("export", stored_values(narrowed(options, Query))):
-            check_target(rows, path, options)
             written = write(rows, {path: chosen.pieces(path, rows)}, options)
         if not written.passed:
             return written
