@@ -212,6 +212,7 @@ class Workbench:
 
     def _after_reading_journal(self, has_decisions: bool) -> None:
         if has_decisions:
+            self.columns = [] if self.data.format else self.data.columns
             self.changed()
             self._find_unmatched()
 

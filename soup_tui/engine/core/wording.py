@@ -39,6 +39,7 @@ def option_name(name: str, value: object = None) -> str:
     """`--group-by` or `group_by`. With a value, `--map none` or `map='none'`; `--force` or `force=True`."""
     if _NAMES_KEYS.get() or not is_command_line():
         # The quotes keep a name such as `to` or `model` from being read as part of the sentence.
+        name = name.removesuffix("_") if _NAMES_KEYS.get() else name
         return f"`{name}`" if value is None else f"{name}={value!r}"
     flag = name.removesuffix("_").replace("_", "-")
     if value is None or value is True:

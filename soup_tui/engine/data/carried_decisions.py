@@ -4,12 +4,17 @@ Decisions follow a row by its content, which a transform changes, so they cannot
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from soup_tui.engine.core.decision import Change, Step, Verb, is_swap
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.curation.atomic_save import JournalWrite
+from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import digest
+from soup_tui.engine.curation.new_entries import PositionedChange
 from soup_tui.engine.curation.row_states import VERB_CODES, IntArray
 from soup_tui.engine.curation.snapshots import new_snapshot
 from soup_tui.engine.curation.step_contents import StepContents
@@ -27,12 +32,11 @@ def carry_decisions(data: Dataset, output: Path, source_numbers: IntArray, progr
         return
     target = Dataset([str(output)], OpenOptions(workspace=data.options.workspace, author=data.options.author))
     target.load(progress)
+    target.journal.search_thoroughly(progress)
     [file_journal] = target.journal.file_journals
     new_steps = []
     for step, decisions in carried.items():
-        # The decisions on rows that did not change may have followed them already.
-        present = {key for _, key, _ in file_journal.database.keys_of([step.uid])}
-        missing = [(key, position, change) for key, position, change in decisions if key not in present]
+        missing = list(_not_yet_followed(file_journal, step, decisions))
         contents = StepContents(target.journal.source, [file_journal])
         contents.add_changes(
             (change._replace(row=target.index.number(position)) for _, position, change in missing),
@@ -45,11 +49,26 @@ def carry_decisions(data: Dataset, output: Path, source_numbers: IntArray, progr
         target.journal.save([JournalWrite(file_journal, new_steps, snapshots)], progress)
 
 
+def _not_yet_followed(
+    file_journal: FileJournal, step: Step, decisions: list[PositionedChange]
+) -> Iterator[PositionedChange]:
+    """Leave out the decisions that have followed an unchanged row, and give the others distinct keys."""
+    followed = file_journal.decisions[
+        np.isin(file_journal.decisions["step"], file_journal.history.ids_of(step.uid))
+    ]
+    decided = set(followed["position"].tolist())
+    used_keys = {key for _, key, _ in file_journal.database.keys_of([step.uid])}
+    for key, position, change in decisions:
+        if position not in decided:
+            yield digest(f"{key} {position}".encode()) if key in used_keys else key, position, change
+            used_keys.add(key)
+
+
 def _decisions_to_carry(
     data: Dataset, source_numbers: IntArray, progress: Progress
-) -> dict[Step, list[tuple[int, int, Change]]]:
+) -> dict[Step, list[PositionedChange]]:
     """Return, for each step, its decisions with their keys and the positions of their new rows."""
-    carried = defaultdict(list)
+    carried: dict[Step, list[PositionedChange]] = defaultdict(list)
     for file_journal in data.journal.file_journals:
         in_force = file_journal.in_force()
         wanted = [VERB_CODES[verb] for verb in _CARRIED_VERBS]
@@ -69,7 +88,6 @@ def _decisions_to_carry(
             step = step._replace(followed=step.followed or str(origin.home or origin.name), pending=None)
             number = data.index.number(position)
             first, stop = source_numbers.searchsorted((number, number + 1)).tolist()
-            for piece, new_position in enumerate(range(first, stop)):
-                key = digest(f"{entry.key} {piece}".encode()) if piece else entry.key
-                carried[step].append((key, new_position, Change(0, entry.verb, entry.reason)))
+            change = Change(number, entry.verb, entry.reason)
+            carried[step] += [(entry.key, new_position, change) for new_position in range(first, stop)]
     return carried

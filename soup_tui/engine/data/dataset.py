@@ -26,6 +26,7 @@ from soup_tui.engine.curation.location import Location
 from soup_tui.engine.data import format_detection, table_export
 from soup_tui.engine.data.curated_view import curated_batch, prepare_for_saving
 from soup_tui.engine.data.dataset_record import DatasetRecord, shared_reader
+from soup_tui.engine.data.edited_shape import EditedShape
 from soup_tui.engine.data.encoding_advice import advice_on_rows
 from soup_tui.engine.data.locating.in_memory import in_memory
 from soup_tui.engine.data.locating.locate import locate
@@ -33,7 +34,7 @@ from soup_tui.engine.data.proposals import propose_relink
 from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.data.row_decisions import RowDecisions
 from soup_tui.engine.data.row_index import RowIndex
-from soup_tui.engine.data.unmatched_message import unmatched_message
+from soup_tui.engine.data.unmatched_message import stale_transform_message, unmatched_message
 from soup_tui.engine.formats.builtin import Format
 from soup_tui.engine.formats.column_mapping import only_adjusts
 from soup_tui.engine.formats.reader import KINDS_THAT_BECOME_CHATS, Reader
@@ -57,7 +58,6 @@ R = TypeVar("R")
 ColumnChoice = bool | str | Sequence[str]
 
 _MAX_EXCERPT_CHARACTERS = 40
-_FORMAT_SAMPLE_ROWS = 32
 _ROWS_FOR_ENCODING = 200
 
 
@@ -126,11 +126,12 @@ class Dataset(RowDecisions):
         self.journal = DatasetJournal(self._source, locations, self.options, self._get_reading)
         # The journal version that was last searched for unmatched decisions, and what was found.
         self._unmatched: tuple[object, list[Unmatched]] = None, []
-        # The same for the format that the edited rows have.
-        self._edited_format: tuple[object, Format | None] = None, None
+        # The same for the format and the columns that edits have given the rows.
+        self._shape: tuple[object, EditedShape] = None, EditedShape(self)
 
     def _get_reading(self) -> tuple[ExampleHasher, Reading]:
-        reading = Reading.of(self.reader, self.columns, among_others=len(self._source.parts) > 1)
+        columns = format_detection.column_names(self.sample())
+        reading = Reading.of(self.reader, columns, among_others=len(self._source.parts) > 1)
         return ExampleHasher(self.reader), reading
 
     def _detect_format(self) -> None:
@@ -175,14 +176,17 @@ class Dataset(RowDecisions):
 
     @property
     def format(self) -> Format | None:
-        """The rows' format. A file of text is ChatML once edits have made chats of most of its rows."""
+        """The rows' format, which edits may have given to most rows of a table or of a file of text."""
         own = self.reader.format
-        if own and own.kind in KINDS_THAT_BECOME_CHATS and len(self.journal.positions_in(State.EDITED)):
-            if self._edited_format[0] != self.journal.version:
-                kept = (row for row in self.spread(_FORMAT_SAMPLE_ROWS) if not row.dropped)
-                self._edited_format = self.journal.version, format_detection.format_after_edits(own, kept)
-            return self._edited_format[1]
-        return own
+        if (own and own.kind not in KINDS_THAT_BECOME_CHATS) or self.options.format == "none":
+            return own
+        return self._edited_shape.format
+
+    @property
+    def _edited_shape(self) -> EditedShape:
+        if self._shape[0] != self.journal.version:
+            self._shape = self.journal.version, EditedShape(self)
+        return self._shape[1]
 
     def require_format(self) -> Format:
         """Return the format, or raise an error that says how to map the columns."""
@@ -193,8 +197,8 @@ class Dataset(RowDecisions):
 
     @property
     def columns(self) -> list[str]:
-        """The column names that occur in a sample of the records."""
-        return format_detection.column_names(self.sample())
+        """The column names that occur in a sample of the records, after their edits."""
+        return self._edited_shape.columns(format_detection.column_names(self.sample()))
 
     def encoding_advice(self, unreadable: Iterable[int] = ()) -> str:
         """Return how to read the file if its first rows, or those with these numbers, are not UTF-8."""
@@ -412,6 +416,8 @@ class Dataset(RowDecisions):
         self.journal.search_thoroughly(progress)
         if unmatched := self.unmatched(progress):
             raise GateError(self._unmatched_message(unmatched))
+        if message := stale_transform_message(self.name, self.journal, progress):
+            raise GateError(message)
 
     def _unmatched_message(self, unmatched: "Sequence[Unmatched]") -> str:
         can_reopen = self.names and "-" not in self.names

@@ -1,7 +1,7 @@
 """Works out how to read a dataset's records: their format, and the mapping of their columns."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from soup_tui.engine.core.errors import InputError
@@ -10,11 +10,9 @@ from soup_tui.engine.core.text import clip
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.curation.location import Location
 from soup_tui.engine.data.openers import all_openers
-from soup_tui.engine.data.row import Row, decode_or_none
+from soup_tui.engine.data.row import decode_or_none
 from soup_tui.engine.formats import column_mapping
-from soup_tui.engine.formats.builtin import Format, format_named
 from soup_tui.engine.formats.column_mapping import Mapping
-from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.formats.mapping_hints import mapping_hint
 from soup_tui.engine.formats.reader import Reader, reader_for
 from soup_tui.engine.storage.open_options import OpenOptions
@@ -71,12 +69,6 @@ def detect_reader(sample: Sequence[Record], mapping: Mapping, options: OpenOptio
         advice = _mapping_advice(reader, sample) or "map a prompt and a response, or a text"
         raise InputError(f"The mapped columns make no example; {advice}.")
     return reader
-
-
-def format_after_edits(own: Format, rows: Iterable[Row]) -> Format:
-    """Return ChatML if most of these rows are now chats, and otherwise the file's own format."""
-    kinds = [row.example.kind for row in rows if row.example]
-    return format_named("chatml") if kinds.count(Kind.CHAT) * 2 > len(kinds) else own
 
 
 def _mapping_advice(reader: Reader, sample: Sequence[Record]) -> str:

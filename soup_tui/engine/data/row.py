@@ -40,7 +40,18 @@ class Row:
     is the example, if the format's fast decoder has already read it and found no issue.
     """
 
-    __slots__ = ("_example", "_issues", "_record", "folder", "number", "position", "raw", "reader", "state")
+    __slots__ = (
+        "_example",
+        "_issues",
+        "_record",
+        "folder",
+        "is_plain",
+        "number",
+        "position",
+        "raw",
+        "reader",
+        "state",
+    )
 
     def __init__(
         self,
@@ -58,6 +69,7 @@ class Row:
         self.state = state
         self.reader = reader
         self.folder = folder
+        self.is_plain = plain is not None
         self._record: Record | None = _UNREAD
         self._example: Example | None = plain or _UNREAD
         self._issues: list[Issue] | None = [] if plain else None

@@ -9,6 +9,8 @@ from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import command_name, is_command_line, option_name
 
 if TYPE_CHECKING:
+    from soup_tui.engine.core.progress import Progress
+    from soup_tui.engine.curation.dataset_journal import DatasetJournal
     from soup_tui.engine.curation.unmatched import Unmatched
 
 
@@ -29,3 +31,20 @@ def unmatched_message(name: str, unmatched: "Sequence[Unmatched]", shell_words: 
         f"{noun} {show_rows(rows)}. {command} shows them; add {option_name('apply', True)} to relink them, "
         f"or {option_name('dismiss', True)} to let the rows through."
     )
+
+
+def stale_transform_message(name: str, journal: "DatasetJournal", progress: "Progress") -> str:
+    """Return what to do if rows of a large transform have changed in the file since, or else ""."""
+    if not journal.patched or not journal.has_relocated_decisions:
+        return ""
+    from soup_tui.engine.curation.bulk_edits import steps_with_changed_rows
+
+    for file_journal in journal.file_journals:
+        for step, rows in steps_with_changed_rows(file_journal, progress):
+            number = 1 + [action.step.uid for action in journal.actions()].index(step.uid)
+            return (
+                f"{name} has changed, and {count(rows, 'row')} may have lost the edit of step {number} "
+                f"({step.label}, by {step.author}). Take that step back with {command_name('data undo')} and "
+                f"{option_name('step', number)}, and run the transform again."
+            )
+    return ""

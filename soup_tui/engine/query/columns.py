@@ -50,6 +50,7 @@ class Columns:
 
     @classmethod
     def of(cls, data: Dataset, names: Iterable[str]) -> "Columns":
+        data.journal.refresh()
         field_names = {name.lower() for name in data.columns}
         stored_columns = StoredColumns(data)
         computed = {}
@@ -61,8 +62,6 @@ class Columns:
             else:
                 fields.append(name)
         wanted = set(computed.values()).intersection(stored_columns.names)
-        if wanted:
-            data.journal.refresh()
         return cls(
             computed, tuple(fields), {column: stored_columns.load_current(column) for column in wanted}
         )

@@ -21,6 +21,7 @@ from soup_tui.engine.formats.fields import plain_name
 from soup_tui.engine.query.columns import Columns
 from soup_tui.engine.transforms import columns, context, turns
 from soup_tui.engine.transforms.options import Changes, named_values
+from soup_tui.engine.transforms.plain_text import edit_plain_rows
 from soup_tui.engine.transforms.reasoning import change_reasoning
 from soup_tui.engine.transforms.steps import (
     ExampleChange,
@@ -91,12 +92,12 @@ def _text_steps(edit: TextEdit, changes: Changes) -> Iterator[_Planned]:
         "fill placeholders": changes.fill,
     }
     description = ", ".join(verb for verb, given in verbs.items() if given)
-    steps = []
+    steps: list[Step] = []
     if changes.role or not changes.field:
         without_example = None if changes.role else partial(edit_value, edit)
-        steps.append(
-            example_step([partial(edit_messages, edit, changes.role)], without_example=without_example)
-        )
+        change = partial(edit_messages, edit, changes.role)
+        general = example_step([change], without_example=without_example)
+        steps.append(partial(edit_plain_rows, edit, changes.role, general))
     if changes.field:
         steps.append(record_step(partial(_edit_fields, edit, changes.field)))
     yield _Planned(description, chained(steps), may_change_format=bool(changes.field))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import regex
@@ -23,7 +24,9 @@ _STRUCTURAL_KEYS = frozenset(("role", "from", "type"))
 def text_edit(changes: Changes) -> TextEdit | None:
     """Return the function that makes the changes to one text, or None if they change no text."""
     edits: list[TextEdit] = []
-    if changes.replace:
+    if changes.replace and not changes.regex and not changes.ignore_case:
+        edits.append(methodcaller("replace", changes.replace, changes.with_))
+    elif changes.replace:
         replacement = changes.with_ if changes.regex else changes.with_.replace("\\", "\\\\")
         edits.append(partial(_replace, _pattern(changes.replace, changes), replacement))
     if changes.strip:
@@ -111,6 +114,8 @@ def edit_messages(edit: TextEdit, roles: Collection[str], example: Example) -> E
     rejected = _edit_turns(edit, () if "rejected" in roles else roles, example.rejected)
     if turns is example.turns and chosen is example.chosen and rejected is example.rejected:
         return example
+    if turns and turns[0].role is Role.SYSTEM and example.turns[0].text and not turns[0].text:
+        turns = turns[1:]  # Nothing is left of the system prompt.
     return replace(example, turns=turns, chosen=chosen, rejected=rejected)
 
 

@@ -61,7 +61,8 @@ def _repeatable_rule(action: Action, withholder: Withholder) -> str | None:
 def _rule_node(number: int, rule: str) -> Node:
     kind, config = json.loads(rule)
     name = (CATALOG[kind].traits.step_name or kind).format_map(config)
-    return {"name": f"{number}_{name}", "kind": kind, "config": config}
+    keys = {key.removesuffix("_"): value for key, value in config.items()}
+    return {"name": f"{number}_{name}", "kind": kind, "config": keys}
 
 
 @Operation
