@@ -24,6 +24,7 @@ COMMANDS = {
     "export": "write a run's model for transformers, llama.cpp, Ollama or vLLM",
     "verify": "check that a server runs a run's model as it was trained",
     "jobs": "list, show, stop or resume background data jobs",
+    "providers": "list, save or remove the LLM providers that commands pick by name",
     "ingest": "import production LLM traces as conversations",
     "prune-prompt": "remove a shared prompt prefix, such as a system prompt",
     "build": "build datasets from a YAML manifest of transforms",

@@ -16,7 +16,15 @@ from textual.widgets import Input, Static
 from soup_tui.display.cells import drawable, drawable_line
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import Parameter
+from soup_tui.engine.inference.model_options import may_name_provider
+from soup_tui.widgets.provider_input import ProviderInput
 from soup_tui.widgets.text_input import TextInput
+
+# For each field that picks a provider: the fields that override a saved one's settings, and which setting.
+_OVERRIDING_FIELDS = {
+    "provider": {"model": "model", "base_url": "base_url", "api_version": "api_version"},
+    "judge_provider": {"judge_model": "model", "judge_api_base": "base_url"},
+}
 
 
 class Choice(Widget, can_focus=True):
@@ -117,6 +125,16 @@ class Form(Vertical):
                 if text != field.value:
                     field.set_reactive(Input.value, text)
                     field.refresh()
+        self._show_saved_values()
+
+    def _show_saved_values(self) -> None:
+        """Show a saved provider's model and URL in the fields that would override them."""
+        for name, overriding in _OVERRIDING_FIELDS.items():
+            field = self.fields.get(name)
+            if isinstance(field, ProviderInput):
+                saved = field.chosen.given() if field.chosen else {}
+                defaults = {other: drawable_line(saved.get(key, "")) for other, key in overriding.items()}
+                self.show_defaults({other: text for other, text in defaults.items() if other in self.fields})
 
     def show_defaults(self, defaults: Mapping[str, object]) -> None:
         """Show in these fields, while they are blank, defaults that depend on the other fields."""
@@ -165,7 +183,8 @@ class Form(Vertical):
             field = self.fields[parameter.name]
             if not field.has_focus:
                 continue
-            self._help.update(Content(parameter.help), layout=False)
+            offer = field.offer if isinstance(field, ProviderInput) else ""
+            self._help.update(Content(f"{offer} {parameter.help}".lstrip()), layout=False)
             self._help.remove_class("-error")
             text = field.value.strip()
             if text:
@@ -187,6 +206,7 @@ class Form(Vertical):
         self.on_choice_changed()
 
     def on_choice_changed(self) -> None:
+        self._show_saved_values()
         self._show_help()
         self.post_message(self.Changed())
 
@@ -206,7 +226,12 @@ def _make_field(parameter: Parameter) -> Input | Choice:
     if parameter.choices and set(parameter.types) <= {NoneType} and not parameter.many:
         choices = ("", *parameter.choices) if parameter.types else parameter.choices
         return Choice(choices, choices[0])
-    field = TextInput(placeholder=parameter.show(parameter.default), compact=True, password=parameter.secret)
+    field: Input
+    if may_name_provider(parameter):
+        field = ProviderInput()
+    else:
+        placeholder = parameter.show(parameter.default)
+        field = TextInput(placeholder=placeholder, compact=True, password=parameter.secret)
     # A blinking cursor would keep an idle connection busy.
     field.cursor_blink = False
     return field

@@ -5,8 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from soup_tui.engine.core.errors import InputError, suggestion
+from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.files import config_file
+from soup_tui.engine.core.user_config import read_config
 
 # The actions whose documented name in the config differs from their label in the key bar.
 _CONFIG_NAMES = {"keep both": "spare", "submit": "go", "confirm": "go ahead"}
@@ -28,19 +29,9 @@ def config_name(label: object) -> str:
 @cache
 def preferences() -> Preferences:
     """Read and validate the user's config, once."""
-    path = config_file()
-    if not path.is_file():
-        return Preferences()
-    from soup_tui.engine.core.yaml_file import read_yaml
-
-    config = read_yaml(path, may_be_empty=True)
-    unknown = [name for name in config if name not in Preferences._fields]
-    if unknown:
-        raise InputError(
-            f"{path} has no setting {unknown[0]}{suggestion(str(unknown[0]), Preferences._fields)}"
-        )
+    config = read_config()
     theme = str(config["theme"]) if config.get("theme") else None
-    return Preferences(theme, _parse_keymap(config.get("keys") or {}, path))
+    return Preferences(theme, _parse_keymap(config.get("keys") or {}, config_file()))
 
 
 def _parse_keymap(keymap: object, path: Path) -> dict[str, str]:

@@ -12,9 +12,11 @@ from soup_tui.engine.core.files import cache_folder
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.formats.example import Example, Kind
+from soup_tui.engine.inference.destination import destination_of
 from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
 from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.inference.model_version import differs_from_sample, model_version
+from soup_tui.engine.inference.saved_providers import is_valid_name
 from soup_tui.engine.masking.settings import MaskSettings, masker_for
 from soup_tui.engine.masking.tokenizer import model_location
 from soup_tui.engine.metrics.case import Output
@@ -74,7 +76,7 @@ class Endpoint:
     @property
     def name(self) -> str:
         """Never its address, which may hold a secret."""
-        name = endpoint_options(self.spec).model or "the endpoint"
+        name = destination_of(endpoint_options(self.spec)).options.model or "the endpoint"
         return f"{name} (served)" if name == self.tuned_name else name
 
     def as_sent(self, example: Example) -> Example:
@@ -143,14 +145,25 @@ def baseline_for(tuned: LocalModel, against: str | None) -> Baseline:
     return baseline
 
 
-def _model_named(name: str, tuned: LocalModel) -> Baseline:
-    if is_endpoint(name):
-        return Endpoint(name, tuned.ref.settings, tuned.name)
+def is_run(name: str) -> bool:
     try:
         find_run(name)
     except InputError:
-        pass
-    else:
+        return False
+    return True
+
+
+def names_endpoint(name: str) -> bool:
+    """Whether a model's name means an endpoint. A run or a model's folder comes before a saved provider."""
+    if is_valid_name(name) and (Path(name, "config.json").exists() or is_run(name)):
+        return False
+    return is_endpoint(name)
+
+
+def _model_named(name: str, tuned: LocalModel) -> Baseline:
+    if names_endpoint(name):
+        return Endpoint(name, tuned.ref.settings, tuned.name)
+    if is_run(name):
         return tuned_model(name)
     trained = tuned.ref.settings
     if model_location(name) == trained.model or Path(model_location(name)).absolute() == Path(trained.model):

@@ -1,6 +1,5 @@
-"""A client for one model at one provider: resolves its URL and API key, sends requests and retries them."""
+"""A client for one model at one provider: checks its URL and API key, sends requests and retries them."""
 
-import os
 import random
 import re
 import threading
@@ -15,22 +14,17 @@ from soup_tui.engine.core.files import file_sha256
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.text import clip
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.inference.content_filters import is_blocked_prompt
+from soup_tui.engine.inference.destination import URL_SUBJECT, destination_of
 from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
-from soup_tui.engine.inference.providers import (
-    REFUSED,
-    Endpoint,
-    LocalBackend,
-    Provider,
-    Reply,
-    Request,
-    provider_named,
-)
+from soup_tui.engine.inference.providers import REFUSED, Endpoint, LocalBackend, Reply, Request, chat_request
 from soup_tui.engine.inference.providers.conversation import for_strict_api
 from soup_tui.engine.inference.request_errors import (
+    ForbiddenError,
     ProviderError,
     RequestError,
     http_error,
-    is_blocked_prompt,
+    raise_if_all_blocked,
     raise_if_fatal,
     server_message,
     should_retry,
@@ -38,67 +32,30 @@ from soup_tui.engine.inference.request_errors import (
 from soup_tui.engine.runtime.addresses import check_encrypted, host_of, is_loopback, parse_url
 from soup_tui.engine.runtime.http import Http, NetworkError, Response, UnreachableError
 
-KEY_VARIABLE = "SOUP_TUI_API_KEY"
 _FIRST_BACKOFF_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 8
-_AZURE_HOST = re.compile(r"\.(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn)$")
 _PRINTABLE_ASCII = re.compile("[!-~]*")
 # How servers say that they do not know a field, as opposed to disliking its value.
 _UNKNOWN_FIELD = re.compile("(?i)support|unrecogni|unknown|unexpected|not permitted|instead")
-_URL_SUBJECT = "The server's address"
-
-
-def _from_environment(*names: str) -> str:
-    """The value of the first of these environment variables that is set and not blank."""
-    for name in names:
-        if value := os.environ.get(name, "").strip():
-            return value
-    return ""
-
-
-def _choose_provider(options: ProviderOptions, default: str) -> Provider:
-    """The provider that the options name, or else the one that the base URL or the environment implies."""
-    if options.provider:
-        return provider_named(options.provider)
-
-    defaults_to_openai = default == "openai"
-    url = options.base_url
-    if not url and defaults_to_openai:
-        url = _from_environment("OPENAI_BASE_URL")
-    if url:
-        host = parse_url(url, _URL_SUBJECT).hostname or ""
-        if host == "api.openai.com":
-            return provider_named("openai")
-        if _AZURE_HOST.search(host):
-            return provider_named("azure")
-    if defaults_to_openai and not options.base_url and _from_environment("AZURE_OPENAI_ENDPOINT"):
-        return provider_named("azure")
-    if not url:
-        return provider_named(default)
-
-    server = replace(provider_named("server"), default_url=url)
-    if not defaults_to_openai:
-        return server
-    # As with OpenAI's own library, a URL with no provider stands in for OpenAI, and gets its key.
-    openai = provider_named("openai")
-    return replace(server, key_variables=openai.key_variables, concurrency=openai.concurrency)
+# After this many blocked prompts in a row, a harmless one shows whether the server still accepts any.
+_BLOCKS_PER_PROBE = 10
+_PROBE = replace(chat_request("Hello."), max_tokens=16)
 
 
 class Client:
     """Sends requests to one model, from any number of threads. Nothing is contacted until it is needed.
 
-    `default` is the provider to use if the options name none.
+    `default` is the provider to use if the options name none. In `self.options`, a saved provider's values
+    have taken the place of its name.
     """
 
     def __init__(self, options: ProviderOptions, limits: RequestLimits, default: str = "ollama") -> None:
-        self.options = options
+        self._destination = destination_of(options, default)
+        self.options = self._destination.options
+        self.provider = self._destination.provider
         self._limits = limits
-        self.provider = _choose_provider(options, default)
-
-        url = options.base_url or _from_environment(*self.provider.url_variables) or self.provider.default_url
-        self._url = self.provider.normalize_url(url.rstrip("/")) if url else ""
-        given_key = (options.api_key or "").strip()
-        self._key = given_key or _from_environment(*self.provider.key_variables, KEY_VARIABLE)
+        self._url = self._destination.url
+        self._key = self._destination.key
         self.name = "The local model" if self.provider.is_local else host_of(self._url)
 
         self._lock = threading.Lock()
@@ -110,6 +67,10 @@ class Client:
         self._paused_until = 0.0
         self._has_responded = False
         self._has_replied = False
+        # Requests that are blocked at the same time share one probe.
+        self._probe_lock = threading.Lock()
+        self._consecutive_blocks = 0
+        self._probe_error: ProviderError | None = None
         self._check_options()
 
     def _check_options(self) -> None:
@@ -119,7 +80,7 @@ class Client:
                 f"A local model has no address or key. "
                 f"Remove {option_name('base_url')} and {option_name('api_key')}."
             )
-        if self.options.api_version and provider.name not in ("azure", "anthropic"):
+        if self.options.api_version and not provider.takes_api_version:
             raise InputError(
                 f"{option_name('api_version')} is for azure and anthropic, not {provider.name}. Remove it."
             )
@@ -137,25 +98,21 @@ class Client:
                 f"{self.provider.name} needs a base URL. "
                 f"Give {option_name('base_url')}, or set {self.provider.url_variables[0]}."
             )
-        if parse_url(self._url, _URL_SUBJECT).query or "#" in self._url:
+        if parse_url(self._url, URL_SUBJECT).query or "#" in self._url:
             raise InputError(
-                f"{_URL_SUBJECT} cannot have a query or a fragment. "
+                f"{URL_SUBJECT} cannot have a query or a fragment. "
                 f"Remove it, and give Azure's version as {option_name('api_version')}."
             )
         if self._key:
-            check_encrypted(self._url, _URL_SUBJECT)
+            check_encrypted(self._url, URL_SUBJECT)
 
     def check_key(self) -> None:
         """Raise an error if the provider needs an API key and there is none."""
         provider = self.provider
-        if not provider.needs_key or self._key:
-            return
-        if provider.name == "openai" and is_loopback(self._url):
-            return
-        raise InputError(
-            f"{provider.name} needs an API key. Set {provider.key_variables[0]}, "
-            f"or use {option_name('provider', 'local')}, which needs no account."
-        )
+        is_local_stand_in = provider.name == "openai" and is_loopback(self._url)
+        needs_key = self._destination.saved_key_variable or (provider.needs_key and not is_local_stand_in)
+        if needs_key and not self._key:
+            raise InputError(f"{provider.name} needs an API key. {self._destination.key_advice}")
 
     @cached_property
     def model(self) -> str:
@@ -171,6 +128,7 @@ class Client:
     def _served_models(self) -> list[str]:
         if not self.provider.models_path:
             return []
+        self.check_key()
         try:
             listing = self._send(self._url + self.provider.models_path, None).json
         except NetworkError as error:
@@ -237,11 +195,19 @@ class Client:
                     raise self._unreachable(error) from None
                 failure = RequestError("network", f"{self.name} {error}")
             else:
+                if is_blocked_prompt(response):
+                    self._count_block(is_explained=True)
+                    return Reply("", REFUSED)
                 if reply := self._parse_reply(response):
                     self._has_replied = True
+                    self._consecutive_blocks = 0
                     return reply
                 endpoint = self._endpoint(self.label)
-                raise_if_fatal(response, endpoint, key_has_worked=self._has_replied)
+                # Whether an unexplained 403 is about the key is for the probe to find out.
+                raise_if_fatal(response, endpoint, key_has_worked=True)
+                if response.status == 403 and not should_retry(response):
+                    self._count_block(is_explained=False)
+                    raise ForbiddenError(response, endpoint)
                 failure = http_error(response, endpoint)
                 if not should_retry(response):
                     raise failure
@@ -251,6 +217,29 @@ class Client:
             if attempt < self._limits.retries:
                 stopping.wait(backoff)
         raise failure
+
+    def _count_block(self, *, is_explained: bool) -> None:
+        """Note that a prompt was blocked, and raise ProviderError if a harmless one is blocked too.
+
+        That probe is sent after a run of blocked prompts, and for a 403 without a reason before any reply.
+        """
+        with self._probe_lock:
+            if self._probe_error:
+                raise self._probe_error
+            self._consecutive_blocks += 1
+            if self._consecutive_blocks < _BLOCKS_PER_PROBE and (is_explained or self._has_replied):
+                return
+            self._consecutive_blocks = 0
+            try:
+                response = self._send_with_fallbacks(_PROBE)
+                raise_if_all_blocked(response, self._endpoint(self.label))
+            except NetworkError:
+                return
+            except ProviderError as error:
+                self._probe_error = error
+                raise
+            if response.status == 200:
+                self._has_replied = True
 
     def _wait_out_pause(self, stopping: threading.Event) -> None:
         # A loop, because another thread may extend the pause meanwhile.
@@ -277,8 +266,10 @@ class Client:
             response = self._send(url, body)
             if response.status == 200:
                 self._rejected_fields |= rejected
-            if response.status not in (400, 422):
+            if response.status not in (400, 422) or is_blocked_prompt(response):
                 return response
+            # No fallback helps with a bad key, region or balance, which some providers report as a 400.
+            raise_if_fatal(response, self._endpoint(self.label), key_has_worked=True)
 
             fallbacks = self.provider.field_fallbacks
             candidates = [field for field in fallbacks if field in full_body and field not in rejected]
@@ -308,8 +299,6 @@ class Client:
     def _parse_reply(self, response: Response) -> Reply | None:
         """The reply in a response, or None if the response is an error or is malformed."""
         assert self.provider.parse_reply
-        if is_blocked_prompt(response):
-            return Reply("", REFUSED)
         if response.status == 200:
             with suppress(LookupError, TypeError, AttributeError, ValueError):
                 reply = self.provider.parse_reply(response.json)
@@ -352,7 +341,7 @@ class Client:
             return self._local
 
     def _endpoint(self, model: str) -> Endpoint:
-        return Endpoint(self._url, model, self._key, self.options.api_version)
+        return Endpoint(self._url, model, self._key, self.options.api_version, self._destination.key_advice)
 
     def _unreachable(self, error: NetworkError) -> ProviderError:
         return ProviderError(

@@ -1,7 +1,7 @@
 """Gets a served model's greedy replies to conversations, with their tools and template variables."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,12 +27,14 @@ from soup_tui.engine.inference.request_runner import Requester, RequestRunner, W
 __all__ = [
     "EndpointReplies",
     "as_model_reply",
+    "conversation_request",
     "endpoint_client",
     "endpoint_replies",
     "greedy_chat_request",
     "greedy_request",
     "is_endpoint",
     "request_findings",
+    "unused_variable_findings",
 ]
 
 _UNTEMPLATED = (Kind.TEXT, Kind.COMPLETION, Kind.SEGMENTS)
@@ -71,7 +73,7 @@ def endpoint_replies(
     replies: dict[str, ModelReply] = {}
 
     def work(key: str, ask: Requester) -> list[Record]:
-        replies[key] = as_model_reply(ask.reply(client, distinct[key]), distinct[key])
+        replies[key] = as_model_reply(ask.unfiltered_reply(client, distinct[key]), distinct[key])
         return [{}]
 
     # With no key of its own, an item is found in the cache by its request alone.
@@ -123,6 +125,13 @@ def greedy_request(client: Client, example: Example, turns: Turns, max_tokens: i
 
 
 def greedy_chat_request(example: Example, turns: Turns, max_tokens: int) -> Request:
+    return conversation_request(example, turns, temperature=0, max_tokens=max_tokens)
+
+
+def conversation_request(
+    example: Example, turns: Turns, *, temperature: float, max_tokens: int = 0, draw: int = 0
+) -> Request:
+    """A chat request for some turns, with the example's tools, documents and template variables."""
     variables = dict(example.template_kwargs)
     tools_in_variables = variables.pop("tools", None)
     if example.documents:
@@ -131,7 +140,8 @@ def greedy_chat_request(example: Example, turns: Turns, max_tokens: int) -> Requ
         ]
     return Request(
         request_messages(turns),
-        temperature=0,
+        draw=draw,
+        temperature=temperature,
         max_tokens=max_tokens,
         tools=example.tools or read_tool_definitions(tools_in_variables or []),
         template_variables=variables,
@@ -167,12 +177,15 @@ def request_findings(client: Client, requests: Sequence[Request]) -> list[Findin
         findings.append(Finding("not_greedy", Severity.MINOR, message))
 
     variables = {name for request in requests for name in request.template_variables}
+    return findings + unused_variable_findings(client, variables)
+
+
+def unused_variable_findings(client: Client, variables: Collection[str]) -> list[Finding]:
+    """A finding if the server did not get some of the template variables that were in the requests."""
     if "chat_template_kwargs" not in client.omitted_fields:
         variables = {name for name in variables if not client.provider.takes_variable(name)}
-    if variables:
-        names = ", ".join(sorted(variables))
-        message = (
-            f"{client.name} does not take these template variables, so it replied without them: {names}."
-        )
-        findings.append(Finding("unused_template_variable", Severity.MINOR, message))
-    return findings
+    if not variables:
+        return []
+    names = ", ".join(sorted(variables))
+    message = f"{client.name} does not take these template variables, so it replied without them: {names}."
+    return [Finding("unused_template_variable", Severity.MINOR, message)]

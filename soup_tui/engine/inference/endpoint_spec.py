@@ -1,6 +1,7 @@
 """Reads one string that names a served model: PROVIDER://MODEL, or a server's URL followed by /MODEL.
 
-The URL may name its provider too, as in ollama+http://host:11500/MODEL.
+The URL may name its provider too, as in ollama+http://host:11500/MODEL. A saved provider's name can stand
+for PROVIDER, or alone.
 """
 
 import re
@@ -8,6 +9,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from soup_tui.engine.inference.model_options import ProviderOptions
+from soup_tui.engine.inference.saved_providers import is_saved
 from soup_tui.engine.runtime.addresses import parse_url
 
 _SCHEME = re.compile(r"[A-Za-z][\w+.-]*://")
@@ -15,8 +17,8 @@ _URL_SCHEMES = ("http", "https")
 
 
 def is_endpoint(spec: str) -> bool:
-    """Whether a name has the form of an endpoint, rather than of a model or a folder."""
-    return bool(_SCHEME.match(spec))
+    """Whether a name has the form of an endpoint, or is a saved provider's."""
+    return bool(_SCHEME.match(spec)) or is_saved(spec)
 
 
 def endpoint_options(spec: str, given: ProviderOptions | None = None) -> ProviderOptions:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.core.errors import InputError, suggestion
 from soup_tui.engine.core.options import option
 from soup_tui.engine.formats.example import Turns
 from soup_tui.engine.inference.client import Client
@@ -20,6 +20,7 @@ from soup_tui.engine.inference.judge_parsing import (
 from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
 from soup_tui.engine.inference.providers import chat_request
 from soup_tui.engine.inference.request_runner import Requester
+from soup_tui.engine.inference.saved_providers import saved_names
 
 # Checkpoints store replies under a hash of the prompt, so rewording any prompt here invalidates them.
 _SYSTEM_PROMPT = (
@@ -40,7 +41,9 @@ class JudgeOptions:
 
 def judge_option() -> Any:
     """A dataclass field that names the judge in one string. Like `option`, it stands in for any type."""
-    return option("The judge, as PROVIDER://MODEL or as a server's URL followed by /MODEL.", None)
+    return option(
+        "The judge: a saved provider, PROVIDER://MODEL, or a server's URL followed by /MODEL.", None
+    )
 
 
 class Judge:
@@ -92,7 +95,8 @@ def judge_for(spec: str | None, options: JudgeOptions, limits: RequestLimits) ->
     )
     if spec and not is_endpoint(spec):
         raise InputError(
-            "Give the judge as PROVIDER://MODEL, such as ollama://llama3.1, or as a server's URL."
+            "Give the judge as PROVIDER://MODEL, such as ollama://llama3.1, as a server's URL, "
+            f"or as the name of a saved provider{suggestion(spec, saved_names())}"
         )
     return Judge(Client(endpoint_options(spec, chosen) if spec else chosen, limits))
 

@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from soup_tui.engine.core.options import option
+from soup_tui.engine.core.options import Parameter, option
+
+
+def may_name_provider(parameter: Parameter) -> bool:
+    """Whether an option's value may be a saved provider's name."""
+    return parameter.name in ("provider", "judge_provider", "judge", "against") and not parameter.role
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,7 +16,7 @@ class ProviderOptions:
     """Which model to use, where it runs, and how to sample from it."""
 
     provider: str | None = option(
-        "The service that runs the model: openai, azure, anthropic, ollama, llamacpp, vllm, server or local.",
+        "A saved provider's name, or openai, azure, anthropic, ollama, llamacpp, vllm, server or local.",
         None,
         purpose="provider",
     )

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.core.text import clip
-from soup_tui.engine.core.wording import option_name
-from soup_tui.engine.inference.providers import Endpoint
+from soup_tui.engine.inference.content_filters import error_text, is_blocked_prompt, is_suspended
+from soup_tui.engine.inference.providers import REFUSED, Endpoint, Reply
 from soup_tui.engine.runtime.addresses import host_of
 from soup_tui.engine.runtime.http import Response
 
@@ -20,15 +20,12 @@ _OUT_OF_CREDIT = re.compile(
     r"insufficient_quota|billing_(?:not_active|error|hard)|credit.balance"
     r"|(?:spend|usage)_limit_(?:exceeded|reached)"
 )
-
-# How a 403 says that it is about the prompt: OpenRouter's moderation and guardrails, and xAI's safety check.
-_BLOCKED_PROMPT = re.compile(
-    rb"(?i)flagged_input|(?:input|prompt|content|message|request) (?:was|is|has been) flagged"
-    rb"|content.(?:policy|filter|moderation)|prompt.injection|safety.check|violates usage"
+# Gemini and xAI report these two with the status 400.
+_INVALID_KEY = re.compile(r"(?i)api.key.(?:not.valid|invalid|expired)|(?:incorrect|invalid).api.key")
+_UNSUPPORTED_REGION = re.compile(
+    r"(?i)unsupported_country|location is not supported|(?:in|for|from) your (?:country|region|location)"
 )
-_ABOUT_ACCESS = re.compile(
-    r"(?i)\bkey\b|api.key|token|credential|permission|authori[sz]|authenticat|access to|account|region"
-)
+_ABOUT_ACCESS = re.compile(r"(?i)\bkey\b|api.key|credential|authenticat|access to\b|model_not_found")
 
 
 class RequestError(SoupError):
@@ -42,6 +39,25 @@ class RequestError(SoupError):
     def was_answered(self) -> bool:
         """Whether the model replied. If not, nothing was billed, and resuming sends the request again."""
         return self.kind not in UNANSWERED
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the model or a filter refused this prompt, which says nothing about the other prompts."""
+        return self.kind == REFUSED
+
+
+class ForbiddenError(RequestError):
+    """A 403 that gives no reason, from a server that accepts other prompts, as behind a firewall.
+
+    The block may be temporary, so it is not saved as the model's refusal.
+    """
+
+    def __init__(self, response: Response, endpoint: Endpoint) -> None:
+        super().__init__("http", str(http_error(response, endpoint)))
+
+    @property
+    def is_refusal(self) -> bool:
+        return True
 
 
 class ProviderError(SoupError):
@@ -62,26 +78,30 @@ def server_message(response: Response, key: str) -> str:
     return clip(text, 300)
 
 
-def is_blocked_prompt(response: Response) -> bool:
-    """Whether a content filter refused this one prompt."""
-    if response.status == 400:
-        return b'"content_filter"' in response.body
-    return response.status == 403 and bool(_BLOCKED_PROMPT.search(response.body))
-
-
 def raise_if_fatal(response: Response, endpoint: Endpoint, *, key_has_worked: bool) -> None:
-    """Raise ProviderError if this failed response means that every other request would fail too."""
+    """Raise ProviderError if this failed response means that every other request would fail too.
+
+    A 403 that gives no reason means so unless `key_has_worked`.
+    """
+    if is_blocked_prompt(response):
+        return
     host = host_of(endpoint.url)
     status = response.status
+    text = error_text(response)
     retry_after = response.retry_after or 0
-    if status == 402 or _OUT_OF_CREDIT.search(response.body[:4000].decode(errors="replace")):
+    is_denied = status in (400, 401, 403, 451)
+    if status == 402 or _OUT_OF_CREDIT.search(text):
         problem = f"The account at {host} is out of credit or over its spending limit. Check its billing."
-    elif status == 403 and key_has_worked and not _ABOUT_ACCESS.search(server_message(response, "")):
+    elif is_denied and is_suspended(response):
+        problem = f"{host} has blocked this account or its key."
+    elif is_denied and _UNSUPPORTED_REGION.search(text):
+        problem = f"{host} does not serve this model in your region."
+    elif status == 403 and key_has_worked and not (response.json and _ABOUT_ACCESS.search(text)):
         return  # A firewall or a guardrail may block one prompt without saying why.
-    elif status in (401, 403) and endpoint.key:
+    elif status in (401, 403) or (is_denied and _INVALID_KEY.search(text)):
         problem = f"{host} rejected the API key. Check that it is valid and may use this model."
-    elif status in (401, 403):
-        problem = f"{host} needs an API key. Set SOUP_TUI_API_KEY, or give {option_name('api_key')}."
+        if not endpoint.key:
+            problem = f"{host} needs an API key. {endpoint.key_advice}"
     elif status == 404:
         problem = (
             f"{host} has no model {endpoint.model} at {urlsplit(endpoint.url).path or '/'}. "
@@ -94,6 +114,22 @@ def raise_if_fatal(response: Response, endpoint: Endpoint, *, key_has_worked: bo
     else:
         return
     raise ProviderError(f"{problem} It {_describe(response, endpoint)}")
+
+
+def raise_if_all_blocked(response: Response, endpoint: Endpoint) -> None:
+    """Given the response to a harmless prompt, raise ProviderError if that was blocked too."""
+    if is_blocked_prompt(response):
+        raise ProviderError(
+            f"{host_of(endpoint.url)} blocks every prompt, even a greeting. Check the account's standing "
+            f"and its filters. It {_describe(response, endpoint)}"
+        )
+    raise_if_fatal(response, endpoint, key_has_worked=False)
+
+
+def raise_if_withheld(reply: Reply) -> None:
+    """Raise RequestError if a filter has left nothing of a reply, which is not the model's empty answer."""
+    if reply.failure == REFUSED and not reply.text and not reply.calls:
+        raise RequestError(REFUSED, "The provider's content filter blocked the prompt or its reply.")
 
 
 def http_error(response: Response, endpoint: Endpoint) -> RequestError:

@@ -27,7 +27,7 @@ from soup_tui.engine.inference.model_options import RequestLimits
 from soup_tui.engine.inference.providers import Reply, Request
 from soup_tui.engine.inference.reply_checkpoint import ReplyCheckpoint, digest
 from soup_tui.engine.inference.reply_parsing import reject_refusal, usable_text
-from soup_tui.engine.inference.request_errors import ProviderError, RequestError
+from soup_tui.engine.inference.request_errors import ProviderError, RequestError, raise_if_withheld
 
 Item = TypeVar("Item")
 Parsed = TypeVar("Parsed")
@@ -115,6 +115,16 @@ class Requester:
             self._runner.record_failure(error)
             raise
 
+    def unfiltered_reply(self, client: Client, request: Request) -> Reply:
+        """Get a whole reply. One that a content filter has withheld counts as a failure."""
+        reply = self.reply(client, request)
+        try:
+            raise_if_withheld(reply)
+        except RequestError as error:
+            self._runner.record_failure(error)
+            raise
+        return reply
+
     def text(self, client: Client, request: Request) -> str:
         """Get a reply's text. A refusal counts as a failure."""
         return self(client, request, reject_refusal)
@@ -148,6 +158,7 @@ class RequestRunner:
         self.left_out = Counter[str]()
         self._first_errors: dict[str, str] = {}
         self._consecutive_failures = 0
+        self._has_succeeded = False
         self._checkpointed_items = checkpoint.items_started
 
         self.stopped: Stop | None = None
@@ -318,12 +329,14 @@ class RequestRunner:
         try:
             rows = future.result()
             self._consecutive_failures = 0
+            self._has_succeeded = True
         except CancelledError:
             return None
         except SkipItemError as error:
             self.left_out[str(error)] += 1
-        except RequestError:
-            if requester.has_sent_request:
+        except RequestError as error:
+            # In a job that works, a run of refusals is a stretch of such prompts, and not a fault.
+            if requester.has_sent_request and not (error.is_refusal and self._has_succeeded):
                 self._consecutive_failures += 1
             if self._consecutive_failures >= _MAX_CONSECUTIVE_FAILURES:
                 self.stop(Stop(f"{self._consecutive_failures} requests in a row failed.", exit_code=1))

@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 from soup_tui.engine.core.errors import InputError
 
 _NAT64 = ip_network("64:ff9b::/96")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def parse_url(url: str, what: str) -> SplitResult:
@@ -25,6 +26,15 @@ def parse_url(url: str, what: str) -> SplitResult:
 
 def host_of(url: str) -> str:
     return urlsplit(url).netloc
+
+
+def is_same_origin(first: str, second: str, what: str) -> bool:
+    """Return whether two URLs have the same scheme, host and port. An error calls either one `what`."""
+    origins = set()
+    for url in (first, second):
+        parts = parse_url(url, what)
+        origins.add((parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme]))
+    return len(origins) == 1
 
 
 def is_loopback(url: str) -> bool:

@@ -17,6 +17,7 @@ from soup_tui.engine.evaluation.chat.models import ChatModel, chat_model
 from soup_tui.engine.evaluation.chat.session import Chat
 from soup_tui.engine.formats.example import Example, Role, text_turn
 from soup_tui.engine.formats.tool_definitions import read_tool_definitions, tool_name
+from soup_tui.engine.inference.saved_providers import usable_providers
 from soup_tui.engine.training.runs.registry import list_runs
 from soup_tui.screens.dialogs.dialog import Dialog
 from soup_tui.widgets.keys import key
@@ -63,6 +64,7 @@ class ChatSetupDialog(Dialog):
         names = list(dict.fromkeys(run.stored_state().name for run in list_runs()))
         if chat.main_model:
             names.append(chat.main_model.untuned.name)
+        names += [name for name in usable_providers() if name not in names]
         caption(self.frame, self._heading, [(f"models: {', '.join([*names, _EXAMPLES])}", Tone.DIM)])
 
         self.model_fields = [

@@ -136,12 +136,10 @@ def test_anthropic_gets_calls_and_results_as_blocks(serve, monkeypatch):
     assert reply.calls == (ToolCall("geo.weather", {"city": "Bern"}, "x1"),)
 
 
-def test_ollama_gets_arguments_as_objects_and_results_by_name(serve, monkeypatch):
+def test_ollama_gets_arguments_as_objects_and_results_by_name(serve):
     message = {"content": "", "thinking": "Hm.", "tool_calls": [call("Bern")]}
     server = serve(in_turn(Raw(200, {"message": message, "done": True, "done_reason": "stop"})))
-    ollama = client.replace(client.provider_named("ollama"), default_url=server.url)
-    monkeypatch.setattr(client, "provider_named", lambda _: ollama)
-    result = ask("ollama://qwen3:8b", tool_row())
+    result = ask(f"ollama+{server.url}/qwen3:8b", tool_row())
 
     body = server.asked[0].body
     assert (body["tools"], body["think"], body["options"]["temperature"]) == ([TOOL], False, 0)

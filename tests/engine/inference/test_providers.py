@@ -110,7 +110,6 @@ def test_it_waits_as_long_as_it_is_told(serve, header):
     ("fault", "words"),
     [
         (error(401, "invalid_api_key"), "rejected the API key"),
-        (Raw(403, {"error": {"message": "Forbidden"}}), "rejected the API key"),
         (error(429, "credit_balance_exhausted", "insufficient_quota"), "out of credit"),
         (error(429, "project_spend_limit_exceeded"), "out of credit"),
         (Raw(429, {"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}), "out of credit"),
@@ -128,22 +127,6 @@ def test_a_lasting_fault_stops_at_once_and_spares_the_output(serve, cli, fault, 
     assert words in outcome.err
     assert KEY not in outcome.err
     assert [path.name for path in Path().iterdir()] == ["out.jsonl"]
-
-
-FLAGGED = {"code": 403, "message": "It requires moderation", "metadata": {"flagged_input": "credit balance"}}
-
-
-@pytest.mark.parametrize(
-    ("replies", "check"),
-    [
-        ((Raw(403, {"error": FLAGGED}), GOOD), "refused"),
-        ((Raw(403, {"error": {"message": "Request blocked: prompt injection patterns"}}), GOOD), "refused"),
-        ((GOOD, Raw(403, {"error": {"message": "Blocked"}})), "http"),
-    ],
-)
-def test_a_403_for_one_prompt_costs_only_its_row(serve, replies, check):
-    result = generate(server := serve(in_turn(*replies)), count=2)
-    assert (result.kept, len(server.asked), [each.check for each in result.findings]) == (1, 2, [check])
 
 
 def test_a_key_that_is_revoked_midway_stops_the_job(serve, cli):

@@ -11,15 +11,15 @@ from msgspec.structs import replace as replace_struct
 
 from soup_tui.engine.core.errors import InputError, require_extra
 from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.evaluation.models import is_run, names_endpoint
 from soup_tui.engine.inference.endpoint_replies import as_model_reply, endpoint_client, greedy_request
-from soup_tui.engine.inference.endpoint_spec import is_endpoint
 from soup_tui.engine.inference.local_replies import ChatPrompt, stream_reply
 from soup_tui.engine.inference.model_options import RequestLimits
 from soup_tui.engine.inference.model_process import ModelProcess
 from soup_tui.engine.inference.model_ref import ModelRef
 from soup_tui.engine.inference.model_reply import ModelReply
+from soup_tui.engine.inference.request_errors import raise_if_withheld
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
-from soup_tui.engine.training.runs.registry import find_run
 from soup_tui.engine.training.trained_model import find_model
 
 # A model that runs here, or an endpoint as PROVIDER://MODEL or a server's URL followed by /MODEL.
@@ -42,14 +42,12 @@ def chat_model(name: ChatModel, beside: ModelRef | None = None) -> ChatModel:
         return name
     if not name:
         raise InputError("Name a run, a model, or an endpoint such as ollama://llama3.1.")
-    if is_endpoint(name):
+    if names_endpoint(name):
         endpoint_client(name, _LIMITS)  # Refuses a wrong address or a missing key at once.
         return name
     if beside and name in (beside.settings.model, beside.untuned.name):
         return beside.untuned
-    try:
-        find_run(name)
-    except InputError:
+    if not is_run(name):
         return ModelRef("", MaskSettings(model=name)).untuned
     return find_model(None, name, MaskOptions())
 
@@ -106,6 +104,7 @@ def _ask_endpoint(spec: str, prompt: ChatPrompt) -> ModelReply:
         request = greedy_request(client, prompt.context, prompt.turns, prompt.max_tokens)
         request = replace(request, temperature=prompt.temperature, seed=prompt.seed)
         reply = client.complete(request, threading.Event())
+    raise_if_withheld(reply)
     if isinstance(request.prompt, str):
         return replace_struct(as_model_reply(reply, request), text=reply.text)
     return as_model_reply(reply, request)

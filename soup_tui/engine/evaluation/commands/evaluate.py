@@ -47,7 +47,8 @@ class _OwnOptions:
         "The dataset to evaluate on; by default, the run's held-out rows.", None, role="input"
     )
     against: str | None = option(
-        "Compare with this run, model or endpoint (PROVIDER://MODEL); by default, with the base model.", None
+        "Compare with this run, model, saved provider or PROVIDER://MODEL; by default, with the base model.",
+        None,
     )
     metric: tuple[str, ...] = option(
         "The metrics, with the main one first; by default, those that suit the rows. "

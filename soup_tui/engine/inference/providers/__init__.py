@@ -77,6 +77,8 @@ class Endpoint(NamedTuple):
     model: str
     key: str
     api_version: str | None
+    # What to tell the user if the server wants a key and there is none.
+    key_advice: str = ""
 
 
 class HttpRequest(NamedTuple):
@@ -109,6 +111,7 @@ class Provider:
     url_variables: tuple[str, ...] = ()
     key_variables: tuple[str, ...] = ()
     needs_key: bool = False
+    takes_api_version: bool = False
     # The default number of concurrent requests.
     concurrency: int
     # Whether it can complete raw text, as well as a conversation.

@@ -99,6 +99,7 @@ ANTHROPIC = Provider(
     url_variables=("ANTHROPIC_BASE_URL",),
     key_variables=("ANTHROPIC_API_KEY",),
     needs_key=True,
+    takes_api_version=True,
     concurrency=8,
     is_strict_about_tools=True,
     normalize_url=lambda url: re.sub("/v1(/messages)?$", "", url),

@@ -121,7 +121,7 @@ def _parse_reply(response: Record) -> Reply:
 
     finish_reason = choice.get("finish_reason")
     failure = ""
-    if message.get("refusal") or finish_reason == "content_filter":
+    if message.get("refusal") or str(finish_reason).startswith("content_filter"):
         failure = REFUSED
     elif finish_reason in ("length", "abort", "error"):
         failure = CUT_OFF
@@ -155,6 +155,7 @@ AZURE = _compatible_provider(
     url_variables=("AZURE_OPENAI_ENDPOINT",),
     key_variables=("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_KEY"),
     needs_key=True,
+    takes_api_version=True,
     concurrency=32,
     is_strict_about_tools=True,
     normalize_url=str,

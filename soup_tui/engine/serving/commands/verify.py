@@ -19,6 +19,7 @@ from soup_tui.engine.evaluation.models import changed_base_findings, tuned_model
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
 from soup_tui.engine.inference.model_process import ModelProcess
+from soup_tui.engine.inference.saved_providers import find_saved
 from soup_tui.engine.metrics.case import Output
 from soup_tui.engine.serving.parity.causes import Cause
 from soup_tui.engine.serving.parity.report import ConversationReport, Parity
@@ -30,7 +31,7 @@ from soup_tui.engine.serving.parity.servers.compatible import CompatibleServer
 class VerifyOptions:
     run: str = option("The run: its name, its folder or one of its checkpoints.", positional=True)
     provider: str | None = option(
-        "The kind of server, for its default address and key: ollama, llamacpp, vllm, server or openai.",
+        "A saved provider, or the kind of server: ollama, llamacpp, vllm, server or openai.",
         None,
         purpose="provider",
     )
@@ -121,7 +122,7 @@ def verify(options: VerifyOptions, progress: Progress) -> VerifyResult:
             f"The server lists no {connection.model}, and answered with the model that it has loaded."
         )
     findings = worst_first([*findings, *changed_base_findings(tuned.run)])
-    against = _endpoint_spec(server)
+    against = _endpoint_spec(server, options.provider)
     return VerifyResult(
         rows=len({each.row for each in parity.conversations} - {None}),
         summary=_summary(options, tuned.name, findings, parity, against),
@@ -137,8 +138,10 @@ def verify(options: VerifyOptions, progress: Progress) -> VerifyResult:
     )
 
 
-def _endpoint_spec(server: CompatibleServer) -> str:
-    return f"{server.provider.name}+{server.connection.api_url}/{server.connection.model}"
+def _endpoint_spec(server: CompatibleServer, given_provider: str | None) -> str:
+    # Only under its own name does a saved provider get its key.
+    provider = given_provider if given_provider and find_saved(given_provider) else server.provider.name
+    return f"{provider}+{server.connection.api_url}/{server.connection.model}"
 
 
 def _summary(options: VerifyOptions, name: str, findings: list[Finding], parity: Parity, against: str) -> str:
