@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,7 @@ from soup_tui.engine.core.records import Record, encode
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.recording import note_changes, note_outputs, recording
+from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.column_mapping import lookup
 from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
 from soup_tui.engine.pipelines.definition import PipelineStep
@@ -23,6 +25,7 @@ from soup_tui.engine.storage.open_options import OpenOptions
 
 _MAX_REASON_LENGTH = 256
 _MAX_FIELDS_LISTED = 12
+_ROWS_TO_FIT_FORMAT = 100
 
 
 class StepOutput(msgspec.Struct):
@@ -34,11 +37,17 @@ class StepOutput(msgspec.Struct):
     owner: str
     # The column mapping.
     map: tuple[str, ...] = ()
+    # The format that the seed named.
+    format: str = "auto"
 
     def open(self, root: Path) -> Dataset:
         paths = [str(root / self.owner / "rows.jsonl")]
         journal = root / self.name / "journal"
         try:
+            data = Dataset(paths, OpenOptions(workspace=journal, map=self.map, format=self.format))
+            if self.format == "auto" or any(row.example for row in islice(data.rows(), _ROWS_TO_FIT_FORMAT)):
+                return data
+            # A step has given the rows another format.
             return Dataset(paths, OpenOptions(workspace=journal, map=self.map))
         except InputError:  # A step may have replaced the columns that were mapped.
             return Dataset(paths, OpenOptions(workspace=journal, map=("none",)))
@@ -67,7 +76,8 @@ class StepContext:
     is_complete: bool = True
     drop_reasons: Counter[str] = field(default_factory=Counter)
     changes: dict[str, int] = field(default_factory=dict)
-    note: str = ""
+    # What the user should know about this run, besides the rows that were dropped.
+    notes: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
@@ -81,6 +91,10 @@ class StepContext:
 
     def records(self) -> Iterator[Record]:
         """The input rows. One that cannot be read is dropped, with the reason."""
+        return (record for _, record in self.rows())
+
+    def rows(self) -> Iterator[tuple[Row, Record]]:
+        """Each of `records`, after its Row, which reads it with its dataset's format and column mapping."""
         for data in self.datasets:
             for row in data.rows(self.progress):
                 self.rows_in += 1
@@ -89,9 +103,8 @@ class StepContext:
                     continue
                 record = SpelledRecord(row.record, row.raw)
                 if self.adds_ids and "id" not in record:
-                    yield record | {"id": f"row-{self.rows_in - 1}"}
-                else:
-                    yield record
+                    record = record | {"id": f"row-{self.rows_in - 1}"}
+                yield row, record
 
     def require_field(self, name: str | None) -> None:
         """Refuse a field that no row has. A typo would otherwise drop every row, or change none."""
@@ -139,11 +152,12 @@ class StepContext:
         return f"It left no rows: {rows:,} dropped because {reason.rstrip('.')}. Check its config."
 
     def own_output(self) -> StepOutput:
-        """The output of a step that has its own rows.jsonl. It keeps the first input's column mapping."""
+        """The output of a step that has its own rows.jsonl. It is read as its first input is."""
         datasets = self.datasets
         mapping = datasets[0].reader.mapping if datasets else ()
         pairs = tuple(f"{meaning}={column}" for meaning, column in mapping)
-        return StepOutput(self.step.name, self.step.name, pairs)
+        row_format = datasets[0].options.format if datasets else "auto"
+        return StepOutput(self.step.name, self.step.name, pairs, row_format)
 
     def branch(self) -> StepOutput:
         """The input with a copy of its journal, so that a later step can restore what this one drops."""
@@ -155,4 +169,4 @@ class StepContext:
         if journal.exists():
             shutil.copytree(journal, self.folder / "journal")
         self.rows_in = len(self.datasets[0])
-        return StepOutput(self.step.name, parent.owner, parent.map)
+        return StepOutput(self.step.name, parent.owner, parent.map, parent.format)

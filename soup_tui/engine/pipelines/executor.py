@@ -1,6 +1,7 @@
 """Runs a pipeline's steps in order, and skips those whose inputs, config and code have not changed."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import msgspec
 from soup_tui.engine.checks.dismissals import Dismissals
 from soup_tui.engine.command.step_states import Graph, StepState
 from soup_tui.engine.core.errors import GateError, InputError, SoupError
-from soup_tui.engine.core.options import narrowed
+from soup_tui.engine.core.options import narrowed, stored_values
 from soup_tui.engine.core.output_guard import claim, guarding
 from soup_tui.engine.core.permissions import OWNER_ONLY
 from soup_tui.engine.core.progress import Progress
@@ -21,6 +22,7 @@ from soup_tui.engine.data.history.recording import recording
 from soup_tui.engine.data.output import WriteOptions, write
 from soup_tui.engine.data.output_chunks import in_order
 from soup_tui.engine.inference.client import Client
+from soup_tui.engine.inference.destination import destination_of
 from soup_tui.engine.inference.model_options import ProviderOptions, RequestLimits
 from soup_tui.engine.inference.reply_checkpoint import digest
 from soup_tui.engine.pipelines.context import StepContext
@@ -34,10 +36,8 @@ from soup_tui.version import __version__
 
 def _describe_run(context: StepContext) -> str:
     """The note beside a finished step: why rows were dropped, and what an incremental step redid."""
-    notes = []
-    if context.note:
-        notes.append(context.note)
-    elif context.drop_reasons:
+    notes = list(context.notes)
+    if context.drop_reasons:
         [(reason, rows)] = context.drop_reasons.most_common(1)
         notes.append(f"{rows:,} dropped because {reason}")
         if others := context.drop_reasons.total() - rows:
@@ -68,7 +68,7 @@ class Executor:
         self._prepared = {step.name: prepare_step(step) for step in steps}
         self._sources: dict[str, Dataset] = {}
         self._finished: dict[str, StepCheckpoint] = {}
-        self._model_identity: list[object] = []
+        self._model_identities: dict[str, list[object]] = {}
         self._tokens_used = 0
 
     def run(self) -> PipelineResult:
@@ -79,7 +79,7 @@ class Executor:
         with guarding([*source_files, *other_inputs], sources=source_files, is_raw=is_raw):
             self._check_outputs()
             self._check_sources()
-            self._identify_model()
+            self._identify_models()
             self._run_steps()
         return self._result()
 
@@ -111,18 +111,18 @@ class Executor:
             if not self._options.allow_loss:
                 require_readable(data, self._progress)
 
-    def _identify_model(self) -> None:
-        """Note which model the steps call, so that they run again when it changes."""
-        callers = [name for name, prepared in self._prepared.items() if prepared.uses_model]
-        if not callers:
-            return
-        if not (self._options.provider or self._options.base_url):
-            raise InputError(f"Step {callers[0]} calls a model. Choose one with {option_name('provider')}.")
-        client = Client(self._options, self._options)
-        try:
-            self._model_identity = [client.identity, self._options.temperature, self._options.max_tokens]
-        finally:
-            client.close()
+    def _identify_models(self) -> None:
+        """Note which model each step calls, so that it runs again when that changes."""
+        pipeline_options = narrowed(self._options, ProviderOptions)
+        destination_of(pipeline_options)  # Refuses an unknown name before any step runs.
+        for name, prepared in self._prepared.items():
+            if not prepared.model_options:
+                continue
+            options = prepared.model_options(pipeline_options)
+            if not (options.provider or options.base_url):
+                raise InputError(f"Step {name} calls a model. Choose one with {option_name('provider')}.")
+            with closing(Client(options, self._options)) as client:
+                self._model_identities[name] = [client.identity, options.temperature, options.max_tokens]
 
     def _run_steps(self) -> None:
         self._root.mkdir(parents=True, exist_ok=True)
@@ -158,7 +158,10 @@ class Executor:
                 input_digests += digest([[each.row, *each.flag] for each in dismissals])
         else:
             input_digests = [self._finished[name].content for name in step.inputs]
-        model = self._model_identity if prepared.uses_model else [self._options.provider, self._options.model]
+        model = self._model_identities.get(step.name)
+        if prepared.inherits_model:
+            chosen = destination_of(narrowed(self._options, ProviderOptions))
+            model = [chosen.url, stored_values(chosen.options)]
         return digest([__version__, step.kind, step.config, prepared.version, input_digests, model])
 
     def _reusable_checkpoint(self, step: PipelineStep, fingerprint: str) -> StepCheckpoint | None:

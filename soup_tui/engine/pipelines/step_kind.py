@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.inference.model_options import ProviderOptions
 from soup_tui.engine.pipelines.context import StepContext, StepOutput
 from soup_tui.engine.pipelines.definition import PipelineStep
 
@@ -21,8 +22,10 @@ class PreparedStep:
     open_source: Callable[[], Dataset] | None = None
     # Whether it transforms each row on its own, and so can be incremental.
     is_row_wise: bool = False
-    # Whether it calls the model that the pipeline's options name.
-    uses_model: bool = False
+    # For a step that calls a model: turns the pipeline's choice of model into the step's own.
+    model_options: Callable[[ProviderOptions], ProviderOptions] | None = None
+    # Whether it is an operation that is given the pipeline's choice of model as its own options.
+    inherits_model: bool = False
     # The user's files that its config names.
     inputs: Sequence[Path] = ()
     outputs: Sequence[Path] = ()

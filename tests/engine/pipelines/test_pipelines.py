@@ -75,7 +75,7 @@ def test_a_failed_request_is_counted_and_asked_again_next_time(serve, monkeypatc
     with pytest.raises(engine.SoupError, match=r"step llm.*127\.0\.0\.1"):
         run(*nodes, **server.options())
     server.answer = lambda asked: Raw(500) if asked.text == "Two" else "Fine"
-    assert run(*nodes, **server.options()).steps[1].note == "1 of 2 requests failed"
+    assert run(*nodes, **server.options()).steps[1].note.startswith("1 of 2 requests failed, 1 dropped")
     server.answer = lambda _: "Late"
     run(*nodes, **server.options())
     assert [row["llm"] for row in read("out/llm.jsonl")] == ["Fine", "Late"]

@@ -1,5 +1,6 @@
 """The built-in transforms that work on one field."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,11 +9,15 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import build, option
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.column_mapping import lookup
+from soup_tui.engine.formats.fields import plain_name
+from soup_tui.engine.formats.preferences.cells import Cell, value_at, with_value
 from soup_tui.engine.inference.reply_checkpoint import digest
 from soup_tui.engine.pipelines.context import StepContext
 from soup_tui.engine.pipelines.definition import PipelineStep
 from soup_tui.engine.pipelines.row_transform import row_wise
 from soup_tui.engine.pipelines.step_kind import PreparedStep, StepKind
+from soup_tui.engine.pipelines.steps.row_text import as_text
+from soup_tui.engine.storage.embedded_lists import parse_if_json
 
 # Takes a row and a field's name, and returns the new row or the reason for dropping it.
 FieldTransform = Callable[[Record, str], Record | str]
@@ -40,20 +45,53 @@ def _prepare_field_transform(transform: FieldTransform, step: PipelineStep) -> P
     return row_wise(lambda record: transform(record, field), required_field=field)
 
 
+def _cell_of(container: object, field: str) -> Cell:
+    """The keys and indices that lead to the value which `lookup` finds for a field."""
+    container = parse_if_json(container)
+    assert isinstance(container, dict | list)
+    ends = [len(field), *(index for index in reversed(range(len(field))) if field[index] == ".")]
+    for end in ends:
+        name, rest = field[:end], field[end + 1 :]
+        key = _key_of(container, name)
+        if key is None or (child := value_at(container, (key,))) is None:
+            continue
+        if not rest:
+            return (key,)
+        if lookup(parse_if_json(child), rest) is not None:
+            return (key, *_cell_of(child, rest))
+    raise KeyError(field)
+
+
+def _key_of(container: Record | list[object], name: str) -> str | int | None:
+    if isinstance(container, list):
+        return int(name) if re.fullmatch("-?[0-9]+", name) and lookup(container, name) is not None else None
+    if name in container:
+        return name
+    return {plain_name(key): key for key in container}.get(plain_name(name))
+
+
 def _edit_text(edit: Callable[[str], str], record: Record, field: str) -> Record:
-    text = record.get(field)
-    return record | {field: edit(text)} if isinstance(text, str) else record
+    text = lookup(record, field)
+    if isinstance(text, list | dict):
+        raise InputError(
+            f"{field} is not text. Name a text inside it with a path such as messages.0.content, "
+            "or use a transform step."
+        )
+    if not isinstance(text, str):
+        return record
+    edited: Record = with_value(record, _cell_of(record, field), edit(text))
+    return edited
 
 
 def _drop_empty(record: Record, field: str) -> Record | str:
-    value = record.get(field)
+    value = lookup(record, field)
     is_empty = not value.strip() if isinstance(value, str) else value in (None, [], {})
     return f"{field} is empty" if is_empty else record
 
 
 def _count_words(record: Record, field: str) -> Record:
-    text = record.get(field)
-    return record | {"n_tokens": len(text.split()) if isinstance(text, str) else 0}
+    value = lookup(record, field)
+    return record | {"n_tokens": 0 if value is None else len(as_text(value, with_roles=False).split())}
 
 
 def _prepare_identity(step: PipelineStep) -> PreparedStep:

@@ -1,22 +1,33 @@
 """Runs any operation as a step, with the step's config as its options."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
 from soup_tui.engine.command.catalog import load_operation
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import GateError, InputError, SoupError
+from soup_tui.engine.core.json_spelling import SpelledRecord
 from soup_tui.engine.core.options import OptionValues, build, given_among, is_set, named_files
+from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
+from soup_tui.engine.core.text import count
+from soup_tui.engine.data.columns import load_column
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.locating.listing import files_behind
 from soup_tui.engine.data.output import WriteOptions
+from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
+from soup_tui.engine.inference.judge import JudgeOptions
+from soup_tui.engine.inference.model_options import may_name_provider
 from soup_tui.engine.inference.reply_checkpoint import digest
+from soup_tui.engine.inference.saved_providers import SavedProvider, find_saved, usable_providers
 from soup_tui.engine.pipelines.context import StepContext, StepOutput
-from soup_tui.engine.pipelines.definition import PipelineStep
+from soup_tui.engine.pipelines.definition import PipelineStep, YamlMapping
 from soup_tui.engine.pipelines.step_kind import PreparedStep
+from soup_tui.engine.synthesis.asking.options import AskOptions
+from soup_tui.engine.synthesis.asking.report import AskResult
 from soup_tui.engine.synthesis.options import SynthesisOptions
 from soup_tui.engine.synthesis.running import SynthesisResult
 
@@ -68,21 +79,54 @@ def _option_values(operation: Operation[Result], context: StepContext) -> Option
     return defaults | dict(context.step.config)
 
 
-def _generation_values(
-    operation: Operation[Result], context: StepContext, data: Dataset | None, values: OptionValues
+def _sends_requests(operation: Operation[Result]) -> bool:
+    """Whether its work is to ask a model. `topics` can too, but only if its own config says so."""
+    return issubclass(operation.options, SynthesisOptions | AskOptions)
+
+
+def _inherits_model(operation: Operation[Result], config: YamlMapping) -> bool:
+    """Whether a step uses the pipeline's model, as its config chooses none."""
+    choosing = {each.name for each in operation.parameters_for("provider")}
+    # Without the option `judge`, as in forge, the judge is the model that writes the rows.
+    if any(each.name == "judge" for each in operation.parameters):
+        choosing -= {each.name for each in fields(JudgeOptions)}
+    return _sends_requests(operation) and not choosing & config.keys()
+
+
+def _saved_providers(operation: Operation[Result], values: YamlMapping) -> list[SavedProvider]:
+    """What the saved names among these values stand for now, which may not be so in a later run."""
+    names = []
+    for parameter in filter(may_name_provider, operation.parameters):
+        if value := values.get(parameter.name):
+            is_provider = parameter.purpose == "provider"
+            if is_provider or is_endpoint(str(value)):
+                names.append(str(value) if is_provider else endpoint_options(str(value)).provider)
+    return [saved for name in names if name and (saved := find_saved(name))]
+
+
+def _with_pipeline_options(
+    operation: Operation[Result], context: StepContext, values: OptionValues
 ) -> OptionValues:
-    """Give a synthesis step the pipeline's model and limits, and a checkpoint to resume from."""
+    """Give a step the pipeline's limits and, unless it chooses its own, the pipeline's model."""
     inherited: list[object] = [context.limits]
-    if not any(each.name in values for each in operation.parameters_for("provider")):
+    if _inherits_model(operation, context.step.config):
         inherited.append(context.provider)
     for options in inherited:
         values = {name: getattr(options, name) for name in given_among(options, type(options))} | values
+    return values
+
+
+def _with_checkpoint(
+    operation: Operation[Result], context: StepContext, data: Dataset | None, values: OptionValues
+) -> OptionValues:
+    """Give a synthesis step a checkpoint to resume from."""
     generation: SynthesisOptions = build(operation.options, values)
     job_digest = digest(
         [
             generation.settings_to_resume(),
             data and data.content_digest(),
             _file_versions(context.step.config.values()),
+            *_saved_providers(operation, values),
         ]
     )
     return {"resume": True, "checkpoint": context.folder / f"{job_digest[:16]}.checkpoint.jsonl"} | values
@@ -98,6 +142,19 @@ def _check_result(result: Result, context: StepContext) -> None:
             )
         context.tokens_used = sum(result.tokens.values())
         context.is_complete = not result.failed
+        if result.failed:
+            context.notes.append(f"{count(result.failed, 'request')} failed")
+
+
+def _with_answers(data: Dataset, result: AskResult) -> Iterator[Record]:
+    """The rows with their answers as a field. A saved column would not reach the pipeline's output."""
+    if not result.column:
+        raise SoupError(f"It saved no answers. {result.summary}")
+    answers = load_column(data, result.column)
+    for row in data.rows():
+        if row.record is not None:
+            answer = answers[row.position] if row.position < len(answers) else None
+            yield SpelledRecord(row.record, row.raw) | {result.column: answer}
 
 
 def _run(operation: Operation[Result], context: StepContext) -> StepOutput:
@@ -116,18 +173,24 @@ def _run(operation: Operation[Result], context: StepContext) -> StepOutput:
         new_rows.unlink(missing_ok=True)
         values[rows_option] = new_rows
     is_offline = any(values.get(each.name) for each in operation.parameters_for("offline"))
-    if issubclass(operation.options, SynthesisOptions) and not is_offline:
-        values = _generation_values(operation, context, data, values)
+    if _sends_requests(operation) and not is_offline:
+        values = _with_pipeline_options(operation, context, values)
+        if issubclass(operation.options, SynthesisOptions):
+            values = _with_checkpoint(operation, context, data, values)
 
     result = operation.run(data, build(operation.options, values), context.progress.without_partials())
     _check_result(result, context)
+    if isinstance(result, AskResult) and data is not None:
+        output = context.write(_with_answers(data, result))
+        # The new rows are curated already.
+        shutil.rmtree(context.folder / "journal", ignore_errors=True)
     if not rows_option:
         return output
     if not new_rows.exists() or not new_rows.stat().st_size:
         raise SoupError(f"It left no rows. {result.summary}")
     new_rows.replace(context.folder / "rows.jsonl")
     shutil.rmtree(context.folder / "journal", ignore_errors=True)
-    return StepOutput(context.step.name, context.step.name, output.map)
+    return StepOutput(context.step.name, context.step.name, output.map, output.format)
 
 
 def prepare_operation(step: PipelineStep) -> PreparedStep:
@@ -140,9 +203,15 @@ def prepare_operation(step: PipelineStep) -> PreparedStep:
     options: object = build(operation.options, values)
     # What the step writes must not count as a change to what it reads.
     output_options = {each.name for each in operation.parameters if each.role in ("output", "folder")}
+    files = _file_versions(value for name, value in step.config.items() if name not in output_options)
+    providers = _saved_providers(operation, step.config)
+    if issubclass(operation.options, JudgeOptions) and not _sends_requests(operation):
+        # A file that it reads, such as a suite of expectations, may name any of them as its judge.
+        providers = list(usable_providers().values())
     return PreparedStep(
         run=partial(_run, operation),
-        version=_file_versions(value for name, value in step.config.items() if name not in output_options),
+        version=[*files, *providers],
+        inherits_model=_inherits_model(operation, step.config),
         takes_rows=operation.takes_data,
         inputs=files_behind(named_files(options, "input")),
         outputs=[Path(name) for name in named_files(options, "output") if name != _OWN_ROWS],

@@ -20,7 +20,13 @@ from soup_tui.engine.pipelines.context import StepContext, StepOutput
 from soup_tui.engine.pipelines.definition import PipelineStep
 from soup_tui.engine.pipelines.row_transform import row_wise
 from soup_tui.engine.pipelines.step_kind import PreparedStep, StepKind
+from soup_tui.engine.pipelines.steps.row_text import as_text
 from soup_tui.engine.storage.open_options import OpenOptions
+
+_KEYWORDS_OF_TYPE = {
+    "object": {"properties", "required", "additionalProperties", "patternProperties", "minProperties"},
+    "array": {"items", "prefixItems", "contains", "minItems", "maxItems", "uniqueItems"},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +76,9 @@ def _prepare_sampler(step: PipelineStep) -> PreparedStep:
         """A uniform sample in one pass, which keeps the rows in their order."""
         rng = random.Random(config.seed)
         remaining = sum(map(len, context.datasets))
+        if context.source is not None and context.allow_loss:
+            # Rows that cannot be read never arrive, and counting them would leave the sample short.
+            remaining = sum(row.record is not None for row in context.source.rows())
         needed = config.n or remaining
         for record in context.records():
             if rng.randrange(remaining) < needed:
@@ -81,7 +90,14 @@ def _prepare_sampler(step: PipelineStep) -> PreparedStep:
 
 
 def _matches(pattern: "regex.Pattern[str]", value: object) -> bool:
-    return isinstance(value, str) and bool(pattern.search(value, timeout=SECONDS_FOR_PATTERNS))
+    if value is None:
+        return False
+    return bool(
+        pattern.search(
+            value if isinstance(value, str) else as_text(value, with_roles=False),
+            timeout=SECONDS_FOR_PATTERNS,
+        )
+    )
 
 
 def _schema_violation(schema: Schema, record: Record, field: str | None) -> str | None:
@@ -96,11 +112,19 @@ def _schema_violation(schema: Schema, record: Record, field: str | None) -> str 
     return violation
 
 
+def _with_implied_type(definition: object) -> object:
+    """JSON Schema checks `required` and `items` only on an object or a list, and so would pass any text."""
+    if not isinstance(definition, dict) or "type" in definition:
+        return definition
+    implied = [name for name, keywords in _KEYWORDS_OF_TYPE.items() if definition.keys() & keywords]
+    return definition | {"type": implied} if implied else definition
+
+
 def _prepare_validator(step: PipelineStep) -> PreparedStep:
     values = dict(step.config)
     schema_definition = values.pop("schema", None)
     config = build(_ValidatorConfig, values)
-    schema = None if schema_definition is None else Schema(schema_definition)
+    schema = None if schema_definition is None else Schema(_with_implied_type(schema_definition))
     if not config.regex and not schema:
         raise InputError("A validator needs a regex or a schema in its config.")
     try:
