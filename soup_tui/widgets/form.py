@@ -105,7 +105,7 @@ class Form(Vertical):
                 if group != section:
                     section = group
                     yield Static(section, classes="section")
-                label = Static(name, classes="name")
+                label = Static(name.removesuffix("_"), classes="name")
                 label.styles.width = width
                 yield Horizontal(label, self.fields[parameter.name])
         yield self._help
@@ -146,7 +146,11 @@ class Form(Vertical):
     @property
     def values(self) -> dict[str, Any]:
         """The text of each field, not yet validated. `options.build` validates it."""
-        return {name: field.value.strip() for name, field in self.fields.items()}
+        verbatim = {parameter.name for parameter in self._parameters if parameter.verbatim}
+        return {
+            name: field.value if name in verbatim else field.value.strip()
+            for name, field in self.fields.items()
+        }
 
     @property
     def focused_field(self) -> str:

@@ -154,7 +154,10 @@ def _export_file(
     ]
     committed = [decision for decision in committed if decision.entry.verb is not Verb.PATCH]
     parts = [part for uid in wanted_uids for part in history.ids_of(uid)]
-    for decision in as_ordinary_edits(file_journal, parts, progress):
+    # Every edit of an exported row is needed, since a later one shows which words must be withheld.
+    edited = [edit.positions for edit in file_journal.bulk_edits(parts, progress).values()]
+    edited.append(file_journal.decisions["position"][np.isin(file_journal.decisions["step"], parts)])
+    for decision in as_ordinary_edits(file_journal, np.concatenate(edited), progress):
         committed.append(decision)
         positions[decision.id] = decision.entry.position
     if not committed:

@@ -1,7 +1,7 @@
 """Builds the entries of new decisions, with the digests that find their rows again in a changed file."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 
 import numpy as np
@@ -15,7 +15,7 @@ from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import RecordHasher
 from soup_tui.engine.curation.matching import DigestIndex, group_by_example
 from soup_tui.engine.curation.patches import apply_patch
-from soup_tui.engine.curation.row_states import NO_ROW, first_positions
+from soup_tui.engine.curation.row_states import NO_ROW, IntArray, first_positions
 from soup_tui.engine.curation.snapshots import new_snapshot
 
 # A change, after its key within its step and its row's position within its file.
@@ -78,18 +78,20 @@ def entry_without_row(key: int, change: Change) -> Entry:
 
 
 def as_ordinary_edits(
-    file_journal: FileJournal, parts: Iterable[int], progress: Progress
+    file_journal: FileJournal, positions: IntArray, progress: Progress
 ) -> Iterator[StoredDecision]:
-    """Yield the edits that the patches of these step parts stand for. Their ids and keys are negative."""
+    """Yield the edits that the patches of these rows stand for. Their ids and keys are negative."""
     ids = count(-1, -1)
+    history = file_journal.history
+    parts = [part for step in history.listed() for part in history.ids_of(step.uid)]
     for part, edit in file_journal.bulk_edits(parts, progress).items():
-        indexes = np.arange(len(edit.positions))
+        indexes = np.flatnonzero(np.isin(edit.positions, positions))
         reason = file_journal.database.decision(edit.block_ids[0]).reason
-        sources = file_journal.rows.read(edit.positions, progress)
+        sources = file_journal.rows.read(edit.positions[indexes], progress)
         changes = [
             (-position - 1, position, Change(0, Verb.EDIT, reason, decode(apply_patch(source, patch))))
             for position, source, patch in zip(
-                edit.positions.tolist(), sources, edit.patches(indexes), strict=True
+                edit.positions[indexes].tolist(), sources, edit.patches(indexes), strict=True
             )
         ]
         if not changes:

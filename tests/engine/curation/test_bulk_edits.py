@@ -11,7 +11,7 @@ from soup_tui import engine
 from soup_tui.engine import GateError
 from soup_tui.engine.core.decision import State
 from soup_tui.engine.data import bulk_changes
-from tests.support import chat, pair, read, write
+from tests.support import CASES, chat, pair, read, write
 
 ROWS = [chat(f"Who are you, number {n}?", f"I am Max, and my number is {n}.", id=n) for n in range(40)]
 
@@ -150,3 +150,23 @@ def test_patches_are_exported_as_edits_that_another_copy_can_import():
     other = engine.open(write(ROWS[::-1], "other/data.jsonl"), workspace="theirs")
     engine.decisions_import(other, decisions="decisions.jsonl")
     assert list(other) == list(data)[::-1]
+
+
+def test_a_recipes_decisions_lack_what_a_later_transform_removed():
+    data = engine.open(write(ROWS))
+    engine.transform(data, system="S", rows=[1, 2], apply=True)
+    engine.transform(data, replace="M.x", with_="Ada", regex=True, apply=True)
+    engine.recipe_export(data, output="r.yaml")
+    lines = Path("r.decisions-1.jsonl").read_text().splitlines()
+    assert len(lines) == 2 and "Max" not in "".join(lines)
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_stored_journal_opens_whole(version):
+    shutil.copytree(CASES.with_name("stored") / f"journal-{version}", ".", dirs_exist_ok=True)
+    Path(".soup-tui").mkdir()
+    shutil.move("chats.jsonl.sqlite", ".soup-tui")
+    assert exported("chats.jsonl") == read("expected.jsonl")
+    # Its digests must find the rows too.
+    write(read("chats.jsonl")[::-1], "chats.jsonl")
+    assert exported("chats.jsonl") == read("expected.jsonl")[::-1]
