@@ -33,14 +33,14 @@ from soup_tui.engine.formats.example import Example, Kind, Part, Reasoning, Role
 
 _MAX_FIELD_NAME = 20
 _MAX_PREVIEW_BYTES = 4096
-_NOT_TRAINED: Span = ("(not trained) ", Tone.WARN)
-_ROLE_TONES = {
+NOT_TRAINED: Span = ("(not trained) ", Tone.WARN)
+ROLE_TONES = {
     Role.SYSTEM: Tone.DIM,
     Role.USER: Tone.USER,
     Role.ASSISTANT: Tone.ASSISTANT,
     Role.TOOL: Tone.CODE,
 }
-_ROLE_NAMES = {
+ROLE_NAMES = {
     Kind.COMPLETION: {Role.USER: "prompt", Role.ASSISTANT: "completion"},
     Kind.TEXT: {Role.ASSISTANT: "text"},
     Kind.EMBEDDING: {Role.USER: "anchor"},
@@ -48,7 +48,7 @@ _ROLE_NAMES = {
     Kind.PRM: {Role.USER: "prompt", Role.ASSISTANT: "step"},
     Kind.SEGMENTS: {Role.USER: "masked", Role.ASSISTANT: "trained"},
 }
-_SIDE_NAMES = {Kind.EMBEDDING: ("positive", "negative"), Kind.CANDIDATES: ("candidate", "")}
+SIDE_NAMES = {Kind.EMBEDDING: ("positive", "negative"), Kind.CANDIDATES: ("candidate", "")}
 # The symbol and the word that stand for each kind of decision.
 _DECISION_LABELS: dict[Verb, tuple[Span, str]] = {
     Verb.DROP: (("✗", Tone.BAD), "dropped"),
@@ -132,13 +132,13 @@ def show_decisions(decisions: Sequence[Decision]) -> Document:
 
 def show_example(example: Example) -> Document:
     """Show an example's template inputs, turns, preference sides, labels and other fields, in that order."""
-    turns = show_turns(example.turns, _ROLE_NAMES.get(example.kind, {}))
+    turns = show_turns(example.turns, ROLE_NAMES.get(example.kind, {}))
     # The reasoning steps of a PRM row follow its prompt, which is turn 0.
     for index, is_correct in enumerate(example.step_labels, 1):
         mark = ("✓ ", Tone.GOOD) if is_correct else ("✗ ", Tone.BAD)
         turns[index] = turns[index]._replace(body=[mark, *turns[index].body])
     blocks = [*_show_tools(example), *_show_template_variables(example), *turns]
-    side_names = _SIDE_NAMES.get(example.kind, ("chosen", "rejected"))
+    side_names = SIDE_NAMES.get(example.kind, ("chosen", "rejected"))
     for name, side in zip(side_names, (example.chosen, example.rejected), strict=True):
         blocks += show_turns(side, {Role.ASSISTANT: name})
     if example.reference is not None:
@@ -185,13 +185,13 @@ def show_turns(turns: Turns, role_names: dict[Role, str] | None = None) -> Docum
     blocks = []
     for turn in turns:
         label = role_names.get(turn.role, turn.role).ljust(GUTTER)
-        blocks.append(Block(_show_turn(turn), [(label, _ROLE_TONES[turn.role])]))
+        blocks.append(Block(_show_turn(turn), [(label, ROLE_TONES[turn.role])]))
     return blocks
 
 
 def _show_turn(turn: Turn) -> Styled:
     is_reply = turn.role is Role.ASSISTANT
-    spans: Styled = [_NOT_TRAINED] if is_reply and turn.train is False else []
+    spans: Styled = [NOT_TRAINED] if is_reply and turn.train is False else []
     parts = _visible_parts(turn)
     if not parts:
         spans.append(("(empty)", Tone.WARN))
@@ -200,7 +200,7 @@ def _show_turn(turn: Turn) -> Styled:
             spans.append(("\n", Tone.PLAIN))
         text, tone = _show_part(part, turn.role)
         if is_reply and turn.train is not False and isinstance(part, Text) and part.train is False:
-            spans += [_NOT_TRAINED, (text, Tone.DIM)]
+            spans += [NOT_TRAINED, (text, Tone.DIM)]
         else:
             spans += highlight_code_blocks(text) if tone is Tone.PLAIN else [(text, tone)]
     return spans

@@ -3,6 +3,7 @@
 No format knows how to edit its rows. Records are tried, least changed first, until one reads as it should.
 """
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -79,7 +80,8 @@ def _with_columns_edited(edit: RowEdit) -> RowEdit:
         edit = _step(edit, replace(edit.before, extra=after.extra), [with_other_fields(edit)])
     if edit.before.label != after.label:
         with suppress(InputError):
-            swapped = edit.reader.swap(edit.record)
+            reader = dataclasses.replace(edit.reader, format=edit.reader.own_format(edit.record))
+            swapped = reader.swap(edit.record)
             edit = _step(edit, replace(edit.before, label=after.label), [swapped] if swapped else [])
     if edit.before.tools != after.tools:
         edit = _step(edit, replace(edit.before, tools=after.tools), tools_candidates(edit))

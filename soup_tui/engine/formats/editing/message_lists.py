@@ -3,8 +3,10 @@
 from itertools import islice
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.formats.dialects.harmony import is_harmony
+from soup_tui.engine.formats.dialects.harmony import NAMESPACE, is_harmony
 from soup_tui.engine.formats.dialects.message_fields import MessageFields
 from soup_tui.engine.formats.editing.comparing import is_same_turn
 from soup_tui.engine.formats.editing.dialect import Dialect
@@ -97,7 +99,7 @@ def edited_messages(
         # These many turns are as they were, and still follow each other.
         kept = _common_length(old[source : source + len(group.turns) - offset], new, position)
         if kept == len(group.turns):
-            edited += group.messages
+            edited += _renamed(group.messages, old[source], turn) if kept == 1 else group.messages
         elif kept and (results := _some_results(group, slice(offset, offset + kept), dialect)):
             edited.append(results)
         else:
@@ -114,9 +116,37 @@ def edited_messages(
 
 def _common_length(old: Turns, new: Turns, start: int) -> int:
     for count, turn in enumerate(old):
-        if start + count == len(new) or not is_same_turn(turn, new[start + count]):
+        if start + count == len(new) or not _is_kept(turn, new[start + count]):
             return count
     return len(old)
+
+
+def _is_kept(old: Turn, new: Turn) -> bool:
+    """Return whether a turn is the same, but perhaps for the name by which a result follows its call."""
+    if old.role is Role.TOOL and old.extra.get("name") and new.extra.get("name"):
+        new = replace(new, extra=new.extra | {"name": old.extra["name"]})
+    return is_same_turn(old, new)
+
+
+def _renamed(messages: list[Any], old: Turn, new: Turn) -> list[Any]:
+    """Give a result its new name, wherever its dialect stores that. Many take it from the call."""
+    old_name, new_name = old.extra.get("name"), new.extra.get("name")
+    if old_name == new_name or not isinstance(old_name, str) or not isinstance(new_name, str):
+        return messages
+    changes = {(key, NAMESPACE + old_name): NAMESPACE + new_name for key in ("name", "role")}
+    changes["name", old_name] = new_name
+
+    def renamed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(renamed, value))
+        if not isinstance(value, dict):
+            return value
+        return {
+            key: changes.get((key, item), item) if isinstance(item, str) else renamed(item)
+            for key, item in value.items()
+        }
+
+    return list(map(renamed, messages))
 
 
 def _some_results(group: Group, kept: slice, dialect: Dialect) -> Record | None:
