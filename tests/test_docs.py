@@ -45,6 +45,8 @@ def test_every_link_leads_somewhere(page):
 def answer(asked):
     if isinstance(schema := asked.body.get("format"), dict):  # The examples of `data ask`, on Ollama.
         return json.dumps({"answer": schema["properties"]["answer"].get("enum", [4])[-1]})
+    if asked.text == "Twice 9?":  # A problem for rejection sampling.
+        return f"It is {18 + asked.body['seed'] % 2}."
     if "JSON" in json.dumps(asked.body):
         return example_about(asked._replace(body={"prompt": f"What about {asked.time}?"}))
     return "yes" if "yes or no" in asked.text else f"An answer from {asked.time}."
@@ -69,6 +71,7 @@ def lay_out_files():
     write([{"prompt": "Why?", "left": "No idea.", "right": "The Moon.", "pick": 2}], "votes.jsonl")
     write([{"question": "Why?"}, {"question": "How?"}], "questions.jsonl")
     write([{"prompt": "Why?"}], "prompts.jsonl")
+    write([{"question": "Twice 9?", "answer": "#### 18"}], "gsm8k.jsonl")
     write([{"text": " Some text. "}, {"text": ""}], "data.jsonl")
     shutil.copy(TRACES / "langfuse_blob_observations.csv.gz", "observations.csv.gz")
     shutil.copy(TRACES / "langfuse_blob_scores.jsonl", "scores.jsonl")
