@@ -69,7 +69,7 @@ class Form(Vertical):
         .section { color: $text-secondary; text-style: bold; }
         .name { color: $foreground 60%; max-width: 55%; padding-right: 1; }
         .name { text-wrap: nowrap; text-overflow: ellipsis; }
-        Horizontal:focus-within .name { color: $text-primary; text-style: bold; }
+        .name.-focused { color: $text-primary; text-style: bold; }
         Input, Choice { width: 1fr; height: 1; background: $foreground 5%; }
         Choice { text-wrap: nowrap; text-overflow: ellipsis; }
         Input:focus, Choice:focus { background: $primary 20%; background-tint: transparent; }
@@ -93,6 +93,7 @@ class Form(Vertical):
         self._parameters = parameters
         self._help = Static(classes="help")
         self.fields = {parameter.name: _make_field(parameter) for parameter in parameters}
+        self._labels: dict[str, Static] = {}
         self._state_at_error: tuple[str, dict[str, Any]] | None = None
         self.fill(values)
 
@@ -107,6 +108,7 @@ class Form(Vertical):
                     yield Static(section, classes="section")
                 label = Static(name.removesuffix("_"), classes="name")
                 label.styles.width = width
+                self._labels[parameter.name] = label
                 yield Horizontal(label, self.fields[parameter.name])
         yield self._help
 
@@ -200,10 +202,17 @@ class Form(Vertical):
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         # A CSS class is used because :focus-within would restyle every field on each key press.
         self.add_class("-entered")
+        self._mark_focused_label()
         self._show_help()
 
     def on_descendant_blur(self) -> None:
         self.set_class(self.has_focus_within, "-entered")
+        self._mark_focused_label()
+
+    def _mark_focused_label(self) -> None:
+        focused = self.focused_field
+        for name, label in self._labels.items():
+            label.set_class(name == focused, "-focused")
 
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()

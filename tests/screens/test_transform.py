@@ -51,10 +51,11 @@ async def test_a_change_is_made_to_the_rows_in_view_even_once_their_search_finds
 
 async def test_the_count_of_a_large_dataset_arrives_after_its_first_rows(use, monkeypatch):
     monkeypatch.setattr(live_preview, "_QUICK_SECONDS", 0)
+    monkeypatch.setattr("soup_tui.screens.dialogs.transform._MAX_BYTES_COUNTED_HERE", 0)
     async with use(write(sums(500))) as user:
         await open_form(user, "strip")
         await user.pilot.press(*"499")
-        await user.until(lambda: "1 of 500 rows edited ─" in user.text)
+        await user.until(lambda: "1 of 500 rows edited─" in user.text)
         assert "row 500" in user.text
 
 

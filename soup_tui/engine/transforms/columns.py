@@ -74,19 +74,6 @@ def parse_value(text: str) -> Any:
     return value if is_exact else text
 
 
-def rejoined(pairs: Iterable[str]) -> tuple[str, ...]:
-    """Undo the splitting of SQL at a comma that is inside brackets or quotes."""
-    items: list[str] = []
-    for pair in pairs:
-        outside_quotes = items[-1].split("'")[::2] if items else [""]
-        code = "".join(outside_quotes)
-        if items and (items[-1].count("'") % 2 or code.count("(") > code.count(")")):
-            items[-1] += f",{pair}"
-        else:
-            items.append(pair)
-    return tuple(items)
-
-
 def computed_values(expression: str, columns: Columns, batch: Batch, rows: list[Row]) -> Iterator[Any]:
     """Yield the value of an SQL expression for each row."""
     from soup_tui.engine.query.sql import evaluate, parse

@@ -83,6 +83,10 @@ class Changes:
     )
 
     def __post_init__(self) -> None:
+        # Tidied here, so that a recipe or a copied command has them as they were meant.
+        object.__setattr__(self, "compute", _rejoined(self.compute))
+        for name in ("fill", "rename", "set", "compute"):
+            object.__setattr__(self, name, tuple(pair.strip() for pair in getattr(self, name)))
         for name, needed in _NEEDS.items():
             if getattr(self, name) and not any(getattr(self, each) for each in needed):
                 raise InputError(f"{option_name(name)} goes with {' or '.join(map(option_name, needed))}.")
@@ -102,3 +106,16 @@ def named_values(pairs: tuple[str, ...], option: str) -> dict[str, str]:
             raise InputError(f"{option_name(option)} names {name} twice.")
         values[name] = value
     return values
+
+
+def _rejoined(pairs: tuple[str, ...]) -> tuple[str, ...]:
+    """Undo the splitting of SQL at a comma that is inside brackets or quotes."""
+    items: list[str] = []
+    for pair in pairs:
+        outside_quotes = items[-1].split("'")[::2] if items else [""]
+        code = "".join(outside_quotes)
+        if items and (items[-1].count("'") % 2 or code.count("(") > code.count(")")):
+            items[-1] += f",{pair}"
+        else:
+            items.append(pair)
+    return tuple(items)

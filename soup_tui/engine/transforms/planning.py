@@ -141,7 +141,7 @@ def _conversation_changes(changes: Changes) -> Iterator[tuple[str, ExampleChange
 
 
 def _expressions(changes: Changes) -> dict[str, str]:
-    return named_values(columns.rejoined(changes.compute), "compute")
+    return named_values(changes.compute, "compute")
 
 
 def _names_in(expression: str) -> list[str]:

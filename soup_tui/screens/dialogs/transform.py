@@ -36,6 +36,8 @@ _HELP_LINES = 3
 _WORKER = "previewing"
 # Counting starts a process, so it waits for a pause in the typing.
 _SECONDS_BEFORE_COUNTING = 0.4
+# A smaller dataset is counted sooner than a process starts.
+_MAX_BYTES_COUNTED_HERE = 2 << 20
 
 
 class TransformDialog(Dialog):
@@ -43,7 +45,7 @@ class TransformDialog(Dialog):
 
     DEFAULT_CSS = """
     TransformDialog {
-        #frame { width: 96%; max-width: 140; height: 1fr; max-height: 100%; }
+        #frame { width: 100%; max-width: 140; height: 1fr; max-height: 100%; }
         TextView { height: 1fr; background: $surface; border-top: solid $foreground 25%; }
         TextView { border-title-color: $foreground; }
     }
@@ -129,11 +131,16 @@ class TransformDialog(Dialog):
             return
         show_so_far = partial(self._show, note=" so far…")
         show_so_far(effect)
+        arguments = self._bench.data, changes, self._positions
+        background = self._bench.background
+        if self._bench.data.index.size <= _MAX_BYTES_COUNTED_HERE:
+            background.start(_WORKER, partial(full_count, *arguments), self._show, failed=self._show_failure)
+            return
         start = partial(
-            self._bench.background.start_in_child,
+            background.start_in_child,
             _WORKER,
             full_count,
-            (self._bench.data, changes, self._positions),
+            arguments,
             self._show,
             partial=show_so_far,
             failed=self._show_failure,
