@@ -12,6 +12,7 @@ async def test_a_form_offers_the_saved_providers(use):
         form.focus_field("provider")
         await user.settle()
         assert "picks a saved provider: teacher, grader" in user.text
+        assert [str(label.content) for label in form.query(".-focused")] == ["provider"]
         await user.press("right")
         assert (form.values["provider"], form.values["model"]) == ("teacher", "")
         assert form.fields["model"].placeholder == "[b]big"

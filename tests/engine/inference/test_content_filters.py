@@ -176,3 +176,24 @@ def test_a_recipe_drops_the_blocked_row_with_its_reason(serve):
     engine.recipe("r.yaml", execute=True, output="out", **server.options())
     assert read("out/a.jsonl") == [{"text": "Good", "a": "Fine"}]
     assert "content filter" in read("out/.steps/a/dropped.jsonl")[0]["reason"]
+
+
+@pytest.mark.parametrize("fault", [OPENROUTER, UNEXPLAINED["bare"]])
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        ("answer", {"output": "out.jsonl"}),
+        ("evolve", {"output": "out.jsonl"}),
+        ("ask", {"question": "Is it good?", "column": "good"}),
+    ],
+)
+def test_other_commands_go_on_past_blocked_rows(serve, command, options, fault):
+    def answer(asked):
+        verdict = {"reason": f"Number {len(server.asked)}.", "quote": "", "answer": "yes"}
+        return fault if "Bad" in asked.text else json.dumps(verdict)
+
+    server = serve(answer)
+    prompts = ["Bad first", "Good one", *(f"Bad {number}" for number in range(60)), "Good two"]
+    data = write([{"prompt": prompt} for prompt in prompts])
+    result = getattr(engine, command)(data, concurrency=1, **options, **server.options())
+    assert (result.kept, result.exit_code) == (2, 0)

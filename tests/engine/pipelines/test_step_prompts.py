@@ -102,6 +102,11 @@ def test_no_dialect_is_sent_as_its_json(server, path):
         assert not any(f'"{key}":' in asked.text for key in ("role", "from", "content", "parts"))
 
 
+def test_an_empty_side_is_not_replaced_by_its_raw_transcript(server):
+    row = {"chosen": "\n\nHuman: Q\n\nAssistant: ", "rejected": "\n\nHuman: Q\n\nAssistant: Bad"}
+    assert sent(server, row, "{chosen}|{rejected}") == "|Bad"
+
+
 def test_tools_calls_and_results_are_shown(server):
     question = {"role": "user", "content": "1+1?"}
     finished = {"messages": [question, CALL, RESULT, *reply("Two.")], "tools": [TOOL]}

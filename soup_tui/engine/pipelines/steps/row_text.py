@@ -69,6 +69,10 @@ def _prompt(example: Example) -> str | None:
     return _with_context(example, turns) if turns else None
 
 
+def _side(turns: Turns) -> str | None:
+    return _transcript(turns) if turns else None
+
+
 def _last_user_message(example: Example) -> str | None:
     return next((_turn_text(turn) for turn in reversed(example.turns) if turn.role is Role.USER), None)
 
@@ -76,9 +80,9 @@ def _last_user_message(example: Example) -> str | None:
 # The placeholders that work in any format. None means that the row has no such part.
 STANDARD_FIELDS: dict[str, Callable[[Example], str | None]] = {
     "prompt": _prompt,
-    "reply": lambda example: _transcript(_reply_turns(example)) or None,
-    "chosen": lambda example: _transcript(example.chosen) or None,
-    "rejected": lambda example: _transcript(example.rejected) or None,
+    "reply": lambda example: _side(_reply_turns(example)),
+    "chosen": lambda example: _side(example.chosen),
+    "rejected": lambda example: _side(example.rejected),
     "conversation": lambda example: _with_context(example, prompt_turns(example) + _reply_turns(example)),
     "text": lambda example: _prompt(example) or _transcript(example.turns) or None,
     "last_user_message": _last_user_message,

@@ -82,3 +82,17 @@ def test_a_refusal_is_a_mismatch_only_if_it_is_about_the_model(
     shown = cli("verify", "run", "--base-url", server.url, "-m", "tuned", *QUICK)
     assert shown.code == code
     assert ("missing_template" in shown.out) == (code == 2)
+
+
+@pytest.mark.slow
+def test_a_saved_provider_and_its_key_reach_verify_and_eval(cli, serve, classifier_run, monkeypatch):
+    monkeypatch.setenv("SERVED_KEY", "dummy")
+    server = serve(ServedModel("run"))
+    cli("providers", "add", "served", "--base-url", server.url, "-m", "tuned", "--key-variable", "SERVED_KEY")
+    against = cli("verify", "run", "--provider", "served", "--json", *QUICK).json["against"]
+    assert against == f"served+{server.url}/v1/tuned"
+    for spec in (against, "served"):
+        asked = len(server.asked)
+        assert cli("eval", "run", "--against", spec, "--refresh", *QUICK).code == 0
+        assert len(server.asked) > asked
+    assert {asked.headers["authorization"] for asked in server.asked} == {"Bearer dummy"}
