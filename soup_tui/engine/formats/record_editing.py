@@ -6,7 +6,7 @@ No format knows how to edit its rows. Records are tried, least changed first, un
 import dataclasses
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 
 from msgspec.structs import replace
 
@@ -29,9 +29,11 @@ from soup_tui.engine.formats.editing.rewritten import (
 from soup_tui.engine.formats.editing.row_edit import RowEdit
 from soup_tui.engine.formats.editing.texts import text_candidates
 from soup_tui.engine.formats.editing.turns import turn_candidates
-from soup_tui.engine.formats.example import Example
+from soup_tui.engine.formats.example import Example, Kind, Role
 from soup_tui.engine.formats.flat_copies import refreshed
+from soup_tui.engine.formats.preferences.sides import opens_with_prompt
 from soup_tui.engine.formats.reader import Reader
+from soup_tui.engine.formats.turn_joining import joined_reply
 
 
 def record_for(reader: Reader, record: Record, before: Example, after: Example) -> Record:
@@ -58,8 +60,26 @@ def _reason(edit: RowEdit) -> str:
     """Say why no record holds an edit, by what is wrong with the likeliest one."""
     if edit.reader.mapping and edit.partly_read_columns():
         return "its text is mapped from inside a column, so convert the file first"
+    if reason := _misplaced_turn(edit.after):
+        return reason
     candidate = next(chain(turn_candidates(edit), standard_candidates(edit)), None)
     return _objection(edit, candidate) if candidate else f"a {edit.after.kind} row has no place for it"
+
+
+def _misplaced_turn(example: Example) -> str:
+    """Say which order of turns makes a reader join them or take the row for another kind, or return ""."""
+    for turns in (example.turns, example.chosen, example.rejected):
+        if any(joined_reply(first, second, are_fragments=False) for first, second in pairwise(turns)):
+            return "two assistant turns in a row would be read as one, so merge them or put a turn between"
+    ends_with_reply = bool(example.turns) and example.turns[-1].role is Role.ASSISTANT
+    if example.kind is Kind.PREFERENCE and not example.joined:
+        if opens_with_prompt(example.chosen) or opens_with_prompt(example.rejected):
+            return "chosen and rejected must each begin with an assistant turn"
+        if ends_with_reply:
+            return "a pair's prompt cannot end with an assistant turn"
+    if example.kind is Kind.CHAT and not ends_with_reply:
+        return "it does not end with an assistant turn"
+    return ""
 
 
 def _turn_candidates(rest: RowEdit, whole: RowEdit) -> Iterator[Record]:

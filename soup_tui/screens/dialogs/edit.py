@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 
 from textual.app import ComposeResult
+from textual.worker import Worker
 
 from soup_tui.display.document import Styled, Tone, line, wrap
 from soup_tui.display.drafts import field_line, field_note, field_title
@@ -70,6 +71,7 @@ class EditDialog(Dialog):
         self._accept = accept
         self.draft = draft = RowDraft(row)
         draft.select_text(start_at)
+        self._validator_loading: Worker[None] | None = None
         self._can_check_calls = False
         self.list = TurnList(
             lambda index, _: field_line(draft, draft.fields[index], self._problem(index)),
@@ -129,8 +131,8 @@ class EditDialog(Dialog):
             self.set_focus(self.editor)
         self._redraw()
         self.refresh_bindings()
-        if draft.example and draft.example.tools and not self._can_check_calls:
-            self.run_worker(self._start_checking_calls, exclusive=True)
+        if draft.example and draft.example.tools and self._validator_loading is None:
+            self._validator_loading = self.run_worker(self._start_checking_calls())
 
     def _redraw(self) -> None:
         draft = self.draft

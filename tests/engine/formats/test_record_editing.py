@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from soup_tui import engine
 from soup_tui.engine.core.findings import RowError
-from soup_tui.engine.formats.example import Kind, Reasoning, Role, Text, ToolCall, text_turn
+from soup_tui.engine.formats.example import Kind, Reasoning, Role, Text, ToolCall, Turn, text_turn
 from soup_tui.engine.formats.record_editing import record_for
 from tests.engine.formats.editing_cases import CHANGES, CHAT, SHAPES, all_rows, opened, shape
 from tests.engine.formats.test_conversations import prompt, reply
@@ -254,3 +254,16 @@ def test_what_no_record_can_hold_is_refused_with_a_reason(record, reason):
     reader, record, before = opened(record)
     with pytest.raises(RowError, match=reason):
         record_for(reader, record, before, CHANGES["add_exchange"](before, random.Random(0)))
+
+
+@pytest.mark.parametrize(
+    ("name", "section", "turn", "reason"),
+    [
+        ("chatml", "turns", Turn(Role.ASSISTANT, (ToolCall("f", {}),)), "two assistant turns in a row"),
+        ("dpo", "turns", text_turn(Role.ASSISTANT, "At"), "prompt cannot end with an assistant turn"),
+    ],
+)
+def test_turns_that_would_be_read_as_others_are_refused(name, section, turn, reason):
+    reader, record, before = shape(name)
+    with pytest.raises(RowError, match=reason):
+        record_for(reader, record, before, replace(before, **{section: (*getattr(before, section), turn)}))

@@ -24,8 +24,10 @@ class Parameter(NamedTuple):
 
 def parameters_of(example: Example, name: str) -> list[Parameter]:
     """Return the parameters of the example's tool with this name, as the checks understand them."""
-    functions = (tool["function"] for tool in example.tools if name and tool_name(tool) == name)
-    schema = arguments_schema(parse_if_json(next(functions, {}).get("parameters")))
+    declared = (
+        tool["function"].get("parameters") for tool in example.tools if name and tool_name(tool) == name
+    )
+    schema = arguments_schema(parse_if_json(next(declared, None)))
     return [
         Parameter(argument, str(described.get("type", "")), argument in schema["required"])
         for argument, described in schema.get("properties", {}).items()
