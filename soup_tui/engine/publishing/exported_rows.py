@@ -32,7 +32,9 @@ def _fields_like(names: Sequence[str], batch: Batch) -> set[str]:
     """Return the fields of the rows that may have one of these names, with or without leading underscores."""
     spellings = [json.dumps(name, ensure_ascii=is_escaped) for name in names for is_escaped in (True, False)]
     endings = {spelling.removeprefix('"').encode() for spelling in spellings}
-    suspects = (raw for raw in batch.raws() if any(ending in raw for ending in endings))
+    raws = batch.raws()
+    block = b"".join(raws)
+    suspects = [raw for ending in endings if ending in block for raw in raws if ending in raw]
     return {field for raw in suspects for field in decode_or_none(raw) or ()}
 
 
