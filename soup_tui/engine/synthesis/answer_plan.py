@@ -86,8 +86,12 @@ class AnswerPlan:
         """In a file with gaps, only the gaps are filled, which costs least and overrides nobody's reply."""
         if self.grader:
             return "replace"
-        has_gaps = any(not prompt.good_reply for prompt in self._readable_prompts(progress))
-        return "keep" if has_gaps else "replace"
+        for prompt in self._readable_prompts(progress):
+            if not prompt.good_reply:
+                with suppress(SkipItemError):
+                    self._teacher.require_able(prompt.context)
+                    return "keep"
+        return "replace"
 
     def _readable_prompts(self, progress: Progress = SILENT) -> Iterator[Prompt]:
         for row in self._data.rows(progress):

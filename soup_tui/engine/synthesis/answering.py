@@ -47,6 +47,7 @@ class Answerer:
         self.pass_rates = np.full(len(data.index), np.nan)
         self._failed_rows: list[int] = []
         self._unscored_rows: list[int] = []
+        self.has_new_rows = False
 
     def sample(self, prompt: Prompt, ask: Requester) -> list[Record]:
         """Get a prompt's replies, and return the record that `select` then fills in."""
@@ -85,9 +86,8 @@ class Answerer:
         return None if outcome[ROWS] else "no reply passed"
 
     def findings(self) -> list[Finding]:
-        never_passed = [
-            self._data.index.number(position) for position in np.flatnonzero(self.pass_rates == 0).tolist()
-        ]
+        at_zero = map(self._data.index.number, np.flatnonzero(self.pass_rates == 0).tolist())
+        never_passed = sorted(set(at_zero).difference(self._failed_rows))
         rows_by_problem = {
             ("no_usable_reply", "left out, as the teacher gave no usable reply"): sorted(self._failed_rows),
             ("never_passed", "left out, as no reply passed"): never_passed,
@@ -134,6 +134,7 @@ class Answerer:
             row = self._builder.sft_row(
                 prompt.row.number, prompt.context, (reply,), columns, train_history=train_history
             )
+            self.has_new_rows = True
             yield row | self._provenance(prompt, grades)
 
     def _pair(self, prompt: Prompt, chosen: _Scored, rejected: _Scored, grades: Record) -> Record:

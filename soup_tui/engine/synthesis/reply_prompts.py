@@ -19,7 +19,7 @@ from soup_tui.engine.formats.reference_columns import is_reference_name
 from soup_tui.engine.formats.turn_columns import MESSAGE_COLUMNS, read_prompt
 from soup_tui.engine.formats.turn_joining import split_at_reply
 from soup_tui.engine.formats.unread_fields import unread_text_issues
-from soup_tui.engine.formats.usability import is_empty, issues_of
+from soup_tui.engine.formats.usability import is_empty
 from soup_tui.engine.inference.request_runner import SkipItemError
 
 # The column for a reply that the teacher's has replaced.
@@ -90,7 +90,7 @@ class PromptReader:
             raise InputError(self.findings[0].message)
 
     def read(self, row: Row) -> Prompt:
-        """Split a row. Raises SkipItemError if it has no prompt that a teacher can be given."""
+        """Split a row. Raises SkipItemError if it cannot be read, or is of a kind that has no prompt."""
         try:
             example = without_markup(self._example_of(row))
         except RowError as error:
@@ -103,7 +103,6 @@ class PromptReader:
             template_kwargs=example.template_kwargs,
             documents=example.documents,
         )
-        _require_answerable(context)
         if all(map(is_empty, own_reply)):
             own_reply = ()
         return Prompt(row=row, context=context, own_reply=own_reply, example=example)
@@ -158,16 +157,3 @@ def _split(example: Example) -> tuple[Turns, Turns]:
     others = (index for index, turn in enumerate(example.turns) if turn.role is not Role.ASSISTANT)
     reply_start = max(others, default=-1) + 1
     return example.turns[:reply_start], example.turns[reply_start:]
-
-
-def _require_answerable(context: Example) -> None:
-    turns = [turn for turn in context.turns if turn.role is not Role.SYSTEM]
-    if not turns or (turns[-1].role is Role.USER and is_empty(turns[-1])):
-        raise SkipItemError("it has no prompt")
-    if turns[-1].role is Role.ASSISTANT:
-        raise SkipItemError("its prompt ends with the start of a reply, which a teacher cannot continue")
-    if context.media:
-        raise SkipItemError("its prompt has media, and only text is sent to a teacher")
-    for issue in issues_of(context):
-        if issue.check == "invalid_text":
-            raise SkipItemError(issue.reason)

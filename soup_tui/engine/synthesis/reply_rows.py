@@ -16,6 +16,7 @@ from soup_tui.engine.formats.builtin.dpo import DPO
 from soup_tui.engine.formats.example import Example, Kind, Role, Turn, Turns
 from soup_tui.engine.formats.fields import Fields, plain_name
 from soup_tui.engine.formats.flat_copies import refreshed
+from soup_tui.engine.formats.usability import is_empty
 
 # Holds the columns that would change what is trained if they stood beside the new reply.
 SOURCE_COLUMNS = "_source_columns"
@@ -31,7 +32,10 @@ class RowBuilder:
         self, number: int, context: Example, reply: Turns, columns: SpelledRecord, *, train_history: bool
     ) -> SpelledRecord:
         """A conversation that ends in `reply`. `number` is that of the source row."""
-        history = context.turns if train_history else tuple(turn.untrained() for turn in context.turns)
+        # An empty reply that is trained would make the whole row unusable.
+        history = [
+            turn if train_history and not is_empty(turn) else turn.untrained() for turn in context.turns
+        ]
         record = CHATML.write_example(replace(context, kind=Kind.CHAT, turns=(*history, *reply)))
         row = self._with_columns(number, record, CHATML, columns)
         return row | refreshed(row)

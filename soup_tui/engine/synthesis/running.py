@@ -64,13 +64,15 @@ def synthesize(
     on_row: Callable[[RecordSpool], None] = lambda _: None,
     stop_files: Sequence[Path] = (),
     on_start: Callable[[RequestRunner], None] = lambda _: None,
+    has_new_rows: Callable[[], bool] = lambda: True,
     trial_rows: Callable[[Record], Iterable[Record]] = lambda record: [record],
 ) -> SynthesisResult:
     """Run a workload and write its rows to `output`, or hand them to `write_rows`.
 
     `source` is the dataset that the items come from. It and the output are checked before the first
     request, so that nothing is paid for which could not be written. If `write_rows` writes other rows
-    than the workload's records, `trial_rows` gives those to show for each record.
+    than the workload's records, `trial_rows` gives those to show for each record. `has_new_rows` is for a
+    workload that also copies rows, which alone are not worth writing.
     """
     if options.plan_only:
         return _estimate(workload)
@@ -93,7 +95,7 @@ def synthesize(
         # A trial must not mark as finished the checkpoint of a longer job that it resumed.
         if not runner.stopped and not (options.trial and runner.reused):
             runner.checkpoint.finish()
-        if not spool.rows:
+        if not spool.rows or not has_new_rows():
             raise no_rows_error(runner)
         if options.trial:
             written = _show_trial(chain.from_iterable(map(trial_rows, spool)))

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from soup_tui.engine.core.findings import Finding
 from soup_tui.engine.core.records import has_surrogate
 from soup_tui.engine.core.text import is_invisible
-from soup_tui.engine.formats.example import Example, Turn
+from soup_tui.engine.formats.example import Example, Role, Turn
 from soup_tui.engine.formats.tool_definitions import tool_name
+from soup_tui.engine.formats.usability import is_empty, issues_of
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.endpoint_replies import (
     as_model_reply,
@@ -40,7 +41,8 @@ class Teacher:
         self._runner = runner
 
     def require_able(self, context: Example) -> None:
-        """Raise SkipItemError if the teacher would reply without having seen all that the student will."""
+        """Raise SkipItemError if there is nothing to reply to, or the teacher cannot be shown all of it."""
+        _require_answerable(context)
         provider = self.client.provider
         if context.documents and not provider.is_local and not provider.takes_variable("documents"):
             raise SkipItemError(
@@ -89,6 +91,19 @@ class Teacher:
             # This keeps the indentation of a first line of code.
             return replace(read, text=usable_text(reply, ()))
         return read
+
+
+def _require_answerable(context: Example) -> None:
+    turns = [turn for turn in context.turns if turn.role is not Role.SYSTEM]
+    if not turns or (turns[-1].role is Role.USER and is_empty(turns[-1])):
+        raise SkipItemError("it has no prompt")
+    if turns[-1].role is Role.ASSISTANT:
+        raise SkipItemError("its prompt ends with the start of a reply, which a teacher cannot continue")
+    if context.media:
+        raise SkipItemError("its prompt has media, and only text is sent to a teacher")
+    for issue in issues_of(context):
+        if issue.check == "invalid_text":
+            raise SkipItemError(issue.reason)
 
 
 def _require_valid_calls(reply: ModelReply, request: Request) -> None:

@@ -137,6 +137,12 @@ def test_by_default_only_the_gaps_of_a_file_are_filled(server, answered, replies
     assert answered or rows[0] == MIXED[0]
 
 
+def test_copies_alone_are_not_written(serve):
+    with pytest.raises(engine.SoupError, match=r"No rows were generated.*cut off"):
+        answer(serve(lambda _: ("Half", "length")), MIXED)
+    assert not Path("out.jsonl").exists()
+
+
 def test_a_file_may_mix_prompts_with_answered_rows(server):
     _, rows = answer(server, [{"question": "A?", "answer": "Old"}, {"question": "B?", "note": "x"}])
     assert [row["messages"][-1]["content"] for row in rows] == ["Old", "New"]
@@ -186,6 +192,16 @@ def test_rows_that_a_teacher_cannot_be_given_are_named_and_cost_nothing(server, 
     assert ("media" in reasons[2], "no prompt" in reasons[3], "documents" in reasons[4]) == (True, True, True)
     with pytest.raises(engine.InputError, match=r"no prompt to answer.*media"):
         answer(server, [chat(picture)], force=True)
+
+
+def test_an_answered_row_is_copied_with_its_media(server):
+    _, rows = answer(server, [chat("<image>What?", "A cat.", images=["data:,"]), chat("Why?")])
+    assert (len(rows), len(engine.open("out.jsonl").row(1).example.media)) == (2, 1)
+
+
+def test_an_empty_earlier_reply_is_not_trained(server):
+    answer(server, [chat("Hi", "", "Why?")])
+    assert engine.validate("out.jsonl").usable == 1
 
 
 def test_template_variables_are_sent_or_else_reported(server):

@@ -113,6 +113,7 @@ def answer(data: Dataset, options: AnswerOptions, progress: Progress) -> AnswerR
             source=data,
             write_rows=outputs.write,
             on_start=teacher.attach,
+            has_new_rows=lambda: answerer.has_new_rows,
             trial_rows=_trial_rows,
         )
     finally:
