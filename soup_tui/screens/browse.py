@@ -156,6 +156,7 @@ class BrowseScreen(RowScreen):
 
     def action_topics(self) -> None:
         from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
+        from soup_tui.engine.inference.saved_providers import usable_providers
         from soup_tui.screens.dialogs.topics import TopicsDialog
 
         def show_topics(result: "TopicsResult") -> None:
@@ -167,9 +168,10 @@ class BrowseScreen(RowScreen):
                 self.run_operation(operation, build(operation.options, values), show_topics)
 
             def ask_for_llm() -> None:
-                self.app.call_later(self.ask_line, "send example rows to", name_with, hint=hint)
+                names = list(usable_providers())
+                self.app.call_later(self.ask_line, "send example rows to", name_with, hint=hint, words=names)
 
-            hint = "PROVIDER://MODEL, such as ollama://llama3.1, or URL/MODEL"
+            hint = "a saved provider, PROVIDER://MODEL or URL/MODEL"
             for finding in result.findings:
                 if not finding.rows:
                     self.say(finding.message)

@@ -183,11 +183,13 @@ class Operation(Generic[R_co]):
         def given(*purposes: Purpose) -> list[object]:
             return [values[each.name] for each in self.parameters_for(*purposes) if values.get(each.name)]
 
+        if given("row_numbers"):
+            return False
         if sql_filters := given("sql_filter"):
             from soup_tui.engine.query.sql import depends_on_place
 
             return not any(depends_on_place(str(each)) for each in sql_filters)
-        return bool(given("apply", "search")) and not given("row_numbers")
+        return bool(given("apply", "search"))
 
     def as_rule(self, options: object, **overrides: object) -> str | None:
         """The JSON from which a recipe can repeat this run's decisions, or None if they are not a rule."""

@@ -54,6 +54,12 @@ class EditedRows(NamedTuple):
             [patch] = placed.edit.patches(placed.indexes_in(position, position + 1))
             yield _with_patch(source, patch)
 
+    def latest_id(self, position: int) -> int | None:
+        """Return what `latest_ids` has for one position, or None if it is not edited."""
+        ids = [placed.id for placed in self.patched.on_row(position)]
+        ids += self.row_states.edits_in(position, position + 1).get(position, [])
+        return ids[-1] if ids else None
+
     def latest_ids(self) -> IntArray:
         """A matrix with a row for each edited position, in order: the position, and its latest edit's id."""
         ordinary = self.row_states.latest_edits()

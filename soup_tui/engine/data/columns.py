@@ -16,11 +16,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from soup_tui.engine.core.decision import State
 from soup_tui.engine.core.errors import InputError, suggestion
 from soup_tui.engine.core.files import FileVersion, cache_folder, version_of
 from soup_tui.engine.core.staging import staged
-from soup_tui.engine.curation.dataset_journal import DatasetJournal
 from soup_tui.engine.data.column_values import ColumnValues, as_series, as_texts
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.derived_columns import ALL, BUILT_IN
@@ -236,17 +234,9 @@ def _read_line(path: Path, version: FileVersion, position: int) -> dict[str, Any
     return dict(_read_group(file, group).slice(position - starts[group], 1).to_pylist()[0])
 
 
-@lru_cache(maxsize=1)
-def _latest_edits(journal: DatasetJournal, version: object) -> NDArray[np.int64]:
-    """Return the edited positions and their latest edits as two lines, which are quick to search."""
-    return np.ascontiguousarray(journal.latest_edits().T)
-
-
 def _current_edit(data: Dataset, position: int) -> int:
-    if not data.journal.states_between(position, position + 1).get(position, 0) & State.EDITED:
-        return _NOT_EDITED
-    positions, edits = _latest_edits(data.journal, data.journal.version)
-    return int(edits[positions.searchsorted(position)])
+    edit_id = data.journal.edits.latest_id(position)
+    return _NOT_EDITED if edit_id is None else edit_id
 
 
 def _stored_cell(data: Dataset, name: str, position: int) -> tuple[Cell, bool]:

@@ -13,7 +13,7 @@ from soup_tui.engine.core.errors import InputError, suggestion
 from soup_tui.engine.core.yaml_file import parse_yaml, read_yaml
 
 ENTRY_POINTS = "soup_tui.recipes"
-_PLACEHOLDER = re.compile(r"\{(task|topic|style|audience|variant)\}")
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PROMPTS_PER_BATCH = 10_000
 _KEYS = ("name", "system", "template", "axes")
 
@@ -38,8 +38,8 @@ class PromptRecipe(Protocol):
 class AxisRecipe:
     """A recipe that fills a template with every combination of its axes' values.
 
-    The first two axes are the task and the topic, and `style` and `audience` are optional. To make one,
-    subclass this and set the attributes.
+    Two axes are the task and the topic, by their names or else in that order, and `style` and `audience` are
+    optional. To make one, subclass this and set the attributes.
     """
 
     name: str = "custom"
@@ -49,7 +49,7 @@ class AxisRecipe:
 
     def prompts(self, n: int, start: int = 0) -> list[dict[str, str]]:
         """`n` prompts, from the one at index `start`."""
-        tasks, topics, styles, audiences = self._axis_values()
+        (task_axis, tasks), (topic_axis, topics), (_, styles), (_, audiences) = self._named_axes()
         prompts = []
         for index in range(start, start + n):
             variant, combination = divmod(index, len(tasks) * len(topics))
@@ -60,16 +60,20 @@ class AxisRecipe:
                 "audience": str(audiences[index // len(styles) % len(audiences)]),
                 "variant": str(variant),
             }
+            values = {task_axis: values["task"], topic_axis: values["topic"]} | values
+            system = _fill_in(self.system or "", values)
             user = _fill_in(self.template, values)
             prompts.append(
-                {"system": self.system, "user": user, "task_type": values["task"], "topic": values["topic"]}
+                {"system": system, "user": user, "task_type": values["task"], "topic": values["topic"]}
             )
         return prompts
 
-    def _axis_values(self) -> list[Sequence[object]]:
+    def _named_axes(self) -> list[tuple[str, Sequence[object]]]:
         """The tasks, topics, styles and audiences. They may come from a user's YAML, so they are checked."""
         if not isinstance(self.template, str) or not self.template or not isinstance(self.axes, Mapping):
             raise InputError("A recipe needs a template, and axes with a list of values for each.")
+        if not isinstance(self.system, str | None):
+            raise InputError("A recipe's system prompt must be text.")
         axes = dict(self.axes)
         styles = axes.pop("style", None) or axes.pop("styles", [""])
         audiences = axes.pop("audience", None) or axes.pop("audiences", [""])
@@ -79,12 +83,13 @@ class AxisRecipe:
                 "A recipe's axes must be a list of tasks and a list of topics, "
                 "and optionally style and audience."
             )
-        return value_lists
+        names = sorted(axes, key=lambda name: name in ("topic", "topics"))
+        return [*((name, axes[name]) for name in names), ("style", styles), ("audience", audiences)]
 
 
 def _fill_in(template: str, values: Mapping[str, str]) -> str:
     """Replace the known placeholders. Any other braces, as in JSON, stay as they are."""
-    return _PLACEHOLDER.sub(lambda match: values[match[1]], template)
+    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), template)
 
 
 class Tamil(AxisRecipe):

@@ -13,6 +13,7 @@ from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.core.words import words
 from soup_tui.engine.data.output import output_option
 from soup_tui.engine.inference.client import Client
+from soup_tui.engine.inference.destination import destination_of
 from soup_tui.engine.inference.providers import Request
 from soup_tui.engine.inference.request_runner import Requester, SkipItemError, Workload
 from soup_tui.engine.quality.educational import educational_score
@@ -88,7 +89,8 @@ def _has_content(question: str, answer: str) -> bool:
 
 @Operation
 def gen_magpie(options: GenMagpieOptions, progress: Progress) -> SynthesisResult:
-    client = Client(replace(options, model=options.model or options.base), options)
+    model = destination_of(options).options.model or options.base
+    client = Client(replace(options, model=model), options)
     if not client.provider.continues_text:
         raise InputError(
             f"{client.provider.name} cannot continue raw text. Use ollama, llamacpp, vllm, server or local."
