@@ -120,7 +120,11 @@ class Answerer:
         passing = [each for each in best_first if grader.passes(each.score)]
         failing = [each for each in best_first if not grader.passes(each.score)]
         grades = {"metric": grader.name, "pass_rate": pass_rate}
-        rows = self._sft_rows(prompt, [(each.reply, grades | {"score": each.score}) for each in passing])
+        kept = [(each.reply, grades | {"score": each.score}) for each in passing]
+        if self._options.trial and not passing:
+            # It shows why the prompt fails, and a trial on hard prompts ends as soon as any other.
+            kept = [(failing[0].reply, {"passed": False} | grades | {"score": failing[0].score})]
+        rows = self._sft_rows(prompt, kept)
         pairs = []
         if self._options.emit_pairs and passing and failing:
             pairs.append(self._pair(prompt, passing[0], failing[-1], grades))

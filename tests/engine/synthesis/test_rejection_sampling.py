@@ -71,8 +71,10 @@ def test_pass_rates_are_saved_even_if_nothing_passes_and_skip_dropped_rows(serve
     assert pass_rates("small_model") == [None, 0]
 
 
-def test_a_trial_saves_no_column(server):
-    assert engine.answer(write(SUMS), keep_if="final_answer", trial=2, **server.options()).kept == 2
+def test_a_trial_shows_a_failing_reply_too_and_saves_no_column(server):
+    trial = engine.answer(write(SUMS), keep_if="final_answer", trial=2, **server.options())
+    assert [row.record["_answer"].get("passed") for row in trial.exhibits] == [None, False]
+    assert (trial.kept, len(server.asked)) == (1, 2)
     assert saved_column_names(engine.open("data.jsonl")) == []
 
 

@@ -134,4 +134,6 @@ def answer(data: Dataset, options: AnswerOptions, progress: Progress) -> AnswerR
     if not options.is_quick:
         pairs = outputs.counts[PAIRS] if options.emit_pairs else None
         result = replace(result, rows=len(data), kept=outputs.counts[ROWS], pairs=pairs)
+    elif len(graded):
+        result = replace(result, kept=int(np.count_nonzero(answerer.pass_rates[graded])))
     return _with_pass_rates(result, answerer.pass_rates, column) if len(graded) else result
