@@ -9,7 +9,6 @@ import stat
 import subprocess
 import sys
 import time
-from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from shutil import rmtree
@@ -342,8 +341,9 @@ def test_killed_again_and_again_it_pays_twice_only_for_requests_in_flight(
         assert process.wait() == -signal.SIGKILL
     assert command(server).wait() == 0
     assert column() == [True, False, False] * 200
-    assert len(Counter(map(item, server.asked))) == 600
-    assert len(server.asked) <= 600 + 4 * len(kills)
+    received = [item(asked) for asked in server.asked if asked.body]  # A kill may leave only the headers.
+    assert len(set(received)) == 600
+    assert len(received) <= 600 + 4 * len(kills)
 
 
 @pytest.mark.slow
