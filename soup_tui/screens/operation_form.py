@@ -148,7 +148,7 @@ class OperationForm:
             document += [GAP, *show_exhibit(row)]
         # Resuming reuses the replies that the trial has paid for.
         start_job = partial(self._start_job, with_value(options, "resume", True))
-        self._app.push_screen(Confirmation("trial run; generate all the rows?", document, start_job))
+        self._app.push_screen(Confirmation("trial run; go on with all the rows?", document, start_job))
 
     def _start_job(self, options: object) -> None:
         from soup_tui.engine.command.jobs import detach

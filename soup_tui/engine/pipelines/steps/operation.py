@@ -38,7 +38,7 @@ _MAX_PATH_LENGTH = 250
 
 
 def _could_be_path(text: str) -> bool:
-    return bool(text.strip("./")) and len(text) < _MAX_PATH_LENGTH and text.isprintable()
+    return bool(text.strip("./")) and text.isprintable() and len(text.encode()) < _MAX_PATH_LENGTH
 
 
 def _file_versions(config_values: Iterable[object]) -> list[tuple[str, int, int]]:
