@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -65,14 +66,14 @@ def synthesize(
     stop_files: Sequence[Path] = (),
     on_start: Callable[[RequestRunner], None] = lambda _: None,
     has_new_rows: Callable[[], bool] = lambda: True,
-    trial_rows: Callable[[Record], Iterable[Record]] = lambda record: [record],
+    shown_rows: Callable[[Record], Iterable[Record]] = lambda record: [record],
 ) -> SynthesisResult:
     """Run a workload and write its rows to `output`, or hand them to `write_rows`.
 
     `source` is the dataset that the items come from. It and the output are checked before the first
     request, so that nothing is paid for which could not be written. If `write_rows` writes other rows
-    than the workload's records, `trial_rows` gives those to show for each record. `has_new_rows` is for a
-    workload that also copies rows, which alone are not worth writing.
+    than the workload's records, `shown_rows` gives those that a trial or a running job shows for each record.
+    `has_new_rows` is for a workload that also copies rows, which alone are not worth writing.
     """
     if options.plan_only:
         return _estimate(workload)
@@ -82,6 +83,8 @@ def synthesize(
         require_readable(source, progress)
     if options.trial:
         workload = _limit_to_trial(workload, options.trial)
+    if progress.on_partial:
+        progress = replace(progress, on_partial=partial(_show_partial, progress, shown_rows))
 
     with (
         resumable_runner(workload, options, output, progress, stop_files) as runner,
@@ -98,7 +101,7 @@ def synthesize(
         if not spool.rows or not has_new_rows():
             raise no_rows_error(runner)
         if options.trial:
-            written = _show_trial(chain.from_iterable(map(trial_rows, spool)))
+            written = _show_trial(chain.from_iterable(map(shown_rows, spool)))
         elif write_rows:
             written = write_rows(spool, write_options)
         else:
@@ -158,6 +161,13 @@ def _limit_to_trial(workload: Workload[Item], rows: int) -> Workload[Item]:
     items = min(workload.total, rows * _MAX_ITEMS_PER_TRIAL_ROW)
     target = min(rows, workload.target or rows)
     return replace(workload, items=islice(workload.items, items), total=items, target=target)
+
+
+def _show_partial(
+    progress: Progress, shown_rows: Callable[[Record], Iterable[Record]], record: Record
+) -> None:
+    for row in shown_rows(record):
+        progress.partial(row)
 
 
 def _show_trial(rows: Iterable[Record]) -> Written:

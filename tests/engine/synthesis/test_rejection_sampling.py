@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from soup_tui import engine
+from soup_tui.engine.command.jobs import find_job
 from soup_tui.engine.data.columns import load_column, saved_column_names
 from tests.engine.synthesis.teachers import (
     AFTER_A_RESULT,
@@ -229,3 +230,4 @@ def test_it_runs_as_a_detached_job(serve, cli):
     )
     assert (started.code, cli("jobs", "wait", "answer-1").code) == (0, 0)
     assert len(read("data_answered.jsonl")) == 4 * sum(pass_rates()) > 0
+    assert find_job("answer-1").state().rows[0] in read("data_answered.jsonl")

@@ -60,7 +60,7 @@ class _Outputs:
             yield lines, tally
 
 
-def _trial_rows(outcome: Record) -> list[Record]:
+def _shown_rows(outcome: Record) -> list[Record]:
     return list(map(decode, lines_of([outcome], ROWS)))[:1]
 
 
@@ -114,7 +114,7 @@ def answer(data: Dataset, options: AnswerOptions, progress: Progress) -> AnswerR
             write_rows=outputs.write,
             on_start=teacher.attach,
             has_new_rows=lambda: answerer.has_new_rows,
-            trial_rows=_trial_rows,
+            shown_rows=_shown_rows,
         )
     finally:
         # The pass rates are worth having even if no reply passed, and so nothing was written.

@@ -250,6 +250,6 @@ def best_of_n(data: Dataset, options: BestOfNOptions, progress: Progress) -> Syn
         source=data,
         write_rows=partial(_write_winners, options, digests) if judge else export,
         on_start=teacher.attach,
-        trial_rows=lambda group: [winner_row(group, RowBuilder()) if judge else group],
+        shown_rows=lambda group: [dict(winner_row(group, RowBuilder())) if judge else group],
     )
     return replace(result, findings=[*reader.findings, *result.findings, *teacher.findings()])
