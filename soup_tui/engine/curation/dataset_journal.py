@@ -414,6 +414,10 @@ class DatasetJournal:
         if action.author != self.author:
             raise InputError(f"That was done by {action.author}, who alone can take it back.")
         self.check_writable(action.file_journals)
+        if any(file_journal.has_edits(action.step) for file_journal in action.file_journals):
+            from soup_tui.engine.curation.edit_order import require_reversible
+
+            require_reversible(self, action)
         step = self.new_step("redo" if action.undone else "undo", action.label, target=action.step.uid)
         self.save(
             [JournalWrite(file_journal, [(step, ())]) for file_journal in action.file_journals],

@@ -10,7 +10,7 @@ import numpy as np
 
 from soup_tui.engine.core.decision import Step, Verb
 from soup_tui.engine.core.files import version_of
-from soup_tui.engine.core.progress import Progress
+from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.curation.database import JournalDatabase, NewStep, Outline, SourceVersion, StoredDecision
 from soup_tui.engine.curation.identity import ExampleHasher, Reading
 from soup_tui.engine.curation.location import Location
@@ -217,6 +217,19 @@ class FileJournal:
         if positions is not None:
             decisions = decisions[np.isin(decisions["position"], positions)]
         return decisions[~np.isin(decisions["step"], list(self.history.inactive_ids))]
+
+    def _edits_of(self, step: Step) -> DecisionArray:
+        is_edit = np.isin(self.decisions["verb"], [VERB_CODES[Verb.EDIT], VERB_CODES[Verb.PATCH]])
+        return self.decisions[is_edit & np.isin(self.decisions["step"], self.history.ids_of(step.uid))]
+
+    def has_edits(self, step: Step) -> bool:
+        return bool(len(self._edits_of(step)))
+
+    def edited_by(self, step: Step) -> IntArray:
+        """Return the positions of the rows that a step edits, whether or not it is in force."""
+        positions = self._edits_of(step)["position"]
+        bulk_edits = self.bulk_edits(self.history.ids_of(step.uid), SILENT).values()
+        return np.concatenate([positions[positions >= 0], *(edit.positions for edit in bulk_edits)])
 
     def bulk_edits(self, parts: Iterable[int], progress: Progress) -> "dict[int, BulkEdit]":
         """Return the bulk edit of each of these step parts that has one, by the part's id."""

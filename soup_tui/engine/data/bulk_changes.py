@@ -3,8 +3,10 @@
 import time
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,6 +39,7 @@ from soup_tui.engine.data.history.recording import note_changes
 from soup_tui.engine.data.output import WriteOptions, check_target, write
 from soup_tui.engine.data.output_chunks import Piece
 from soup_tui.engine.runtime.batch_map import batch_map
+from soup_tui.engine.storage.open_options import OpenOptions
 
 R = TypeVar("R")
 
@@ -91,13 +94,18 @@ def _result(effect: Effect, change: BulkChange, outcome: str) -> Transformed:
     )
 
 
+def _refused_rows(effect: Effect) -> int:
+    findings = (each for each in effect.issues.findings() if each.severity is Severity.MAJOR)
+    return len({row for finding in findings for row in finding.rows})
+
+
 def _refusal(effect: Effect, *, allow_loss: bool) -> str:
     """Return why the change is not made, if some rows cannot take it and that has not been allowed."""
-    rows = {row for each in effect.issues.findings() if each.severity is Severity.MAJOR for row in each.rows}
+    rows = _refused_rows(effect)
     if allow_loss or not rows:
         return ""
     return (
-        f"Nothing has changed, as {count(len(rows), 'row')} cannot take this change. "
+        f"Nothing has changed, as {count(rows, 'row')} cannot take this change. "
         f"To leave such rows as they are, give {option_name('allow_loss', True)}."
     )
 
@@ -167,7 +175,12 @@ def first_effect(
 def preview(data: Dataset, change: BulkChange, positions: IntArray | None, progress: Progress) -> Transformed:
     effect = effect_of(data, change, positions, progress.without_partials())
     to_file = f"{option_name('output')} writes it to a new file"
-    if not effect.changed:
+    if refused := _refused_rows(effect):
+        outcome = (
+            f"This is a preview. {count(refused, 'row')} cannot take this change, "
+            f"which stops it unless {option_name('allow_loss', True)} is given."
+        )
+    elif not effect.changed:
         outcome = "There is nothing to change."
     elif effect.needs_file:
         outcome = f"This is a preview; {to_file}."
@@ -197,6 +210,8 @@ def save_in_journal(
     if not effect.changed:
         return _result(effect, change, "There is nothing to change.")
 
+    if effect.dropped == len(data) and change.runs_here:
+        raise InputError("The function would drop every row, so nothing has changed. Does it return its row?")
     if _fit_whole(data, blocks):
         changes += (edit for block in blocks for edit in _as_whole_edits(data, block, change.description))
         blocks = []
@@ -238,8 +253,16 @@ def write_to_file(
     effect = Effect()
     source_numbers = array("q")
 
+    batches = _map(write_batch, data, change, positions, effect, progress)
+    first_batch = next(batches)
+    sample = [
+        (each.before.record or {}, new.record or {})
+        for each in first_batch[0].differences
+        for new in each.after
+    ]
+
     def pieces() -> Iterator[Piece]:
-        for part, (lines, tally) in _map(write_batch, data, change, positions, effect, progress):
+        for part, (lines, tally) in chain([first_batch], batches):
             effect.merge(part)
             source_numbers.extend(number for number, _ in lines)
             yield lines, tally
@@ -247,13 +270,22 @@ def write_to_file(
             raise _RefusedError
 
     try:
-        written = write(data, {output: pieces()}, options)
+        written = write(data, {output: pieces()}, options, edits=sample)
     except _RefusedError:
         return replace(_result(effect, change, _refusal(effect, allow_loss=False)), passed=False)
     if written.written:
         note_changes(Each(range(effect.edited), Verb.EDIT, change.description))
         note_changes(Each(range(effect.dropped), Verb.DROP, change.description))
+        if data.reader.mapping and not effect.needs_file:
+            _remember_mapping(data, output)
         carry_decisions(data, output, np.array(source_numbers, np.int64), progress)
     result = _result(effect, change, written.summary)
     findings = [*result.findings, *written.findings]
     return replace(result, findings=findings, passed=written.passed, output=written.output)
+
+
+def _remember_mapping(data: Dataset, output: Path) -> None:
+    """Opening a file with a mapping saves that. If the columns are gone, the file needs none."""
+    pairs = tuple(f"{meaning}={column}" for meaning, column in data.reader.mapping)
+    with suppress(InputError):
+        Dataset([str(output)], OpenOptions(map=pairs, workspace=data.options.workspace))

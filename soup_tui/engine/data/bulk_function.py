@@ -1,17 +1,19 @@
 """A bulk change that the user's own Python function makes."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from soup_tui.engine.core.errors import InputError, SoupError, explain
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.notebook_output import shown
 from soup_tui.engine.core.output_guard import guarding
 from soup_tui.engine.core.progress import SILENT
-from soup_tui.engine.core.records import Record, decode, encode
+from soup_tui.engine.core.records import Record, decode
 from soup_tui.engine.curation.patches import make_patch
 from soup_tui.engine.data.bulk_batches import BulkChange, Outcome, unreadable
 from soup_tui.engine.data.bulk_changes import Transformed, save_in_journal, write_to_file
@@ -50,9 +52,21 @@ def _call(function: RowFunction, row: Row) -> list[Record]:
                 "Return a dict, a list of dicts, or None to drop the row."
             )
     try:
-        return [decode(encode(each)) for each in results]
+        return [decode(_as_json(each)) for each in results]
     except (RowError, TypeError, ValueError, RecursionError) as error:
         raise SoupError(f"What your function returned for row {row.number:,} is not JSON: {error}.") from None
+
+
+def _as_json(record: object) -> bytes:
+    return json.dumps(record, allow_nan=False, default=_plain_value).encode()
+
+
+def _plain_value(value: Any) -> object:
+    """Convert what a model or a library returns: NumPy's numbers and arrays, tensors and dates."""
+    for method in ("tolist", "isoformat"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise TypeError(f"it holds a {type(value).__name__}")
 
 
 def transform_with(

@@ -26,7 +26,7 @@ from soup_tui.engine.curation.location import Location
 from soup_tui.engine.data import format_detection, table_export
 from soup_tui.engine.data.curated_view import curated_batch, prepare_for_saving
 from soup_tui.engine.data.dataset_record import DatasetRecord, shared_reader
-from soup_tui.engine.data.edited_shape import EditedShape
+from soup_tui.engine.data.edited_shape import EditedShape, schema_after
 from soup_tui.engine.data.encoding_advice import advice_on_rows
 from soup_tui.engine.data.locating.in_memory import in_memory
 from soup_tui.engine.data.locating.locate import locate
@@ -212,7 +212,8 @@ class Dataset(RowDecisions):
 
     def arrow_schema(self) -> "pyarrow.Schema | None":
         """Return the column types of the first file, if it is a table that has them."""
-        return self._source.parts[0].schema()
+        schema = self._source.parts[0].schema()
+        return schema and schema_after(schema, self._edited_shape.edits)
 
     def shell_words(self) -> list[str]:
         """Return the quoted arguments and flags with which a command would open this view."""

@@ -1,9 +1,11 @@
 """The format and the columns that a dataset has after its edits, from a sample of its rows."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.decision import State
+from soup_tui.engine.core.records import Record
 from soup_tui.engine.data.format_detection import column_names
 from soup_tui.engine.data.row import decode_or_none
 from soup_tui.engine.formats.builtin import Format, format_named
@@ -11,6 +13,8 @@ from soup_tui.engine.formats.example import Kind
 from soup_tui.engine.formats.reader import reader_for
 
 if TYPE_CHECKING:
+    import pyarrow
+
     from soup_tui.engine.data.dataset import Dataset
 
 _SAMPLE_ROWS = 32
@@ -43,15 +47,56 @@ class EditedShape:
         return format_named("chatml") if kinds.count(Kind.CHAT) * 2 > len(kinds) else own
 
     @cached_property
-    def _columns_before_and_after(self) -> tuple[list[str], list[str]]:
-        rows = list(map(self._data.row_at, self._edited[0]))
-        sources = (decode_or_none(self._data.index.raw_record(row.position)) or {} for row in rows)
-        return column_names(list(sources)), column_names([row.record or {} for row in rows])
+    def edits(self) -> list[tuple[Record, Record]]:
+        """Some of the edited records, each as its file has it and as it is now."""
+        return [
+            (
+                decode_or_none(self._data.index.raw_record(position)) or {},
+                self._data.row_at(position).record or {},
+            )
+            for position in self._edited[0]
+        ]
 
     def columns(self, in_source: list[str]) -> list[str]:
         """Return the source's columns, with those that edits add and without those that no row has now."""
-        before, after = self._columns_before_and_after
+        before = column_names([source for source, _ in self.edits])
+        after = column_names([edited for _, edited in self.edits])
         index = self._data.index
         is_every_row = index.is_complete and self._edited[1] == len(index)
         removed = set(before) - set(after) if is_every_row else set()
         return [name for name in dict.fromkeys([*in_source, *after]) if name not in removed]
+
+
+def schema_after(schema: "pyarrow.Schema", edits: Sequence[tuple[Record, Record]]) -> "pyarrow.Schema":
+    """Return a table's column types after edits, given a sample of records before and after them.
+
+    A renamed column keeps its type, since its values alone cannot tell a time or bytes from text.
+    """
+    import pyarrow
+
+    fields = list(schema)
+    for name in column_names([after for _, after in edits]):
+        if name in schema.names:
+            index = schema.names.index(name)
+            values = [after[name] for _, after in edits if name in after]
+            fields[index] = fields[index].with_type(_without_dropped_members(fields[index].type, values))
+            continue
+        for field in schema:
+            is_renamed = all(
+                field.name not in after and before.get(field.name) == after.get(name)
+                for before, after in edits
+            )
+            if is_renamed:
+                fields.append(field.with_name(name))
+                break
+    return schema if fields == list(schema) else pyarrow.schema(fields, schema.metadata)
+
+
+def _without_dropped_members(column_type: "pyarrow.DataType", values: list[object]) -> "pyarrow.DataType":
+    import pyarrow
+
+    objects = [value for value in values if isinstance(value, dict)]
+    if not pyarrow.types.is_struct(column_type) or not objects:
+        return column_type
+    kept = [member for member in column_type if any(member.name in each for each in objects)]
+    return pyarrow.struct(kept) if kept else column_type

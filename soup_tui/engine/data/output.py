@@ -17,11 +17,13 @@ from soup_tui.engine.core.files import is_writable, open_named
 from soup_tui.engine.core.findings import Finding, Tally, worst_first
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.output_guard import claim, guarding
+from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.staging import Staging
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.data_loss import refusal, unreadable_rows
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.edited_shape import schema_after
 from soup_tui.engine.data.history.recording import note_input, note_outputs
 from soup_tui.engine.data.output_chunks import Piece
 from soup_tui.engine.storage import file_types
@@ -110,10 +112,12 @@ def write(
     *,
     obsolete: Sequence[Path] = (),
     finish: Callable[[Staging, dict[Path, int]], None] | None = None,
+    edits: Sequence[tuple[Record, Record]] = (),
 ) -> Written:
     """Write all the outputs and remove the `obsolete` files of an earlier set, or do nothing.
 
     `finish` may add files to the set, such as a manifest. It gets the number of rows in each output.
+    `edits` is a sample of records before and after any change to them, from which column types follow.
     """
     total = Tally()
     losses = Tally()
@@ -139,6 +143,7 @@ def write(
                 container = file_types.for_name(path.name)
                 assert container and container.write
                 schema = data.arrow_schema() if container.schema and data is not None else None
+                schema = schema and schema_after(schema, edits)
                 with _compressed(staging.open(path, holds_rows=True), path) as file:
                     container.write(chain.from_iterable(chunks(path)), Target(file, losses, schema))
             # A filter or a sample never comes across the rows that it could not read.

@@ -33,7 +33,8 @@ def edit_plain_rows(
     """Edit the plain rows that stay plain, and leave the others to the `general` step."""
     row_format = batch.reader.format
     columns = [field[0] for field in row_format.plain.fields] if row_format and row_format.plain else []
-    if not columns or not set(columns) <= {*_CONTENT_KEYS, *_COLUMN_ROLES}:
+    # Reasoning may be only a part of a text.
+    if not columns or not set(columns) <= {*_CONTENT_KEYS, *_COLUMN_ROLES} or "reasoning" in roles:
         yield from general(batch, rows)
         return
     messages_column = next(filter(_CONTENT_KEYS.__contains__, columns), None)

@@ -9,7 +9,7 @@ from soup_tui.engine.formats.example import Example, Kind, Part, Reasoning, Role
 from soup_tui.engine.transforms.options import ReasoningChange
 
 # Where a template opens the block in the prompt, as DeepSeek-R1's does, the reply has only its closing tag.
-_BLOCK = re.compile(r"\s*<think>(.*?)</think>\s*|((?:(?!<think>).)*?)\n</think>\s*", re.DOTALL)
+THINK_BLOCK = re.compile(r"\s*<think>(.*?)</think>\s*|((?:(?!<think>).)*?)\n</think>\s*", re.DOTALL)
 
 
 def change_reasoning(change: ReasoningChange, example: Example) -> Example:
@@ -53,7 +53,7 @@ def _without_reasoning(turn: Turn) -> tuple[str | None, tuple[Part, ...]]:
     first = parts[0] if parts else None
     if not isinstance(first, Text) or "think>" not in first.text:
         return None, parts
-    if block := _BLOCK.match(first.text):
+    if block := THINK_BLOCK.match(first.text):
         rest = first.text[block.end() :]
         answer = (replace(first, text=rest), *parts[1:]) if rest or len(parts) == 1 else parts[1:]
         return (block[1] or block[2] or "").strip(), answer

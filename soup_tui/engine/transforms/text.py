@@ -1,5 +1,6 @@
 """Replaces, strips and fills text, in the messages of an example or in named columns."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -13,10 +14,13 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.records import map_texts
 from soup_tui.engine.formats.example import Example, Part, Reasoning, Role, Text, ToolCall, Turn, Turns
 from soup_tui.engine.transforms.options import Changes, named_values
+from soup_tui.engine.transforms.reasoning import THINK_BLOCK
 
 TextEdit = Callable[[str], str]
 
 _TIMEOUT_SECONDS = 5
+# A string in JSON text, and the colon after it if it is a key.
+_JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?')
 # The values of these keys give a message its structure, and are not its text.
 _STRUCTURAL_KEYS = frozenset(("role", "from", "type"))
 
@@ -125,12 +129,36 @@ def _edit_turns(edit: TextEdit, roles: Collection[str], turns: Turns) -> Turns:
         is_whole = not roles or turn.role in roles
         if not is_whole and not (turn.role is Role.ASSISTANT and "reasoning" in roles):
             continue
-        parts = tuple(
-            [_edit_part(edit, part) if is_whole or type(part) is Reasoning else part for part in turn.parts]
-        )
+        edit_part = _edit_part if is_whole else _edit_reasoning
+        edit_text = partial(_edit_result, edit) if turn.role is Role.TOOL else edit
+        parts = tuple([edit_part(edit_text, part) for part in turn.parts])
         if parts != turn.parts:
             edited = (*edited[:index], Turn(turn.role, parts, turn.train, turn.extra), *edited[index + 1 :])
     return edited
+
+
+def _edit_reasoning(edit: TextEdit, part: Part) -> Part:
+    if isinstance(part, Text) and (block := THINK_BLOCK.match(part.text)):
+        start, stop = block.span(block.lastindex or 0)
+        return replace(part, text=part.text[:start] + edit(part.text[start:stop]) + part.text[stop:])
+    return _edit_part(edit, part) if isinstance(part, Reasoning) else part
+
+
+def _edit_result(edit: TextEdit, text: str) -> str:
+    """Edit a tool's result. If it is JSON, only its texts change, so that it stays JSON with its keys."""
+    if not text.lstrip().startswith(("{", "[")):
+        return edit(text)
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return edit(text)
+
+    def edit_string(string: re.Match[str]) -> str:
+        old = json.loads(string[1])
+        new = old if string[2] else edit(old)
+        return string[0] if new == old else json.dumps(new, ensure_ascii=False)
+
+    return _JSON_STRING.sub(edit_string, text)
 
 
 def _edit_part(edit: TextEdit, part: Part) -> Part:

@@ -1,8 +1,12 @@
 """What each change of `data transform` does to a row."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from soup_tui import engine
@@ -329,3 +333,74 @@ def test_the_command_previews_by_default_and_refuses_a_second_replacement(capsys
     assert main(["data", "transform", path, "--replace", "a", "--replace", "b", "--apply"]) == 3
     assert main(["data", "transform", path, "--set", "a=1, 2", "--set", "b=2", "--apply"]) == 0
     assert engine.open(path)[0] == chat("Who?", "I am Max.", a="1, 2", b=2)
+
+
+def test_a_call_and_its_result_keep_their_dialect_their_spelling_and_their_keys():
+    def anthropic(word):
+        call = {"type": "tool_use", "id": "t", "name": "f", "input": {"q": word}}
+        return chat("q", [call], [{"type": "tool_result", "tool_use_id": "t", "content": word}], "a")
+
+    def openai(word):
+        arguments = f'{{"cat":{json.dumps(word)},"price":19.90}}'
+        row = conversation(("user", "q"), ("assistant", ""), ("tool", arguments), ("assistant", "a"))
+        row["messages"][1]["tool_calls"] = [
+            {"type": "function", "function": {"name": "f", "arguments": arguments}}
+        ]
+        return row
+
+    for make_row in (anthropic, openai):
+        assert transformed([make_row("cat")], replace="cat", with_='"dog"') == [make_row('"dog"')]
+
+
+def test_reasoning_is_also_found_in_its_tags():
+    assert transformed([chat("x", "<think>x</think>x")], replace="x", with_="y", role="reasoning") == [
+        chat("x", "<think>y</think>x")
+    ]
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_a_renamed_column_keeps_its_type_and_a_dropped_member_is_gone(is_applied):
+    columns = {"text": ["a"], "at": [datetime(2024, 1, 2)], "blob": [b"\xff"], "n": pa.array([1], pa.int8())}
+    pq.write_table(pa.table(columns | {"meta": [{"ip": "x", "lang": "en"}]}), "data.parquet")
+    changes = {"rename": "at=time,blob=bytes,n=count", "drop_column": "meta.ip"}
+    if is_applied:
+        engine.transform("data.parquet", apply=True, **changes)
+        engine.export("data.parquet", output="out.parquet")
+    else:
+        engine.transform("data.parquet", output="out.parquet", **changes)
+    expected = pa.table(columns | {"meta": [{"lang": "en"}]})
+    assert pq.read_table("out.parquet") == expected.rename_columns(["text", "time", "bytes", "count", "meta"])
+
+
+def test_a_new_file_keeps_the_column_mapping():
+    data = engine.open(write([{"frage": "q", "antwort": "a"}]), map="prompt=frage,response=antwort")
+    engine.transform(data, system="S", output="out.jsonl")
+    assert [turn.text for turn in engine.open("out.jsonl").row(1).example.turns] == ["S", "q", "a"]
+
+
+def test_a_function_may_return_numpy_values_but_may_not_drop_every_row():
+    data = engine.open(write(sums(2)))
+    with pytest.raises(InputError, match="drop every row"):
+        data.transform(lambda row: row.update(x=1))
+    data.transform(lambda row: row | {"x": np.float32(0.5), "y": np.arange(2)})
+    assert (data[0]["x"], data[0]["y"]) == (0.5, [0, 1])
+
+
+def test_a_preview_says_that_rows_are_refused():
+    assert "1 row cannot take" in engine.transform(write([{"text": "a"}]), system="S").summary
+
+
+@pytest.mark.parametrize("whole_edits", [0, 2000])
+def test_a_step_cannot_be_undone_or_redone_from_beneath_another(whole_edits, monkeypatch):
+    monkeypatch.setattr("soup_tui.engine.data.bulk_changes.MAX_WHOLE_EDITS", whole_edits)
+    data = engine.open(write(sums(3)))
+    engine.transform(data, replace="It", with_="That", rows=[1, 2], apply=True)
+    engine.transform(data, system="S", rows=[2], apply=True)
+    engine.transform(data, system="S", rows=[3], apply=True)
+    with pytest.raises(InputError, match=r"edited 1 row of this step\. Undo step 2 first"):
+        engine.undo(data, step=1)
+    engine.undo(data, step=2)
+    engine.undo(data, step=1)
+    with pytest.raises(InputError, match="Redo step 1 first"):
+        engine.undo(data, step=2, redo=True)
+    assert list(data)[:2] == sums(2)

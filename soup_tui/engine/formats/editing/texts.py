@@ -7,12 +7,14 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
+from msgspec.structs import replace
+
 from soup_tui.engine.core.findings import RowError
-from soup_tui.engine.core.records import Record
+from soup_tui.engine.core.records import Record, leaves, map_texts
 from soup_tui.engine.formats.editing.comparing import is_same_part
 from soup_tui.engine.formats.editing.row_edit import RowEdit
 from soup_tui.engine.formats.editing.stored_values import with_texts_edited
-from soup_tui.engine.formats.example import Example, Reasoning, Text
+from soup_tui.engine.formats.example import Example, Reasoning, Text, ToolCall, Turn
 
 # A marker that no real text holds.
 _TAG = "_7f3c9traced"
@@ -48,6 +50,11 @@ def text_changes(before: Example, after: Example) -> dict[str, str] | None:
         for old_part, new_part in zip(old.parts, new.parts, strict=True):
             if is_same_part(old_part, new_part):
                 continue
+            if isinstance(old_part, ToolCall) and isinstance(new_part, ToolCall):
+                if (arguments := _argument_changes(old_part, new_part)) is None:
+                    return None
+                changes |= arguments
+                continue
             if not isinstance(old_part, Text | Reasoning) or not isinstance(new_part, Text | Reasoning):
                 return None
             if type(old_part) is not type(new_part) or not old_part.text:  # Nothing can be searched for.
@@ -57,6 +64,23 @@ def text_changes(before: Example, after: Example) -> dict[str, str] | None:
             else:
                 changes[old_part.text] = new_part.text
     return {old: new for old, new in changes.items() if old != new}
+
+
+def _argument_changes(old: ToolCall, new: ToolCall) -> dict[str, str] | None:
+    """Return the new form of each text in a call's arguments, or None if anything else about it changed."""
+    old_shape, new_shape = (
+        replace(call, arguments=map_texts(call.arguments, lambda _: "")) for call in (old, new)
+    )
+    if not is_same_part(old_shape, new_shape):
+        return None
+    pairs = zip(leaves(old.arguments), leaves(new.arguments), strict=True)
+    changes = {before: after for (_, before), (_, after) in pairs if before != after}
+    return None if "" in changes else changes
+
+
+def _all_text(turn: Turn) -> str:
+    arguments = (text for call in turn.calls for _, text in leaves(call.arguments))
+    return turn.reasoning + turn.text + "".join(arguments)
 
 
 def pieces_of(part: Text | Reasoning) -> list[str]:
@@ -129,10 +153,7 @@ def _traced(edit: RowEdit, changes: dict[str, str]) -> Record:
     )
     turns = zip(edit.before.all_turns, edit.after.all_turns, edit.reader.read(tagged).all_turns, strict=False)
     to_edit = {
-        int(tag)
-        for old, new, traced in turns
-        if old != new
-        for tag in _TAG_NUMBER.findall(traced.reasoning + traced.text)
+        int(tag) for old, new, traced in turns if old != new for tag in _TAG_NUMBER.findall(_all_text(traced))
     }
     numbers = count()
 

@@ -14,6 +14,7 @@ from soup_tui.engine.core.options import option, stored_values
 from soup_tui.engine.core.output_guard import claim
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.staging import Staging
+from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.curation.dataset_journal import Action
 from soup_tui.engine.curation.export_redaction import Withholder
@@ -105,4 +106,9 @@ def recipe_export(data: Dataset, options: RecipeExportOptions, progress: Progres
         f"{option_name('source', 'FILE')}, "
         f"{option_name('execute', True)} and {option_name('output', 'FOLDER')}."
     )
+    if withheld := sum(1 for each in actions if each.step.repeat and not _repeatable_rule(each, withholder)):
+        summary += (
+            f" {count(withheld, 'step')} will apply only to the same rows again, "
+            "as a rule that holds personal data or row numbers is not exported."
+        )
     return PipelineResult(rows=len(data), summary=summary, exhibits=planned.exhibits, steps=planned.steps)
