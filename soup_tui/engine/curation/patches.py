@@ -44,22 +44,35 @@ def make_patch(old: Record, new: Record) -> bytes | None:
         return encode(patch)
 
 
+def rewritten(source: bytes, old: Record, new: Record) -> bytes:
+    """Return what a patch from `old` to `new` would make of their source, without the work of storing it."""
+    return _apply(source, _Differ(old, compares_texts=False).difference(old, new))
+
+
 def apply_patch(source: bytes, patch: bytes) -> bytes:
     """Return a record's line with a patch applied. The values that it leaves alone keep their spelling."""
     try:
+        return _apply(source, _decode(patch))
+    except msgspec.DecodeError:  # Half of a surrogate pair.
+        return _apply(source, json.loads(patch))
+
+
+def _apply(source: bytes, patch: Any) -> bytes:
+    try:
         # Only the objects and lists on the way to a change are decoded.
         root = Raw(source)
-        return msgspec.json.format(_encode(_patched(root, _decode(patch), root)), indent=0)
-    except ValueError:  # The record has NaN or half of a surrogate pair, which only Python's reader accepts.
+        return msgspec.json.format(_encode(_patched(root, patch, root)), indent=0)
+    except ValueError:  # NaN or half of a surrogate pair, which only Python's reader accepts.
         record = decode(source)
-        return respelled(source, _patched(record, json.loads(patch), record))
+        return respelled(source, _patched(record, patch, record))
 
 
 class _Differ:
     """Finds the patch for each value of one record."""
 
-    def __init__(self, root: Record) -> None:
+    def __init__(self, root: Record, *, compares_texts: bool = True) -> None:
         self._root = root
+        self._compares_texts = compares_texts
 
     def difference(self, old: Any, new: Any) -> Any:
         """Return the patch for a value, or None if it has not changed."""
@@ -120,6 +133,8 @@ class _Differ:
         return None if items == list(range(len(old))) else ["list", *items]
 
     def _text(self, old: str, new: str) -> Any:
+        if not self._compares_texts:
+            return ["value", new]
         pieces: list[_Piece] = []
         done = 0
         if min(len(old), len(new)) >= _MIN_COPIED_CHARACTERS and len(new) <= _MAX_ALIGNED_CHARACTERS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import NamedTuple
 
 from soup_tui.engine.core.decision import Change, State, Verb
@@ -9,9 +10,9 @@ from soup_tui.engine.core.findings import Issue, RowError, Tally
 from soup_tui.engine.core.json_spelling import without_nan
 from soup_tui.engine.core.records import Record, decode, one_line
 from soup_tui.engine.curation.patch_blocks import Patch, PatchBlock, values_digest
-from soup_tui.engine.curation.patches import apply_patch, make_patch
+from soup_tui.engine.curation.patches import make_patch, rewritten
 from soup_tui.engine.data.curated_view import swap_if_possible
-from soup_tui.engine.data.output_chunks import Piece, copy_row
+from soup_tui.engine.data.output_chunks import Piece, copy_batch
 from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.formats.flat_copies import refreshed
 from soup_tui.engine.formats.reader import Reader
@@ -201,15 +202,14 @@ def write_batch(change: BulkChange, work: Work) -> tuple[Effect, Piece]:
     """Return the lines of a batch's curated rows after a change. The others are copied byte for byte."""
     effect = Effect()
     changed = _changed_rows(change, work, effect)
-    tally = Tally()
-    lines = []
-    for row in work.batch:
-        if row.position not in changed:
-            lines += copy_row(row, tally)
-            continue
-        tally.add(row.number, ())
-        row, records = changed[row.position]
+    if len(changed) + len(work.batch.dropped()) < len(work.batch.slice.numbers):
+        lines, tally = copy_batch(work.batch, without={row.number for row, _ in changed.values()})
+    else:
+        lines, tally = [], Tally()
+    tally.rows += len(changed)
+    tally.passed_over = 0
+    for row, records in changed.values():
         for record in records:
-            patch = make_patch(row.record or {}, refreshed(record)) or _NO_DIFFERENCE
-            lines.append((row.number, without_nan(apply_patch(one_line(row.raw), patch))))
-    return effect, (lines, tally)
+            line = rewritten(one_line(row.raw), row.record or {}, refreshed(record))
+            lines.append((row.number, without_nan(line)))
+    return effect, (sorted(lines, key=itemgetter(0)), tally)
