@@ -97,7 +97,9 @@ class BenchScreen(Screen[None]):
         key("x", "operate('export')", "export", "Write the curated dataset to a file", show=True),
         key("m", "choose_model", "model", "Choose the model, chat template and loss mask"),
         key("o", "app.pick_dataset", "open", "Open another dataset"),
-        key("O", "app.pick_dataset(True)", "add", "Open another dataset together with this one"),
+        yielding_key(
+            "O", "app.pick_dataset(True)", "open together", "Open another dataset together with this one"
+        ),
         key("y", "copy_command", "copy command", "Copy the latest action as a command line"),
         CANCEL_OPERATION,
         key("question_mark", "help", "help", "Explain this screen and list its keys", show=True),

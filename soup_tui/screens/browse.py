@@ -37,7 +37,7 @@ class BrowseScreen(RowScreen):
     TAB = "browse"
     BINDINGS = [
         key("M", "map_columns", "map columns", "Say what the columns mean"),
-        key("a", "act_on_all", "change all", "Change, drop, tag or export every row in view", show=True),
+        key("a", "act_on_all", "change", "Change, drop, tag or export every row in view", show=True),
         key("c", "chart", "chart", "Chart a column's distribution, and filter by a bar", show=True),
         yielding_key("b", "group", "group by", "Summarise the rows by a column, and open a group's rows"),
         key("r", "toggle_raw", "raw", "Switch between the conversation and its JSON"),

@@ -25,6 +25,7 @@ from soup_tui.engine.data.columns import column_versions
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.reading_notes import followed_decisions_note
 from soup_tui.engine.data.row import Row
+from soup_tui.engine.data.unmatched_message import stale_transform_message
 from soup_tui.engine.masking.settings import MaskOptions, MaskSettings
 from soup_tui.engine.storage.origins import MAX_FETCHED_UNASKED, RemoteFile
 from soup_tui.engine.storage.slices import SourceChangedError
@@ -219,14 +220,15 @@ class Workbench:
     def _find_unmatched(self) -> None:
         data = self.data
 
-        def find(progress: Progress) -> tuple[list["Unmatched"], str]:
-            return data.unmatched(progress), followed_decisions_note(data, is_brief=True)
+        def find(progress: Progress) -> tuple[list["Unmatched"], list[str]]:
+            stale = stale_transform_message(data.name, data.journal, progress)
+            return data.unmatched(progress), [followed_decisions_note(data, is_brief=True), stale]
 
-        def found(result: tuple[list["Unmatched"], str]) -> None:
-            self.unmatched, note = result
+        def found(result: tuple[list["Unmatched"], list[str]]) -> None:
+            self.unmatched, notes = result
             decisions = count(len(self.unmatched), "decision")
             warning = f"The file has changed, and {decisions} may still apply. Press R to review."
-            self._notify_once([note, warning if self.unmatched else ""])
+            self._notify_once([*notes, warning if self.unmatched else ""])
             self.changed()
 
         if data.journal.has_relocated_decisions:

@@ -10,7 +10,7 @@ from soup_tui.engine.core.files import config_file
 from soup_tui.engine.core.user_config import read_config
 
 # The actions whose documented name in the config differs from their label in the key bar.
-_CONFIG_NAMES = {"keep both": "spare", "submit": "go", "confirm": "go ahead"}
+_CONFIG_NAMES = {"keep both": "spare", "submit": "go", "confirm": "go ahead", "change": "all matches"}
 
 
 class Preferences(NamedTuple):

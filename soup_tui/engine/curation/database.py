@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import Decision, Flag, Step, Verb
+from soup_tui.engine.core.decision import Change, Decision, Flag, Step, Verb
 from soup_tui.engine.core.errors import InputError, SoupError, disk_full_message, is_disk_full
 from soup_tui.engine.core.files import FileVersion, version_of
 from soup_tui.engine.core.text import safe
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.curation import schema
 from soup_tui.engine.curation.identity import Reading
+from soup_tui.engine.curation.row_states import NO_ROW
 
 # A file that was written this recently may be written again without its modification time changing.
 _MTIME_RESOLUTION_SECONDS = 2
@@ -72,6 +73,24 @@ def flag_to_json(flag: Flag | None) -> str | None:
 
 def flag_from_json(text: str) -> Flag:
     return Flag(**json.loads(text))
+
+
+def entry_without_row(key: int, change: Change) -> Entry:
+    """Turn a change that is on no single row into an entry. It needs no digests."""
+    return Entry(
+        key,
+        change.verb,
+        change.reason,
+        NO_ROW,
+        example=0,
+        exact=0,
+        trace=0,
+        fields=0,
+        copy=0,
+        copies=0,
+        twins=1,
+        flag=flag_to_json(change.flag),
+    )
 
 
 class StoredDecision(NamedTuple):

@@ -15,7 +15,7 @@ from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import RecordHasher
 from soup_tui.engine.curation.matching import DigestIndex, group_by_example
 from soup_tui.engine.curation.patches import apply_patch
-from soup_tui.engine.curation.row_states import NO_ROW, IntArray, first_positions
+from soup_tui.engine.curation.row_states import IntArray, first_positions
 from soup_tui.engine.curation.snapshots import new_snapshot
 
 # A change, after its key within its step and its row's position within its file.
@@ -57,24 +57,6 @@ def entries_for(
             entry = entry._replace(record=line, edit=edit.to_json())
         entries.append(entry)
     return entries
-
-
-def entry_without_row(key: int, change: Change) -> Entry:
-    """Turn a change that is about the whole dataset into an entry. It needs no digests."""
-    return Entry(
-        key,
-        change.verb,
-        change.reason,
-        NO_ROW,
-        example=0,
-        exact=0,
-        trace=0,
-        fields=0,
-        copy=0,
-        copies=0,
-        twins=1,
-        flag=flag_to_json(change.flag),
-    )
 
 
 def as_ordinary_edits(

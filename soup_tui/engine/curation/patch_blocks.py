@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 import xxhash
 
-from soup_tui.engine.core.decision import Verb
+from soup_tui.engine.core.decision import WHOLE_DATASET, Change, Verb
 from soup_tui.engine.core.records import Record, encode
-from soup_tui.engine.curation.database import Entry
-from soup_tui.engine.curation.row_states import NO_ROW, IntArray
+from soup_tui.engine.curation.database import Entry, entry_without_row
+from soup_tui.engine.curation.row_states import IntArray
 
 _INTEGER = np.dtype("<i8")
 # Higher levels take several times as long, and save a few percent.
@@ -51,18 +51,8 @@ class PatchBlock(NamedTuple):
         is_edited = np.zeros(self.positions[-1] - self.positions[0] + 1, np.bool_)
         is_edited[self.positions - self.positions[0]] = True
         first = np.array(self.positions[0] - file_start, _INTEGER)
-        return Entry(
-            key,
-            Verb.PATCH,
-            reason,
-            NO_ROW,
-            example=0,
-            exact=0,
-            trace=0,
-            fields=0,
-            copy=0,
+        return entry_without_row(key, Change(WHOLE_DATASET, Verb.PATCH, reason))._replace(
             copies=len(self.positions),
-            twins=1,
             sketch=first.tobytes() + np.packbits(is_edited).tobytes(),
             record=self.body,
         )

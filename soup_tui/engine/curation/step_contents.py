@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.decision import WHOLE_DATASET, Change, Verb
 from soup_tui.engine.core.progress import Progress
-from soup_tui.engine.curation.database import Entry, SourceVersion, StoredDecision
+from soup_tui.engine.curation.database import Entry, SourceVersion, StoredDecision, entry_without_row
 from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.new_entries import (
     PositionedChange,
     entries_for,
-    entry_without_row,
     with_digests,
 )
 from soup_tui.engine.storage.source import Source

@@ -265,6 +265,8 @@ class Dataset(RowDecisions):
     def __iter__(self) -> Iterator[Record | Row]:
         if unmatched := self.unmatched():
             warnings.warn(self._unmatched_message(unmatched), stacklevel=2)
+        if message := stale_transform_message(self.name, self.journal, SILENT):
+            warnings.warn(message, stacklevel=2)
         return (row.as_item() for row in self.rows())
 
     def rows(self, progress: Progress = SILENT) -> Iterator[Row]:

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from soup_tui.engine.core.decision import State
+from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.core.text import clip, count
 from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.unmatched_message import stale_transform_message
 
 _MAX_LIST_CHARACTERS = 200
 _MAX_BRIEF_LIST_CHARACTERS = 24
@@ -31,6 +33,7 @@ def reading_notes(data: Dataset, *, has_options: bool = True) -> list[str]:
         data.origins[0].note,
         curated_view_note(data, has_options=has_options),
         followed_decisions_note(data),
+        stale_transform_message(data.name, data.journal, SILENT),
     ]
     return [note for note in notes if note]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.data.bulk_batches import NOT_TRANSFORMED
 from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.formats.fields import plain_name
 from soup_tui.engine.query.columns import Columns
@@ -32,7 +33,7 @@ def updated(record: Record, name: str, update: Callable[[Any], Any]) -> Record:
             return record | {outer_key: updated(record[outer_key], inner, update)}
         if record[outer_key] is None:
             return record | {outer_key: updated({}, inner, update) or None}
-        raise RowError("transform", f"{outer_key} is not an object, so it has no {inner}")
+        raise RowError(NOT_TRANSFORMED, f"{outer_key} is not an object, so it has no {inner}")
     value = update(ABSENT if key is None else record[key])
     if value is ABSENT:
         return {other: item for other, item in record.items() if other != key}
@@ -60,7 +61,7 @@ def rename_columns(new_names: Mapping[str, str], record: Record) -> Record:
         if renamed.get(name) is None:
             renamed[name] = value
         elif value is not None:
-            raise RowError("transform", f"it has a column {name} already, which would be lost")
+            raise RowError(NOT_TRANSFORMED, f"it has a column {name} already, which would be lost")
     return renamed
 
 

@@ -10,6 +10,7 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.data.bulk_batches import NOT_TRANSFORMED
 from soup_tui.engine.formats.example import Example, Kind, Role, Text, text_turn
 from soup_tui.engine.formats.tool_definitions import read_tool_definitions, tool_name
 from soup_tui.engine.transforms.options import ALL_TOOLS
@@ -20,7 +21,7 @@ def _require_messages(example: Example, addition: str) -> None:
         cause = f"{example.kind} rows with no chat template have no place for {addition}"
         if example.kind is Kind.COMPLETION:
             cause += f"; add {option_name('to_chat', True)}"
-        raise RowError("transform", cause)
+        raise RowError(NOT_TRANSFORMED, cause)
 
 
 def set_system(text: str, example: Example) -> Example:

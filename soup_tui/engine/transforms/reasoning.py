@@ -5,6 +5,7 @@ import re
 from msgspec.structs import replace
 
 from soup_tui.engine.core.findings import RowError
+from soup_tui.engine.data.bulk_batches import NOT_TRANSFORMED
 from soup_tui.engine.formats.example import Example, Kind, Part, Reasoning, Role, Text, Turn
 from soup_tui.engine.transforms.options import ReasoningChange
 
@@ -24,7 +25,9 @@ def change_reasoning(change: ReasoningChange, example: Example) -> Example:
     )
     is_untemplated = example.joined or example.kind in (Kind.TEXT, Kind.COMPLETION, Kind.SEGMENTS)
     if change == "move" and is_untemplated and after != example:
-        raise RowError("transform", f"{example.kind} rows with no chat template have no field for reasoning")
+        raise RowError(
+            NOT_TRANSFORMED, f"{example.kind} rows with no chat template have no field for reasoning"
+        )
     return after
 
 
@@ -37,7 +40,7 @@ def _change_turn(change: ReasoningChange, turn: Turn) -> Turn:
     if change == "move" and inline is None:
         return turn
     if inline and turn.reasoning and inline != turn.reasoning.strip():
-        raise RowError("transform", "a reply has both a reasoning field and a different <think> block")
+        raise RowError(NOT_TRANSFORMED, "a reply has both a reasoning field and a different <think> block")
     reasoning = turn.reasoning or inline
     if change == "move":
         return replace(turn, parts=(Reasoning(reasoning), *answer) if reasoning else answer)
@@ -58,5 +61,5 @@ def _without_reasoning(turn: Turn) -> tuple[str | None, tuple[Part, ...]]:
         answer = (replace(first, text=rest), *parts[1:]) if rest or len(parts) == 1 else parts[1:]
         return (block[1] or block[2] or "").strip(), answer
     if first.text.lstrip().startswith("<think>"):
-        raise RowError("transform", "a <think> block is never closed")
+        raise RowError(NOT_TRANSFORMED, "a <think> block is never closed")
     return None, parts

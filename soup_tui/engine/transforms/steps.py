@@ -5,7 +5,7 @@ from functools import partial
 
 from soup_tui.engine.core.findings import Issue, RowError
 from soup_tui.engine.core.records import Record
-from soup_tui.engine.data.bulk_batches import TRANSFORM_WARNING, Outcome, refused, unreadable
+from soup_tui.engine.data.bulk_batches import NOT_TRANSFORMED, TRANSFORM_WARNING, Outcome, refused, unreadable
 from soup_tui.engine.data.conversion import converted
 from soup_tui.engine.data.row import Batch, Row
 from soup_tui.engine.formats.builtin import format_named
@@ -105,7 +105,7 @@ def _to_chat(row: Row) -> Outcome | None:
         return Outcome(row, [])
     records, lost = converted(example, format_named("chatml"))
     if unintended := [name for name in lost if name not in _INTENDED_LOSSES]:
-        raise RowError("transform", f"a chat would not hold {unintended[0]}")
+        raise RowError(NOT_TRANSFORMED, f"a chat would not hold {unintended[0]}")
     return Outcome(row, records)
 
 

@@ -3,12 +3,13 @@
 from msgspec.structs import replace
 
 from soup_tui.engine.core.findings import RowError
+from soup_tui.engine.data.bulk_batches import NOT_TRANSFORMED
 from soup_tui.engine.formats.example import Example, Kind, Part, Role, Text, Turn, Turns
 
 
 def merge_roles(example: Example) -> Example:
     if example.kind in (Kind.SEGMENTS, Kind.PRM, Kind.EMBEDDING):
-        raise RowError("transform", f"the turns of {example.kind} rows are separate texts")
+        raise RowError(NOT_TRANSFORMED, f"the turns of {example.kind} rows are separate texts")
     if example.kind is not Kind.PREFERENCE:
         return replace(example, turns=_merged(example.turns))
     return replace(
@@ -54,7 +55,7 @@ def _joined(first: tuple[Part, ...], second: tuple[Part, ...]) -> tuple[Part, ..
 
 def _require_chat(example: Example) -> None:
     if example.kind is not Kind.CHAT:
-        raise RowError("transform", f"only a chat can be cut or split, and these are {example.kind} rows")
+        raise RowError(NOT_TRANSFORMED, f"only a chat can be cut or split, and these are {example.kind} rows")
 
 
 def _reply_indexes(turns: Turns) -> list[int]:
@@ -69,7 +70,7 @@ def keep_turns(limit: int, example: Example) -> Example:
     _require_chat(example)
     replies = [index for index in _reply_indexes(turns[:stop]) if turns[index].is_trained_reply]
     if not replies:
-        raise RowError("transform", f"there is no trained reply among the first {limit:,} turns")
+        raise RowError(NOT_TRANSFORMED, f"there is no trained reply among the first {limit:,} turns")
     return replace(example, turns=turns[: replies[-1] + 1])
 
 

@@ -13,7 +13,7 @@ from soup_tui.engine.query.groups import Group, Grouping, Groups
 from soup_tui.screens.dialogs.dialog import Dialog
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.dialogs.prompt import PromptDialog
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 from soup_tui.widgets.line_list import LineList
 from soup_tui.widgets.look import caption
 
@@ -27,7 +27,9 @@ class GroupsDialog(Dialog):
     """
     BINDINGS = [
         key("enter", "pick", "rows", "Show the group's rows", show=True),
-        key("a", "choose_aggregates", "aggregates", "Choose what is computed for each group", show=True),
+        yielding_key(
+            "a", "choose_aggregates", "aggregates", "Choose what is computed for each group", show=True
+        ),
         key("s", "sort(False)", "sort", "Sort the groups, lowest first", show=True),
         key("S", "sort(True)", "sort down", "Sort the groups, highest first", show=True),
     ]

@@ -25,7 +25,7 @@ from soup_tui.screens.dialogs.document import DocumentDialog
 from soup_tui.screens.transform_forms import TransformForm
 from soup_tui.screens.workbench import OpenDataset
 from soup_tui.widgets.form import Form
-from soup_tui.widgets.keys import key
+from soup_tui.widgets.keys import key, yielding_key
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
 
@@ -51,9 +51,9 @@ class TransformDialog(Dialog):
     }
     """
     BINDINGS = [
-        key("enter", "submit", "apply", "Make this change, as one undo step", show=True),
-        key("pagedown", "read(1)", "more rows", "Scroll down the preview", show=True),
-        key("pageup", "read(-1)", "back", "Scroll up the preview"),
+        key("enter", "submit", "submit", "Make this change, as one undo step", show=True),
+        yielding_key("pagedown", "read(1)", "more rows", "Scroll down the preview", show=True),
+        yielding_key("pageup", "read(-1)", "earlier rows", "Scroll up the preview"),
     ]
 
     def __init__(self, screen: "BenchScreen", form: TransformForm) -> None:

@@ -125,6 +125,8 @@ def test_a_row_that_has_changed_since_stops_an_export_until_the_transform_is_don
     rows = [ROWS[0] | change, *ROWS[1:]]
     with pytest.raises(GateError, match=r"(?s)1 row.*replace text.*undo"):
         exported(write(rows))
+    with pytest.warns(UserWarning, match="may have lost the edit"):
+        list(engine.open("data.jsonl"))
     engine.undo("data.jsonl", step=1)
     rename("data.jsonl")
     assert exported("data.jsonl") == renamed(rows)

@@ -268,6 +268,7 @@ def test_the_answers_are_private_and_versioned(server):
     [
         ({"column": "messages"}, "already have a field"),
         ({"column": "loss"}, "already have a score"),
+        ({"column": "loss_reason"}, "part of another column"),
         ({"column": "length"}, "built-in column"),
         ({"question": " "}, "empty"),
         ({"question": "Which language is it?"}, "yes-or-no"),

@@ -404,3 +404,15 @@ def test_a_step_cannot_be_undone_or_redone_from_beneath_another(whole_edits, mon
     with pytest.raises(InputError, match="Redo step 1 first"):
         engine.undo(data, step=2, redo=True)
     assert list(data)[:2] == sums(2)
+
+
+def test_a_recipe_step_may_change_the_number_of_rows():
+    write([chat("q1", "a1", "q2", "a2")])
+    Path("r.yaml").write_text(
+        "nodes:\n"
+        "- {name: source, kind: seed, config: {path: data.jsonl}}\n"
+        "- {name: split, kind: transform, config: {split_replies: true, fill: {a: b}}}\n"
+        "edges: [[source, split]]\n"
+    )
+    engine.recipe("r.yaml", execute=True, output="out")
+    assert [len(row["messages"]) for row in read("out/split.jsonl")] == [2, 4]

@@ -15,6 +15,16 @@ CHECKS = (
     Check("unscored", "active sampling left out a row that has no reward score", Stage.NOTICE),
     Check("unknown_rows", "an imported decision is about a row that the dataset lacks", Stage.NOTICE),
     Check("left_out", "a row was left out of what a model generated", Stage.NOTICE),
+    # Changing rows in bulk.
+    Check("not_transformed", "a row cannot take a transform, and was left as it is", Stage.NOTICE),
+    Check("transform_warning", "a transform leaves a row unfit for training", Stage.NOTICE),
+    # Asking a model.
+    Check("invalid_provider", "a saved provider in the config file cannot be used", Stage.NOTICE),
+    Check("already_answered", "a row has a reply, so the teacher was not asked", Stage.NOTICE),
+    Check(
+        "moved_column", "a column that would change how a new reply is trained was set aside", Stage.NOTICE
+    ),
+    Check("metric_note", "how a metric grades the teacher's replies", Stage.NOTICE),
     # Publishing a dataset.
     Check("not_loadable", "`datasets` would not load the files that a card describes", Stage.NOTICE),
     Check("pushed_pii", "rows with personal data or secrets were pushed to the Hub", Stage.NOTICE),

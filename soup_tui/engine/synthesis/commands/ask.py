@@ -12,7 +12,14 @@ from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.progress import SILENT, Progress
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import is_command_line, option_name
-from soup_tui.engine.data.columns import QUOTE, column_name, column_parts, save_column, saved_column_names
+from soup_tui.engine.data.columns import (
+    QUOTE,
+    REASON,
+    column_name,
+    column_parts,
+    save_column,
+    saved_column_names,
+)
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.structured_output import with_json_schema
@@ -64,6 +71,10 @@ def ask(data: Dataset, options: AskOptions, progress: Progress) -> AskResult:
 
 def _check_column_is_free(data: Dataset, column: str) -> None:
     """Earlier answers are free to get back, so they may be replaced. A score, with no quotes, may not."""
+    if column.endswith((f"_{REASON}", f"_{QUOTE}")) and column.rpartition("_")[0] in saved_column_names(data):
+        raise InputError(
+            f"{column} names a part of another column. Give {option_name('column')} another name."
+        )
     is_score = column in saved_column_names(data) and QUOTE not in column_parts(data, column)
     if is_score or column in map(str.lower, data.columns):
         kind = "score" if is_score else "field"
