@@ -55,7 +55,7 @@ def generate_dataset(
             if runner.stopped.exit_code:
                 raise SoupError(runner.stopped.reason)
             return
-        runner.checkpoint.finish()
+        runner.checkpoint.finish(is_written=runner.kept > 0)
         if not options.uses_recipe and runner.kept < total:
             report(total, total, runner.kept)
         if not runner.kept and not runner.left_out:

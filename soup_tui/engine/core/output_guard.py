@@ -23,6 +23,11 @@ from soup_tui.engine.core.wording import option_name
 STANDARD_INPUT = Path("-")
 
 
+def default_checkpoint_path(output: Path) -> Path:
+    """Where a job that asks a model saves the replies for this output."""
+    return output.with_name(f"{output.name}.checkpoint.jsonl")
+
+
 @dataclass(frozen=True)
 class Guard:
     """The files that the running operation reads, and those that it may write.
@@ -66,7 +71,13 @@ class Guard:
         if resolved in self.claims:
             self.check_unchanged(resolved)
         if version and not force and resolved not in self.replaceable:
-            raise InputError(f"{path} already exists; use {option_name('force', True)} to replace it.")
+            message = f"{path} already exists; use {option_name('force', True)} to replace it."
+            if default_checkpoint_path(path).exists():
+                message += (
+                    f" The job that wrote it saved its replies: run it with {option_name('resume', True)} "
+                    "to reuse them instead of paying again."
+                )
+            raise InputError(message)
         self.claims[resolved] = version
 
     def check_unchanged(self, resolved: Path) -> None:

@@ -60,6 +60,13 @@ class ForbiddenError(RequestError):
         return True
 
 
+class BlockedPromptError(RequestError):
+    """A filter kept the prompt from the model, so nothing is known of how the model would reply."""
+
+    def __init__(self) -> None:
+        super().__init__(REFUSED, "the provider's content filter refused the prompt")
+
+
 class ProviderError(SoupError):
     """No request can succeed until the user fixes something, such as the API key."""
 
@@ -124,6 +131,13 @@ def raise_if_all_blocked(response: Response, endpoint: Endpoint) -> None:
             f"and its filters. It {_describe(response, endpoint)}"
         )
     raise_if_fatal(response, endpoint, key_has_worked=False)
+
+
+def was_blocked(reply: Reply) -> bool:
+    """Whether a filter stopped the prompt. A reply that it withheld afterwards has used tokens."""
+    return reply.failure == REFUSED and not (
+        reply.text or reply.calls or reply.input_tokens or reply.output_tokens
+    )
 
 
 def raise_if_withheld(reply: Reply) -> None:

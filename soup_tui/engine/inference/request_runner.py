@@ -148,11 +148,10 @@ class RequestRunner:
         self._progress = progress
         self._is_cache_only = is_cache_only()  # The request threads do not inherit it.
 
-        # The items finished, the rows kept, the requests sent, and the replies found in the checkpoint.
+        # The items finished, the rows kept, and the requests sent.
         self.done = 0
         self.kept = 0
         self.requests = 0
-        self.reused = len(checkpoint)
         # Failed requests by kind, and rows that were left out by reason.
         self.failures = Counter[str]()
         self.left_out = Counter[str]()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import given_among, option
@@ -49,6 +49,8 @@ class _GradingOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class AnswerOptions(SynthesisOptions, _GradingOptions, _ReplyOptions):
+    resumes_any_input: ClassVar[bool] = True
+
     def __post_init__(self) -> None:
         metric = canonical_name(self.keep_if) if self.keep_if else None
         if self.json_schema and metric != "json_schema":

@@ -45,6 +45,11 @@ class AnswerPlan:
             if prompt.good_reply:
                 self._already_answered.append(row.number)
         self.copied = len(self._already_answered) if self.answered == "keep" else 0
+        if not self.asked and self.grader and self.grader.requirement in self._left_out:
+            raise InputError(
+                f"No prompt of {data.name} can be graded, as {self.grader.requirement}. "
+                f"Name another metric with {option_name('keep_if')}."
+            )
         if not self.asked:
             causes = " ".join(f"{finding.message}." for finding in self.findings()[:2])
             raise InputError(f"{data.name} has no prompt to answer. {causes}".strip())

@@ -1,5 +1,6 @@
 """Turns each prompt of `data answer` into its rows: samples replies, grades them, and picks among them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,8 +12,10 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.formats.example import Turn
 from soup_tui.engine.inference.model_reply import ModelReply
-from soup_tui.engine.inference.request_errors import RequestError
+from soup_tui.engine.inference.reply_checkpoint import digest
+from soup_tui.engine.inference.request_errors import BlockedPromptError, RequestError
 from soup_tui.engine.inference.request_runner import Requester
+from soup_tui.engine.synthesis import provenance_fields
 from soup_tui.engine.synthesis.answer_options import AnswerOptions
 from soup_tui.engine.synthesis.answer_plan import AnswerPlan
 from soup_tui.engine.synthesis.grading import Grader
@@ -20,7 +23,6 @@ from soup_tui.engine.synthesis.reply_prompts import Prompt
 from soup_tui.engine.synthesis.reply_rows import RowBuilder
 from soup_tui.engine.synthesis.teacher import Teacher, reply_content
 
-PROVENANCE = "_answer"
 # What a prompt gives is one record, which has a list of rows under each of these keys. They are JSON text,
 # so that the user's values keep their spelling.
 ROWS = "rows"
@@ -45,9 +47,23 @@ class Answerer:
         self._sampled: dict[int, tuple[Prompt, list[ModelReply]]] = {}
         # By position. A prompt that has not been graded has NaN.
         self.pass_rates = np.full(len(data.index), np.nan)
+        self._occurrences = Counter[str]()
+        self._blocked_rows: list[int] = []
         self._failed_rows: list[int] = []
         self._unscored_rows: list[int] = []
         self.has_new_rows = False
+
+    def occurrence(self, _: int, prompt: Prompt) -> int:
+        """How many times this prompt has been asked so far. Call it once for each prompt, in order.
+
+        Replies are saved under this and their request. So they are found wherever the row moves, and
+        equal prompts still get samples of their own.
+        """
+        if not self._plan.asks(prompt):
+            return 0
+        content = digest(self._teacher.request(prompt.context).stored_fields)[:32]
+        self._occurrences[content] += 1
+        return self._occurrences[content]
 
     def sample(self, prompt: Prompt, ask: Requester) -> list[Record]:
         """Get a prompt's replies, and return the record that `select` then fills in."""
@@ -55,6 +71,9 @@ class Answerer:
         if self._plan.asks(prompt):
             try:
                 replies = self._teacher.sample(ask, prompt.context, self._options.n)
+            except BlockedPromptError:
+                self._blocked_rows.append(prompt.row.number)
+                raise
             except RequestError as error:
                 self._failed_rows.append(prompt.row.number)
                 if error.was_answered and self._plan.grader:
@@ -89,6 +108,9 @@ class Answerer:
         at_zero = map(self._data.index.number, np.flatnonzero(self.pass_rates == 0).tolist())
         never_passed = sorted(set(at_zero).difference(self._failed_rows))
         rows_by_problem = {
+            ("blocked_prompt", "left out, as a content filter blocked the prompt"): sorted(
+                self._blocked_rows
+            ),
             ("no_usable_reply", "left out, as the teacher gave no usable reply"): sorted(self._failed_rows),
             ("never_passed", "left out, as no reply passed"): never_passed,
             ("not_scored", "left out, as the metric returned None for every reply"): self._unscored_rows,
@@ -151,7 +173,7 @@ class Answerer:
 
     def _provenance(self, prompt: Prompt, grades: Record) -> Record:
         source = {"model": self._teacher.client.label, "source_line": prompt.row.number, "n": self._options.n}
-        return {PROVENANCE: source | grades}
+        return {provenance_fields.ANSWER: source | grades}
 
 
 def _as_texts(rows: Iterable[Record]) -> list[str]:

@@ -70,12 +70,13 @@ class Grader:
         self._metric = metric_type(MetricContext(cases=cases, trained_cases=all_cases, options=options))
         self._threshold = threshold
         self.name = self._metric.name
+        self.requirement = f"{self.name} needs {self._metric.requirement}"
         self.higher_is_better = self._metric.higher_is_better
 
     def require_applies(self, prompt: Prompt) -> None:
         """Raise SkipItemError if no reply to this prompt could be scored, so that none is paid for."""
         if not self._metric.applies(case_of(prompt)):
-            raise SkipItemError(f"{self.name} cannot score it, as that needs {self._metric.requirement}")
+            raise SkipItemError(self.requirement)
 
     def scores(self, prompt: Prompt, replies: Iterable[ModelReply]) -> list[float | None]:
         """Each reply's score. The user's function may give None, which leaves the reply out."""

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import ClassVar
 
 from soup_tui.engine.command.traits import DetachableOptions
 from soup_tui.engine.core.options import is_set, parameters, values_of
+from soup_tui.engine.core.output_guard import default_checkpoint_path
 from soup_tui.engine.data.output import WriteOptions
 from soup_tui.engine.inference.model_options import ProviderOptions, ResumableOptions
-from soup_tui.engine.inference.reply_checkpoint import default_checkpoint_path
 
 
 @dataclass(frozen=True, kw_only=True)
 class SynthesisOptions(ResumableOptions, ProviderOptions, WriteOptions, DetachableOptions):
+    # Whether a saved reply is found by its request alone, so that one checkpoint serves any input.
+    resumes_any_input: ClassVar[bool] = False
+
     @property
     def is_quick(self) -> bool:
         return is_set(self, "dry_run", "trial", "offline")

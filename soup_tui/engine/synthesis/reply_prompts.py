@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain, count
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import Finding, RowError, Severity
@@ -22,7 +23,7 @@ from soup_tui.engine.formats.unread_fields import unread_text_issues
 from soup_tui.engine.formats.usability import is_empty
 from soup_tui.engine.inference.request_runner import SkipItemError
 
-# The column for a reply that the teacher's has replaced.
+# The column for a reply that the teacher's has replaced. If it is taken, the next is original_reply_2.
 ORIGINAL_REPLY = "original_reply"
 
 
@@ -67,9 +68,11 @@ class Prompt:
             for value in references.values()
             if isinstance(value, str)
         )
-        if self.own_reply and not is_among_references and columns.get(ORIGINAL_REPLY) is None:
-            return columns | {ORIGINAL_REPLY: as_chatml(self.own_reply)}
-        return columns
+        if not self.own_reply or is_among_references:
+            return columns
+        names = chain([ORIGINAL_REPLY], (f"{ORIGINAL_REPLY}_{number}" for number in count(2)))
+        free_name = next(name for name in names if columns.get(name) in (None, ""))
+        return columns | {free_name: as_chatml(self.own_reply)}
 
 
 class PromptReader:

@@ -47,20 +47,15 @@ class RowBuilder:
         replies: tuple[Turn, Turn],
         columns: SpelledRecord,
         *,
-        prefer_text: bool = False,
+        as_text: bool = False,
     ) -> SpelledRecord:
-        """A pair of the chosen and the rejected reply: as messages or, with `prefer_text`, maybe as texts."""
+        """A pair of the chosen and the rejected reply: as messages or, with `as_text`, as `pair_texts`."""
         chosen, rejected = replies
         record = DPO.write_example(
             replace(context, kind=Kind.PREFERENCE, chosen=(chosen,), rejected=(rejected,))
         )
-        texts = {
-            "prompt": plain_prompt(context),
-            "chosen": _plain_text(chosen),
-            "rejected": _plain_text(rejected),
-        }
-        if prefer_text and None not in texts.values():
-            record = texts
+        if as_text:
+            record = pair_texts(context, replies) or record
         return self._with_columns(number, record, DPO, columns)
 
     def findings(self) -> list[Finding]:
@@ -101,6 +96,13 @@ class RowBuilder:
 def _members(json_object: bytes) -> bytes:
     """The text of a JSON object after its opening brace."""
     return json_object.partition(b"{")[2]
+
+
+def pair_texts(context: Example, replies: tuple[Turn, Turn]) -> Record | None:
+    """A pair as three strings, or None if they could not hold all of it."""
+    chosen, rejected = map(_plain_text, replies)
+    texts = {"prompt": plain_prompt(context), "chosen": chosen, "rejected": rejected}
+    return None if None in texts.values() else texts
 
 
 def plain_prompt(context: Example) -> str | None:

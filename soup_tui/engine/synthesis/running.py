@@ -32,7 +32,7 @@ _MAX_ITEMS_PER_TRIAL_ROW = 4
 
 @dataclass(frozen=True, kw_only=True)
 class SynthesisResult(Result):
-    """`rows` counts the items that were processed, and `reused` the replies found in the checkpoint."""
+    """`rows` counts the items that were processed, and `reused` the replies taken from the checkpoint."""
 
     kept: int = 0
     failed: int = 0
@@ -95,18 +95,41 @@ def synthesize(
             for record in chain.from_iterable(runner.rows()):
                 spool.add(record)
                 on_row(spool)
-        # A trial must not mark as finished the checkpoint of a longer job that it resumed.
-        if not runner.stopped and not (options.trial and runner.reused):
-            runner.checkpoint.finish()
         if not spool.rows or not has_new_rows():
-            raise no_rows_error(runner)
+            _finish(runner, options, is_written=False)
+            raise no_rows_error(runner, advice=_resume_advice(runner, is_written=False))
         if options.trial:
             written = _show_trial(chain.from_iterable(map(shown_rows, spool)))
         elif write_rows:
             written = write_rows(spool, write_options)
         else:
             written = write(None, {output: of_lines(spool.lines())}, write_options)
+        _finish(runner, options, is_written=written.passed)
     return _report(runner, written)
+
+
+def _finish(runner: RequestRunner, options: SynthesisOptions, *, is_written: bool) -> None:
+    if options.trial:
+        runner.checkpoint.finish_trial()
+    elif not runner.stopped:
+        runner.checkpoint.finish(is_written=is_written)
+
+
+def _resume_advice(runner: RequestRunner, *, is_written: bool) -> str:
+    """What running the job again would do with its replies, if there is a reason to run it again."""
+    resume = option_name("resume", True)
+    if not is_written and not len(runner.checkpoint):
+        return ""
+    if runner.stopped:
+        return f"Continue with {resume}."
+    if not is_written:
+        return (
+            f"The replies are saved in {runner.checkpoint.path}, and {resume} reuses them. "
+            "To sample new ones, delete that file."
+        )
+    if UNANSWERED & runner.failures.keys():
+        return f"To retry the requests that got no reply, use {resume}."
+    return ""
 
 
 def resumable_runner(
@@ -127,7 +150,9 @@ def resumable_runner(
         )
     models = [client.identity for client in workload.clients]
     settings = options.settings_to_resume() | dict(workload.inputs) | {"models": models}
-    checkpoint = ReplyCheckpoint(path, settings, resume=options.resume, force=options.force)
+    checkpoint = ReplyCheckpoint(
+        path, settings, resume=options.resume, force=options.force, is_trial=bool(options.trial)
+    )
     default_stop_file = output.with_name(f"{output.name}.stop")
     if options.resume:
         default_stop_file.unlink(missing_ok=True)
@@ -135,13 +160,15 @@ def resumable_runner(
     return RequestRunner(workload, options, checkpoint, stop_files, progress)
 
 
-def no_rows_error(runner: RequestRunner) -> SoupError:
-    """The error for a runner that kept no row, with the two commonest causes."""
+def no_rows_error(runner: RequestRunner, advice: str = "") -> SoupError:
+    """The error for a runner that kept no row, with its commonest failures and reasons to leave a row out."""
     sentences = ["No rows were generated, so nothing was written."]
     if runner.stopped:
         sentences.append(runner.stopped.reason)
-    sentences += [f"{finding.message.rstrip('.')}." for finding in runner.findings()[:2]]
-    error = SoupError(" ".join(sentences))
+    failures = [finding for finding in runner.findings() if finding.check != "left_out"]
+    left_out = [finding for finding in runner.findings() if finding.check == "left_out"]
+    sentences += [f"{finding.message.rstrip('.')}." for finding in (*failures[:2], *left_out[:2])]
+    error = SoupError(" ".join([*sentences, advice]).strip())
     if runner.stopped and runner.stopped.exit_code:
         error.exit_code = runner.stopped.exit_code
     return error
@@ -182,19 +209,18 @@ def _show_trial(rows: Iterable[Record]) -> Written:
 
 def _report(runner: RequestRunner, written: Written) -> SynthesisResult:
     failed = runner.failures.total()
+    reused = runner.checkpoint.reused
     target = runner.workload.target
     sentences = []
     if runner.stopped:
         sentences.append(runner.stopped.reason)
     if failed:
-        sentences.append(f"{failed:,} of {count(runner.requests + runner.reused, 'request')} failed.")
+        sentences.append(f"{failed:,} of {count(runner.requests + reused, 'request')} failed.")
     if target and runner.kept < target:
         sentences.append(f"Only {runner.kept:,} of the {target:,} rows were generated.")
     sentences.append(written.summary)
-    if runner.stopped:
-        sentences.append(f"Continue with {option_name('resume', True)}.")
-    elif UNANSWERED & runner.failures.keys():
-        sentences.append(f"To retry the requests that got no reply, use {option_name('resume', True)}.")
+    if advice := _resume_advice(runner, is_written=written.passed):
+        sentences.append(advice)
     return SynthesisResult(
         rows=runner.done,
         summary=" ".join(sentences),
@@ -204,8 +230,8 @@ def _report(runner: RequestRunner, written: Written) -> SynthesisResult:
         kept=runner.kept,
         failed=failed,
         requests=runner.requests,
-        reused=runner.reused or None,
-        tokens=runner.checkpoint.usage._asdict(),
+        reused=reused or None,
+        tokens=runner.checkpoint.usage_of_run._asdict(),
         output=written.output,
         stopped=runner.stopped,
     )

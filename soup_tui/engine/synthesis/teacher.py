@@ -19,7 +19,7 @@ from soup_tui.engine.inference.endpoint_replies import (
 from soup_tui.engine.inference.model_reply import ModelReply
 from soup_tui.engine.inference.providers import EMPTY, Reply, Request
 from soup_tui.engine.inference.reply_parsing import failure_error, reject_refusal, unusable_reply, usable_text
-from soup_tui.engine.inference.request_errors import RequestError
+from soup_tui.engine.inference.request_errors import BlockedPromptError, RequestError, was_blocked
 from soup_tui.engine.inference.request_runner import Requester, RequestRunner, SkipItemError
 
 _DEFAULT_TEMPERATURE = 1.0
@@ -49,17 +49,26 @@ class Teacher:
                 f"it has documents for the chat template, which {provider.name} does not take"
             )
 
+    def request(self, context: Example, draw: int = 0) -> Request:
+        """The request for one sample of a reply."""
+        return conversation_request(context, context.turns, temperature=self.temperature, draw=draw)
+
     def sample(self, ask: Requester, context: Example, n: int) -> list[ModelReply]:
         """The usable replies among `n` samples. Raises RequestError if there is none.
 
         It is also raised if any request gets no reply, so that a resume completes the prompt's samples.
+        A prompt that a filter blocks is sent only once.
         """
         assert self._runner
         replies = []
         for draw in range(n):
-            request = conversation_request(context, context.turns, temperature=self.temperature, draw=draw)
+            request = self.request(context, draw)
             self._variables.update(request.template_variables)
             reply = ask.reply(self.client, request)
+            if draw == 0 and was_blocked(reply):
+                blocked = BlockedPromptError()
+                self._runner.record_failure(blocked)
+                raise blocked
             try:
                 replies.append(self._read(reply, request))
             except RequestError as error:

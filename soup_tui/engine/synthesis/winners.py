@@ -13,10 +13,9 @@ from soup_tui.engine.data.output import WriteOptions, Written
 from soup_tui.engine.formats.example import Turn
 from soup_tui.engine.synthesis.candidates import columns_of, context_of, reply_of
 from soup_tui.engine.synthesis.manifest import write_with_manifest
-from soup_tui.engine.synthesis.reply_rows import RowBuilder
+from soup_tui.engine.synthesis.provenance_fields import BEST_OF_N
+from soup_tui.engine.synthesis.reply_rows import RowBuilder, pair_texts
 from soup_tui.engine.synthesis.teacher import reply_content
-
-PROVENANCE = "_best_of_n"
 
 
 def with_scores(group: Record, scores: list[float], provenance: Record) -> Record:
@@ -28,7 +27,7 @@ def with_scores(group: Record, scores: list[float], provenance: Record) -> Recor
         "source_line": group["source_line"],
         "sampler": group["sampler"],
     }
-    return group | {PROVENANCE: outcome | provenance}
+    return group | {BEST_OF_N: outcome | provenance}
 
 
 def write_winners(
@@ -59,7 +58,7 @@ def write_winners(
 
 
 def _winner(group: Record) -> Turn:
-    return reply_of(group, group[PROVENANCE]["winner_idx"])
+    return reply_of(group, group[BEST_OF_N]["winner_idx"])
 
 
 def winner_row(group: Record, builder: RowBuilder) -> Record:
@@ -68,24 +67,27 @@ def winner_row(group: Record, builder: RowBuilder) -> Record:
     row = builder.sft_row(
         group["source_line"], context_of(group), (_winner(group),), columns_of(group), train_history=False
     )
-    return row | {PROVENANCE: group[PROVENANCE]}
+    return row | {BEST_OF_N: group[BEST_OF_N]}
 
 
-def _pairs(groups: Iterable[Record], builder: RowBuilder) -> Iterator[Record]:
-    """The best and the worst reply of each group, unless they are the same."""
+def _best_and_worst(groups: Iterable[Record]) -> Iterator[tuple[Record, tuple[Turn, Turn]]]:
+    """Each group with its best and its worst reply, unless they are the same."""
     for group in groups:
-        scores = group[PROVENANCE]["scores"]
+        scores = group[BEST_OF_N]["scores"]
         chosen = _winner(group)
         rejected = reply_of(group, scores.index(min(scores)))
         if reply_content(chosen) != reply_content(rejected):
-            pair = builder.pair_row(
-                group["source_line"],
-                context_of(group),
-                (chosen, rejected),
-                columns_of(group),
-                prefer_text=True,
-            )
-            yield pair | {PROVENANCE: group[PROVENANCE]}
+            yield group, (chosen, rejected)
+
+
+def _pairs(groups: RecordSpool, builder: RowBuilder) -> Iterator[Record]:
+    # Arrow cannot read a column that has both strings and lists, so one form serves the whole file.
+    as_text = all(pair_texts(context_of(group), replies) for group, replies in _best_and_worst(groups))
+    for group, replies in _best_and_worst(groups):
+        pair = builder.pair_row(
+            group["source_line"], context_of(group), replies, columns_of(group), as_text=as_text
+        )
+        yield pair | {BEST_OF_N: group[BEST_OF_N]}
 
 
 def _earlier_pairs(manifest: Path) -> list[Path]:

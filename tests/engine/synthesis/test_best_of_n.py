@@ -3,12 +3,14 @@
 from itertools import cycle
 from pathlib import Path
 
+import pyarrow.json
 import pytest
 
 from soup_tui import engine
 from soup_tui.display.document import text_of
 from soup_tui.display.review import candidate_panes
-from tests.engine.synthesis.teachers import AFTER_A_RESULT, call, message, reply
+from tests.engine.synthesis.teachers import AFTER_A_RESULT, by_prompt, call, message, reply
+from tests.servers import Raw
 from tests.support import read, write
 
 COLUMNS = '"id": "007", "price": 1.10'
@@ -67,3 +69,35 @@ def test_through_review(server):
     engine.review_export(data, to="judgments", output="j.jsonl")
     engine.best_of_n("c.jsonl", judgments="j.jsonl", output="best.jsonl", emit_pairs="pairs.jsonl")
     assert_all_is_kept()
+
+
+def rate_by_digit(asked):
+    return asked.text.partition("Reply ")[2][0]
+
+
+@pytest.mark.parametrize(("reasoning", "side_type"), [("", str), ("Hmm.", list)])
+def test_all_pairs_of_a_file_have_one_form(serve, reasoning, side_type):
+    digits = cycle("12")
+
+    def teacher_and_judge(asked):
+        if "<reply>" in asked.text:
+            return rate_by_digit(asked)
+        return reply(asked, f"Reply {next(digits)}", reasoning if asked.text == "B?" else "")
+
+    server = serve(teacher_and_judge)
+    options = server.options(n=2, judge=f"{server.url}/j", concurrency=1, emit_pairs="pairs.jsonl")
+    engine.best_of_n(write([{"prompt": "A?"}, {"prompt": "B?"}]), output="best.jsonl", **options)
+    assert {type(pair[side]) for pair in read("pairs.jsonl") for side in ("prompt", "chosen")} == {side_type}
+    assert [pyarrow.json.read_json(name).num_rows for name in ("best.jsonl", "pairs.jsonl")] == [2, 2]
+
+
+def test_the_prompts_that_are_left_out_are_listed(serve):
+    replies = {"A?": ["Yes", "No"], "B?": ["Yes", ""], "C?": [Raw(500)], "D?": [""]}
+    server = serve(by_prompt(replies))
+    write([{"prompt": prompt} for prompt in replies])
+    result = engine.best_of_n("data.jsonl", **server.options(n=2, retries=0, export_candidates="c.jsonl"))
+    assert {each.reason: list(each.rows) for each in result.findings if each.check == "left_out"} == {
+        "left out, as it has fewer than two usable candidates": [2],
+        "left out, as a request got no reply": [3],
+        "left out, as the model or the judge gave no usable reply": [4],
+    }

@@ -158,7 +158,7 @@ def test_the_users_function_runs_on_the_main_thread_and_needs_a_threshold_for_fr
         ({"keep_if": "loss"}, "does not score a reply"),
         ({"keep_if": "chrf"}, "threshold"),
         ({"keep_if": "exact_match", "threshold": 50}, "from 0 to 1"),
-        ({"keep_if": "tool_arguments"}, "no prompt to answer.*calls a tool"),
+        ({"keep_if": "tool_arguments"}, "can be graded.*calls a tool"),
         ({"keep_if": "exact_match", "emit_pairs": "p.jsonl"}, "two replies"),
         ({"keep_if": "exact_match", "n": 2, "emit_pairs": "p.docx"}, "must end in"),
         ({"keep_if": "exact_match", "n": 2, "emit_pairs": "out.jsonl"}, "same file"),

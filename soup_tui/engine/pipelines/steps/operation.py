@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from soup_tui.engine.data.output import WriteOptions
 from soup_tui.engine.inference.endpoint_spec import endpoint_options, is_endpoint
 from soup_tui.engine.inference.judge import JudgeOptions
 from soup_tui.engine.inference.model_options import may_name_provider
-from soup_tui.engine.inference.reply_checkpoint import digest
+from soup_tui.engine.inference.reply_checkpoint import ReplyCheckpoint, digest
 from soup_tui.engine.inference.saved_providers import SavedProvider, find_saved, usable_providers
 from soup_tui.engine.pipelines.context import StepContext, StepOutput
 from soup_tui.engine.pipelines.definition import PipelineStep, YamlMapping
@@ -121,15 +122,17 @@ def _with_checkpoint(
 ) -> OptionValues:
     """Give a synthesis step a checkpoint to resume from."""
     generation: SynthesisOptions = build(operation.options, values)
-    job_digest = digest(
-        [
-            generation.settings_to_resume(),
-            data and data.content_digest(),
-            _file_versions(context.step.config.values()),
-            *_saved_providers(operation, values),
-        ]
-    )
-    return {"resume": True, "checkpoint": context.folder / f"{job_digest[:16]}.checkpoint.jsonl"} | values
+    inputs: list[object] = []
+    if not generation.resumes_any_input:
+        inputs = [data and data.content_digest(), _file_versions(context.step.config.values())]
+    job_digest = digest([generation.settings_to_resume(), *inputs, *_saved_providers(operation, values)])
+    path = generation.checkpoint or context.folder / f"{job_digest[:16]}.checkpoint.jsonl"
+    values = {"resume": True, "checkpoint": path} | values
+    if generation.resumes_any_input and generation.max_total_tokens:
+        # What earlier runs spent does not count against this run's budget.
+        with closing(ReplyCheckpoint(path, {}, resume=True, force=False)) as earlier:
+            values["max_total_tokens"] = generation.max_total_tokens + earlier.usage.total
+    return values
 
 
 def _check_result(result: Result, context: StepContext) -> None:

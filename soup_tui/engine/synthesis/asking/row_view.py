@@ -14,6 +14,7 @@ from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats import flat_copies
 from soup_tui.engine.formats.example import Example, Kind, Reasoning, Role, Text, ToolCall, Turns
 from soup_tui.engine.inference.reply_checkpoint import digest
+from soup_tui.engine.synthesis import provenance_fields
 
 KEY_LENGTH = 32
 _MIN_PART_CHARACTERS = 200
@@ -64,7 +65,11 @@ class RowView:
         else:
             example = row.example
         found = _example_parts(example) if example and not example.tokens else _field_parts(record)
-        parts = [Part(valid_unicode(name), valid_unicode(text)) for name, text in found]
+        # Provenance says nothing about the content, and its line numbers would make a moved row look new.
+        unshown = {_field_name(name) for name in provenance_fields.ALL if name not in self.fields}
+        parts = [
+            Part(valid_unicode(name), valid_unicode(text)) for name, text in found if name not in unshown
+        ]
         return ShownRow(_shortened(parts, self.max_characters), parts, bool(example and example.media))
 
     def _is_visible(self, name: str) -> bool:
@@ -87,11 +92,15 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def _field_name(name: str) -> str:
+    return f"field {name}"
+
+
 def _field_parts(fields: Mapping[str, object]) -> Iterator[Part]:
     # Tables give every row every column, in an order of their own, and that must not change the key.
     for name in sorted(fields):
         if fields[name] not in (None, ""):
-            yield Part(f"field {name}", _as_text(fields[name]))
+            yield Part(_field_name(name), _as_text(fields[name]))
 
 
 def _example_parts(example: Example) -> Iterator[Part]:

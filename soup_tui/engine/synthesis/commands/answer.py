@@ -20,6 +20,7 @@ from soup_tui.engine.data.output import WriteOptions, Written, beside, check_tar
 from soup_tui.engine.data.output_chunks import Piece, of_lines
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.request_runner import Workload
+from soup_tui.engine.synthesis import provenance_fields
 from soup_tui.engine.synthesis.answer_options import AnswerOptions
 from soup_tui.engine.synthesis.answer_plan import AnswerPlan
 from soup_tui.engine.synthesis.answering import PAIRS, ROWS, Answerer, lines_of
@@ -85,6 +86,7 @@ def answer(data: Dataset, options: AnswerOptions, progress: Progress) -> AnswerR
     claim(output, options.emit_pairs, force=write_options.force or options.plan_only)
     if options.emit_pairs:
         check_target(data, options.emit_pairs, replace(write_options, force=True))
+    provenance_fields.require_storable(provenance_fields.ANSWER, options, output, options.emit_pairs)
     column = column_name(options.column) if options.keep_if and not options.trial else None
 
     teacher = Teacher(Client(options, options), keep_refusals=options.keep_refusals)
@@ -98,10 +100,9 @@ def answer(data: Dataset, options: AnswerOptions, progress: Progress) -> AnswerR
         work=answerer.sample,
         rejection_reason=answerer.select,
         clients=[teacher.client],
-        inputs={"prompts_sha256": data.content_digest(progress)},
         requests=plan.asked * options.n,
         seed=options.seed,
-        key=lambda _, prompt: prompt.row.number,
+        key=answerer.occurrence,
     )
     outputs = _Outputs(data, output, options.emit_pairs)
     try:

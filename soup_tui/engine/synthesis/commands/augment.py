@@ -23,6 +23,7 @@ from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.providers import chat_request
 from soup_tui.engine.inference.reply_parsing import is_refusal, reject_refusal, unusable_reply
 from soup_tui.engine.inference.request_runner import Requester, SkipItemError, Workload
+from soup_tui.engine.synthesis import provenance_fields
 from soup_tui.engine.synthesis.options import SynthesisOptions
 from soup_tui.engine.synthesis.row_filters import DuplicateFilter
 from soup_tui.engine.synthesis.running import SynthesisResult, synthesize
@@ -142,7 +143,7 @@ def _make_copy(options: AugmentOptions, client: Client, copy: _Copy, ask: Reques
         "source_row": copy.row.number,
         "model": client.label,
     }
-    return [record | {"_augment": provenance}]
+    return [record | {provenance_fields.AUGMENT: provenance}]
 
 
 @Operation
@@ -172,4 +173,5 @@ def augment(data: Dataset, options: AugmentOptions, progress: Progress) -> Synth
         # Most rows have one prompt and one reply, and no system prompt.
         requests=total * min(len(options.roles), 2),
     )
+    provenance_fields.require_storable(provenance_fields.AUGMENT, options, output)
     return synthesize(workload, options, output, progress, source=data, write_rows=write_rows)

@@ -1,5 +1,6 @@
 """The `data best-of-n` command: rejection sampling, with a judge now or with judgments from a file later."""
 
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +12,7 @@ import msgspec
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import InputError, SoupError, first_line
 from soup_tui.engine.core.files import file_sha256
+from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.options import given_among, option
 from soup_tui.engine.core.output_guard import claim
 from soup_tui.engine.core.progress import Progress
@@ -25,8 +27,9 @@ from soup_tui.engine.data.row import Row
 from soup_tui.engine.inference.client import Client
 from soup_tui.engine.inference.judge import JudgeOptions, judge_for, judge_option
 from soup_tui.engine.inference.model_options import ProviderOptions, ResumableOptions
+from soup_tui.engine.inference.request_errors import BlockedPromptError, RequestError
 from soup_tui.engine.inference.request_runner import Requester, SkipItemError, Workload
-from soup_tui.engine.synthesis import candidates
+from soup_tui.engine.synthesis import candidates, provenance_fields
 from soup_tui.engine.synthesis.options import SynthesisOptions
 from soup_tui.engine.synthesis.reply_prompts import PromptReader
 from soup_tui.engine.synthesis.reply_rows import RowBuilder
@@ -127,6 +130,13 @@ def _write_winners(
     )
 
 
+def _left_out_findings(rows_by_reason: dict[str, list[int]]) -> list[Finding]:
+    return [
+        Finding.of_rows("left_out", Severity.MINOR, f"left out, as {reason}", sorted(rows))
+        for reason, rows in sorted(rows_by_reason.items(), key=lambda entry: (-len(entry[1]), entry[0]))
+    ]
+
+
 def _apply_judgments(data: Dataset, options: BestOfNOptions, judgments: Path) -> SynthesisResult:
     """Pick the winners among exported candidates, without sending any request."""
     if len(data.names) != 1 or not Path(data.names[0]).is_file():
@@ -136,9 +146,12 @@ def _apply_judgments(data: Dataset, options: BestOfNOptions, judgments: Path) ->
         "judgments_sha256": file_sha256(judgments) if judgments.is_file() else "",
     }
     groups = candidates.read_groups(data.reopened(raw=True))
+    left_out = defaultdict[str, list[int]](list)
     with closing(RecordSpool()) as winners:
-        for group, judgment in candidates.with_judgments(groups, judgments):
+        # The file's first row is its header.
+        for number, (group, judgment) in enumerate(candidates.with_judgments(groups, judgments), 2):
             if judgment.winner_idx is None:
+                left_out["no candidate was judged good"].append(number)
                 continue
             provenance = {
                 "group_digest": group["group_digest"],
@@ -152,11 +165,21 @@ def _apply_judgments(data: Dataset, options: BestOfNOptions, judgments: Path) ->
     return SynthesisResult(
         rows=winners.rows,
         summary=written.summary,
-        findings=written.findings,
+        findings=[*_left_out_findings(left_out), *written.findings],
         passed=written.passed,
         kept=winners.rows,
         output=written.output,
     )
+
+
+def _reason_left_out(error: SkipItemError | RequestError) -> str:
+    if isinstance(error, SkipItemError):
+        return str(error)
+    if isinstance(error, BlockedPromptError):
+        return "a content filter blocked the prompt"
+    if error.was_answered:
+        return "the model or the judge gave no usable reply"
+    return "a request got no reply"
 
 
 def _sampling_client(options: BestOfNOptions) -> Client:
@@ -211,13 +234,23 @@ def best_of_n(data: Dataset, options: BestOfNOptions, progress: Progress) -> Syn
     if options.judgments:
         return _apply_judgments(data, options, options.judgments)
 
+    provenance_fields.require_storable(provenance_fields.BEST_OF_N, options, output, options.emit_pairs)
     reader = PromptReader(data)
     client = _sampling_client(options)
     teacher = Teacher(client)
     judge = judge_for(options.judge, options, options) if options.has_judge else None
 
-    def sample_and_judge(item: tuple[int, Row], ask: Requester) -> list[Record]:
+    left_out = defaultdict[str, list[int]](list)
+
+    def work(item: tuple[int, Row], ask: Requester) -> list[Record]:
         index, row = item
+        try:
+            return sample_and_judge(index, row, ask)
+        except (SkipItemError, RequestError) as error:
+            left_out[_reason_left_out(error)].append(row.number)
+            raise
+
+    def sample_and_judge(index: int, row: Row, ask: Requester) -> list[Record]:
         prompt = reader.read(row)
         teacher.require_able(prompt.context)
         replies = [reply.as_turn() for reply in teacher.sample(ask, prompt.context, options.n)]
@@ -236,7 +269,7 @@ def best_of_n(data: Dataset, options: BestOfNOptions, progress: Progress) -> Syn
     workload = Workload(
         items=enumerate(data.rows()),
         total=len(data),
-        work=sample_and_judge,
+        work=work,
         clients=[client, judge.client] if judge else [client],
         inputs=digests,
         requests=len(data) * options.n * (2 if judge else 1),
@@ -252,4 +285,11 @@ def best_of_n(data: Dataset, options: BestOfNOptions, progress: Progress) -> Syn
         on_start=teacher.attach,
         shown_rows=lambda group: [dict(winner_row(group, RowBuilder())) if judge else group],
     )
-    return replace(result, findings=[*reader.findings, *result.findings, *teacher.findings()])
+    findings = [
+        *reader.findings,
+        *_left_out_findings(left_out),
+        # The runner counts the same rows, without their numbers.
+        *(finding for finding in result.findings if finding.check != "left_out"),
+        *teacher.findings(),
+    ]
+    return replace(result, findings=findings)

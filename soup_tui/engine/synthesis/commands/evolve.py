@@ -19,6 +19,7 @@ from soup_tui.engine.inference.providers import chat_request
 from soup_tui.engine.inference.reply_parsing import reject_refusal, unusable_reply
 from soup_tui.engine.inference.request_errors import RequestError
 from soup_tui.engine.inference.request_runner import Requester, Workload
+from soup_tui.engine.synthesis import provenance_fields
 from soup_tui.engine.synthesis.options import SynthesisOptions
 from soup_tui.engine.synthesis.row_filters import DuplicateFilter
 from soup_tui.engine.synthesis.row_prompts import as_messages, prompt_of
@@ -92,7 +93,9 @@ def _evolve_row(options: EvolveOptions, client: Client, row: Row, ask: Requester
             "round": index + 1,
             "model": client.label,
         }
-        records.append({"messages": [*context, last_message | {"content": prompt}], "_evolve": provenance})
+        records.append(
+            {"messages": [*context, last_message | {"content": prompt}], provenance_fields.EVOLVE: provenance}
+        )
     return records
 
 
@@ -112,4 +115,5 @@ def evolve(data: Dataset, options: EvolveOptions, progress: Progress) -> Synthes
         rows_per_item=options.rounds,
         requests=len(data) * options.rounds,
     )
+    provenance_fields.require_storable(provenance_fields.EVOLVE, options, options.output)
     return synthesize(workload, options, options.output, progress, source=data)

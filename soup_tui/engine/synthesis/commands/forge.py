@@ -26,6 +26,7 @@ from soup_tui.engine.inference.providers import chat_request
 from soup_tui.engine.inference.reply_checkpoint import digest
 from soup_tui.engine.inference.reply_parsing import json_objects, unusable_reply
 from soup_tui.engine.inference.request_runner import Requester, SkipItemError, Workload
+from soup_tui.engine.synthesis import provenance_fields
 from soup_tui.engine.synthesis.example_writing import ExampleSpec, has_refusal, write_as_json, write_stepwise
 from soup_tui.engine.synthesis.manifest import write_with_manifest
 from soup_tui.engine.synthesis.options import SynthesisOptions
@@ -189,7 +190,7 @@ def _workload(options: ForgeOptions, client: Client, passages: Passages) -> Work
             "chunk_id": passage.id,
             "filter_score": distance,
         }
-        return [record | {"id": f"forge-{digest(record)[:16]}", "_forge": provenance}]
+        return [record | {"id": f"forge-{digest(record)[:16]}", provenance_fields.FORGE: provenance}]
 
     attempts = _ATTEMPTS_PER_ROW * (options.target_rows + 1)
     requests_per_row = ExampleSpec("", is_pair=is_pair).stepwise_requests if is_stepwise else 1
@@ -222,7 +223,7 @@ def forge(options: ForgeOptions, progress: Progress) -> SynthesisResult:
                 "task": options.task,
                 "teacher": teacher,
                 "documents_sha256": passages.digest,
-                "rows": {record["id"]: record["_forge"] for record in spool},
+                "rows": {record["id"]: record[provenance_fields.FORGE] for record in spool},
             }
 
         return write_with_manifest({"output": (output, spool)}, manifest, metadata, write_options)
@@ -230,6 +231,7 @@ def forge(options: ForgeOptions, progress: Progress) -> SynthesisResult:
     with Passages(
         options.docs, options.max_chunk_chars, options.seed, exclude=[output, manifest]
     ) as passages:
+        provenance_fields.require_storable(provenance_fields.FORGE, options, output)
         return synthesize(
             _workload(options, client, passages), options, output, progress, write_rows=write_rows
         )

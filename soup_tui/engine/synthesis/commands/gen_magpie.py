@@ -17,6 +17,7 @@ from soup_tui.engine.inference.destination import destination_of
 from soup_tui.engine.inference.providers import Request
 from soup_tui.engine.inference.request_runner import Requester, SkipItemError, Workload
 from soup_tui.engine.quality.educational import educational_score
+from soup_tui.engine.synthesis import provenance_fields
 from soup_tui.engine.synthesis.options import SynthesisOptions
 from soup_tui.engine.synthesis.row_filters import DuplicateFilter
 from soup_tui.engine.synthesis.running import SynthesisResult, synthesize
@@ -105,7 +106,7 @@ def gen_magpie(options: GenMagpieOptions, progress: Progress) -> SynthesisResult
         if options.quality_filter and not _has_content(question, answer):
             raise SkipItemError("it has almost no content")
         turns = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
-        return [{"messages": [*system, *turns], "_magpie": {"model": client.label}}]
+        return [{"messages": [*system, *turns], provenance_fields.MAGPIE: {"model": client.label}}]
 
     attempts = max(_ATTEMPTS_PER_ROW * options.target, _MIN_ATTEMPTS)
     workload = Workload(
@@ -119,4 +120,5 @@ def gen_magpie(options: GenMagpieOptions, progress: Progress) -> SynthesisResult
         target=options.target,
         requests=2 * options.target,
     )
+    provenance_fields.require_storable(provenance_fields.MAGPIE, options, options.output)
     return synthesize(workload, options, options.output, progress)
