@@ -7,6 +7,7 @@ escapes. Journals store patches, so what each form means must never change; docs
 import json
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -26,6 +27,8 @@ _MIN_COPIED_CHARACTERS = 12
 _MIN_MOVED_CHARACTERS = 40
 # Aligning two texts takes time in proportion to the product of their lengths.
 _MAX_ALIGNED_CHARACTERS = 200_000
+# How far ahead a list is searched for an item, after others were removed.
+_MAX_SKIPPED_ITEMS = 64
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -117,14 +120,9 @@ class _Differ:
         if old is None:
             return ["new list", *map(self._whole, new)]
         items: list[Any] = []
-        # Once an item has been added or removed, the later ones are this far from their old places.
-        shift = 0
-        for index, item in enumerate(new):
-            source = index + shift
-            if len(old) != len(new) and old[source : source + 1] != [item] and item in old:
-                source = old.index(item)
-                shift = source - index
-            if source >= len(old):
+        sources = range(len(old)) if len(old) == len(new) else _aligned(old, new)
+        for source, item in zip(sources, new, strict=True):
+            if source is None:
                 items.append([None, self._whole(item)])
             elif (patch := self.difference(old[source], item)) is None:
                 items.append(source)
@@ -162,6 +160,26 @@ class _Differ:
     @cached_property
     def _long_texts(self) -> list[tuple[_Path, str]]:
         return list(_long_texts(self._root, []))
+
+
+def _aligned(old: list[Any], new: list[Any]) -> Iterator[int | None]:
+    """Yield the index of the old item that each new one probably comes from, or None if it is new.
+
+    That is an equal item or else, since a message may have been edited too, the next one of the same role.
+    """
+    start = 0
+    for item in new:
+        nearby = range(start, min(start + _MAX_SKIPPED_ITEMS, len(old)))
+        equal = (index for index in nearby if old[index] == item)
+        alike = (index for index in nearby if _role_of(old[index]) == _role_of(item))
+        source = next(chain(equal, alike), None)
+        if source is not None:
+            start = source + 1
+        yield source
+
+
+def _role_of(item: Any) -> object:
+    return item.get("role") or item.get("from") if isinstance(item, dict) else None
 
 
 def _long_texts(value: Any, path: _Path) -> Iterator[tuple[_Path, str]]:

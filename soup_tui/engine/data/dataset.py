@@ -184,8 +184,9 @@ class Dataset(RowDecisions):
 
     @property
     def _edited_shape(self) -> EditedShape:
-        if self._shape[0] != self.journal.version:
-            self._shape = self.journal.version, EditedShape(self)
+        state = self.journal.version, self._source.is_complete
+        if self._shape[0] != state:
+            self._shape = state, EditedShape(self)
         return self._shape[1]
 
     def require_format(self) -> Format:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.decision import State
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.curation.row_states import IntArray
 from soup_tui.engine.data.format_detection import column_names
 from soup_tui.engine.data.row import decode_or_none
 from soup_tui.engine.formats.builtin import Format, format_named
@@ -18,27 +19,24 @@ if TYPE_CHECKING:
     from soup_tui.engine.data.dataset import Dataset
 
 _SAMPLE_ROWS = 32
+_FIRST_ROWS = 200
 
 
 class EditedShape:
-    """It holds for one version of the journal, and reads rows only when it is asked."""
+    """It holds for one state of the journal and of the index, and reads rows only when it is asked."""
 
     def __init__(self, data: "Dataset") -> None:
         self._data = data
 
     @cached_property
-    def _edited(self) -> tuple[list[int], int]:
-        """Some of the edited positions, and how many rows are edited or dropped."""
-        journal = self._data.journal
-        positions = journal.positions_in(State.EDITED)
-        sampled = positions[:: max(len(positions) // _SAMPLE_ROWS, 1)].tolist()
-        return sampled, len(journal.positions_in(State.EDITED | State.DROPPED))
+    def _edited(self) -> IntArray:
+        return self._data.journal.positions_in(State.EDITED)
 
     @cached_property
     def format(self) -> Format | None:
         """The format of a dataset that has none of its own, or whose rows may have been made into chats."""
         own = self._data.reader.format
-        if not self._edited[0]:
+        if not len(self._edited):
             return own
         rows = [row for row in self._data.spread(_SAMPLE_ROWS) if not row.dropped]
         if own is None:
@@ -49,12 +47,14 @@ class EditedShape:
     @cached_property
     def edits(self) -> list[tuple[Record, Record]]:
         """Some of the edited records, each as its file has it and as it is now."""
+        index = self._data.index
+        # Only rows that are indexed already, or are among the first, since a screen may be waiting.
+        if len(self._edited):
+            index.reach(_FIRST_ROWS)
+        at_hand = self._edited[: self._edited.searchsorted(len(index))]
         return [
-            (
-                decode_or_none(self._data.index.raw_record(position)) or {},
-                self._data.row_at(position).record or {},
-            )
-            for position in self._edited[0]
+            (decode_or_none(index.raw_record(position)) or {}, self._data.row_at(position).record or {})
+            for position in at_hand[:: max(len(at_hand) // _SAMPLE_ROWS, 1)].tolist()
         ]
 
     def columns(self, in_source: list[str]) -> list[str]:
@@ -62,7 +62,8 @@ class EditedShape:
         before = column_names([source for source, _ in self.edits])
         after = column_names([edited for _, edited in self.edits])
         index = self._data.index
-        is_every_row = index.is_complete and self._edited[1] == len(index)
+        decided = self._data.journal.positions_in(State.EDITED | State.DROPPED)
+        is_every_row = decided.searchsorted(len(index)) == len(index)
         removed = set(before) - set(after) if is_every_row else set()
         return [name for name in dict.fromkeys([*in_source, *after]) if name not in removed]
 

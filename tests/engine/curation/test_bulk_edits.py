@@ -10,6 +10,7 @@ import pytest
 from soup_tui import engine
 from soup_tui.engine import GateError
 from soup_tui.engine.core.decision import State
+from soup_tui.engine.core.files import cache_folder
 from soup_tui.engine.data import bulk_changes
 from tests.support import CASES, chat, pair, read, write
 
@@ -39,6 +40,7 @@ def exported(source):
     [
         {"replace": r"\b7\d\b", "with_": "seventy", "regex": True},
         {"system": "You are a careful assistant, who thinks before every answer and then keeps it short."},
+        {"system": "S", "replace": r"^(<think>)?\d", "with_": "x", "regex": True},
         {"rename": "notes=remarks"},
         {"merge_roles": True},
         {"reasoning": "move"},
@@ -172,3 +174,13 @@ def test_a_stored_journal_opens_whole(version):
     # Its digests must find the rows too.
     write(read("chats.jsonl")[::-1], "chats.jsonl")
     assert exported("chats.jsonl") == read("expected.jsonl")[::-1]
+
+
+def test_edits_beyond_the_indexed_rows_of_a_large_file_need_no_scan_to_list_its_columns():
+    path = write([chat("Who? " * 2000, "I am Max.", id=n) for n in range(2000)])
+    engine.transform(path, rename="id=key", apply=True)
+    shutil.rmtree(cache_folder(), ignore_errors=True)
+    data = engine.open(path)
+    data.journal.refresh()
+    assert data.columns == ["messages", "key"] and not data.index.is_complete
+    assert rename(data, where="key = 1999").edited == 1
