@@ -107,6 +107,11 @@ class Server(ThreadingHTTPServer):
         return ["--provider", provider, "--base-url", self.url, "--model", "teacher"]
 
 
+def wait_for(server, requests, process):
+    while len(server.asked) < requests and process.poll() is None:
+        time.sleep(0.002)
+
+
 def in_turn(*replies):
     """One after another, and then the last for ever."""
     waiting = list(replies)

@@ -72,7 +72,7 @@ def encode_spelled(record: Record) -> bytes:
 
 def _rewrite(before: _SourceValue, value: Any) -> str:
     """Encode `value`, reusing the source text of whatever it shares with `before`."""
-    if _is_same(before.value, value):
+    if is_same_json(before.value, value):
         return before.text
     if isinstance(before.value, dict) and isinstance(value, dict):
         items = list(_items(before.text))
@@ -94,11 +94,11 @@ def _rewrite(before: _SourceValue, value: Any) -> str:
 
 def _rewrite_item(same_position: _SourceValue | None, others: list[_SourceValue], value: Any) -> str:
     """Encode one item of a list or object. It may have moved, as a score does when a pair is swapped."""
-    if same_position and _is_same(same_position.value, value):
+    if same_position and is_same_json(same_position.value, value):
         return same_position.text
     if isinstance(value, float | dict | list):
         for other in others:
-            if _is_same(other.value, value):
+            if is_same_json(other.value, value):
                 return other.text
     return _rewrite(same_position, value) if same_position else _encoded(value)
 
@@ -116,7 +116,7 @@ def _skip_separators(text: str, start: int) -> int:
     return separators.end() if separators else start
 
 
-def _is_same(one: Any, other: Any) -> bool:
+def is_same_json(one: Any, other: Any) -> bool:
     """Compare strictly. With `==` alone, 1, 1.0 and True are equal, and the order of keys is ignored."""
     return bool(one == other) and (isinstance(one, str) or repr(one) == repr(other))
 

@@ -47,6 +47,11 @@ def make_patch(old: Record, new: Record) -> bytes | None:
         return encode(patch)
 
 
+def differs(old: Record, new: Record) -> bool:
+    """Return whether `make_patch` would give a patch, without the work of aligning their texts."""
+    return _Differ(old, compares_texts=False).difference(old, new) is not None
+
+
 def rewritten(source: bytes, old: Record, new: Record) -> bytes:
     """Return what a patch from `old` to `new` would make of their source, without the work of storing it."""
     return _apply(source, _Differ(old, compares_texts=False).difference(old, new))

@@ -48,13 +48,14 @@ class BulkChange(NamedTuple):
     """A change to rows. `outcomes` may leave out the rows that it has nothing to say about.
 
     `description` says what it does, without quoting the text that it removes. If it `may_change_format`, its
-    records are read to see what they have become. With `runs_here`, it is never sent to another process.
+    records are read to see what they have become. A user's function may count rows or load a model, so with
+    `has_user_function` the change sees every row in order, in this process.
     """
 
     description: str
     outcomes: Callable[[Batch, list[Row]], Iterable[Outcome]]
     may_change_format: bool = False
-    runs_here: bool = False
+    has_user_function: bool = False
 
 
 class RowDifference(NamedTuple):
@@ -177,7 +178,7 @@ def edit_batch(change: BulkChange, work: Work) -> JournalEdits:
     if effect.needs_file or not changed:
         return JournalEdits(effect, None, [])
     batch = work.batch
-    sources = batch.slice.read() if batch.rewrites else []
+    sources = batch.slice.read() if batch.patches else []
     patches = []
     changes = []
     for position, (row, records) in changed.items():

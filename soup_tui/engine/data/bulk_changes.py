@@ -117,20 +117,21 @@ def _map(
     positions: IntArray | None,
     effect: Effect,
     progress: Progress,
+    *,
+    every_batch: bool = False,
 ) -> Iterator[R]:
-    """Call a function on each batch. `effect` is the caller's total, which shows when it has enough rows."""
+    """Call a function on each batch that has one of the positions or, with `every_batch`, on all.
+
+    `effect` is the caller's total, which shows when it has enough rows for a preview.
+    """
 
     def work() -> Iterator[Work]:
         for batch in data.batches(progress):
-            indexes = None
-            if positions is not None:
-                start = batch.slice.start
-                first, stop = positions.searchsorted((start, start + len(batch.slice.numbers)))
-                indexes = (positions[first:stop] - start).tolist()
-            if indexes != [] or function is write_batch:
+            indexes = None if positions is None else batch.slice.indexes_of(positions).tolist()
+            if indexes != [] or every_batch:
                 yield Work(batch, indexes, len(effect.differences) < MAX_SHOWN_ROWS)
 
-    cost = 0 if change.runs_here else _COST * data.index.size
+    cost = 0 if change.has_user_function else _COST * data.index.size
     return batch_map(partial(function, change), work(), cost, "transforming", progress)
 
 
@@ -165,11 +166,10 @@ def first_effect(
             return effect, True
         if effect.considered and time.monotonic() > deadline:
             return effect, False
-        stop = start + len(rows.numbers)
-        indexes = None if positions is None else (positions[: positions.searchsorted(stop)] - start).tolist()
+        indexes = None if positions is None else rows.indexes_of(positions).tolist()
         batch = curated_batch(rows, data.reader, data.journal)
         effect.merge(preview_batch(change, Work(batch, indexes, len(effect.differences) < MAX_SHOWN_ROWS)))
-        start = stop
+        start += len(rows.numbers)
 
 
 def preview(data: Dataset, change: BulkChange, positions: IntArray | None, progress: Progress) -> Transformed:
@@ -210,7 +210,7 @@ def save_in_journal(
     if not effect.changed:
         return _result(effect, change, "There is nothing to change.")
 
-    if effect.dropped == len(data) and change.runs_here:
+    if change.has_user_function and effect.dropped == len(data):
         raise InputError("The function would drop every row, so nothing has changed. Does it return its row?")
     if _fit_whole(data, blocks):
         changes += (edit for block in blocks for edit in _as_whole_edits(data, block, change.description))
@@ -253,7 +253,7 @@ def write_to_file(
     effect = Effect()
     source_numbers = array("q")
 
-    batches = _map(write_batch, data, change, positions, effect, progress)
+    batches = _map(write_batch, data, change, positions, effect, progress, every_batch=True)
     first_batch = next(batches)
     sample = [
         (each.before.record or {}, new.record or {})

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from soup_tui.engine.core.notebook_output import shown
 from soup_tui.engine.core.output_guard import guarding
 from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.core.records import Record, decode
-from soup_tui.engine.curation.patches import make_patch
+from soup_tui.engine.curation.patches import differs
 from soup_tui.engine.data.bulk_batches import BulkChange, Outcome, unreadable
 from soup_tui.engine.data.bulk_changes import Transformed, save_in_journal, write_to_file
 from soup_tui.engine.data.dataset import Dataset
@@ -31,7 +32,7 @@ def function_outcomes(function: RowFunction, _: Batch, rows: list[Row]) -> Itera
             yield unreadable(row)
             continue
         records = _call(function, row)
-        if len(records) != 1 or make_patch(row.record, records[0]):
+        if len(records) != 1 or differs(row.record, records[0]):
             yield Outcome(row, records)
 
 
@@ -78,9 +79,9 @@ def transform_with(
     name = getattr(function, "__name__", "")
     change = BulkChange(
         f"run {name if name.isidentifier() else 'a function'}",
-        lambda batch, rows: function_outcomes(function, batch, rows),
+        partial(function_outcomes, function),
         may_change_format=True,
-        runs_here=True,
+        has_user_function=True,
     )
     with shown(SILENT) as progress:
         if output is None:

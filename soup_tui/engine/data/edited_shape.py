@@ -23,7 +23,7 @@ _FIRST_ROWS = 200
 
 
 class EditedShape:
-    """It holds for one state of the journal and of the index, and reads rows only when it is asked."""
+    """A dataset's format and columns after its edits, for one state of its journal and index."""
 
     def __init__(self, data: "Dataset") -> None:
         self._data = data
@@ -61,11 +61,15 @@ class EditedShape:
         """Return the source's columns, with those that edits add and without those that no row has now."""
         before = column_names([source for source, _ in self.edits])
         after = column_names([edited for _, edited in self.edits])
-        index = self._data.index
-        decided = self._data.journal.positions_in(State.EDITED | State.DROPPED)
-        is_every_row = decided.searchsorted(len(index)) == len(index)
-        removed = set(before) - set(after) if is_every_row else set()
+        removed = set(before) - set(after)
+        if removed and self._has_untouched_rows():
+            removed = set()
         return [name for name in dict.fromkeys([*in_source, *after]) if name not in removed]
+
+    def _has_untouched_rows(self) -> bool:
+        rows = len(self._data.index)
+        decided = self._data.journal.positions_in(State.EDITED | State.DROPPED)
+        return bool(decided.searchsorted(rows) != rows)
 
 
 def schema_after(schema: "pyarrow.Schema", edits: Sequence[tuple[Record, Record]]) -> "pyarrow.Schema":

@@ -136,14 +136,6 @@ def _columns_used(data: Dataset, expressions: list[str]) -> Columns:
     return Columns.of(data, names) if names else Columns({}, ())
 
 
-def _indexes_in(batch: Batch, row_filter: Filter) -> Indexes | None:
-    if not isinstance(row_filter, AmongRows):
-        return None
-    start = batch.slice.start
-    first, stop = row_filter.positions.searchsorted((start, start + len(batch.slice.numbers)))
-    return row_filter.positions[first:stop] - start
-
-
 def scan(
     data: Dataset, row_filter: Filter, expressions: Sequence[str], progress: Progress, *, with_dropped: bool
 ) -> Generator[BatchMatches, None, None]:
@@ -164,7 +156,7 @@ def scan(
             expressions,
             columns.for_batch(batch),
             with_dropped,
-            _indexes_in(batch, row_filter),
+            batch.slice.indexes_of(row_filter.positions) if isinstance(row_filter, AmongRows) else None,
             batch.done,
         )
         for batch in data.batches(progress, batch_size)

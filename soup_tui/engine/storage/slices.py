@@ -5,10 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.errors import SoupError
 from soup_tui.engine.core.records import DAMAGED_FILE, MAX_BYTES, Oversized, broken_line
 from soup_tui.engine.storage.origins import file_version
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 _OVERSIZED_PREVIEW_BYTES = 1 << 16
 
@@ -53,6 +58,11 @@ class Slice:
     def is_oversized(self) -> bool:
         # Slices stop at a size limit, so a record this large is alone in its slice.
         return self.bounds[-1] - self.bounds[0] > MAX_BYTES + len(b"\r\n")
+
+    def indexes_of(self, positions: "NDArray[np.int64]") -> "NDArray[np.int64]":
+        """Return the indexes in this slice of those of the sorted positions that it holds."""
+        first, stop = positions.searchsorted((self.start, self.start + len(self.numbers)))
+        return positions[first:stop] - self.start
 
     def block(self) -> bytes:
         """Read the slice's bytes, including the separators between its records."""

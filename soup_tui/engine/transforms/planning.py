@@ -60,8 +60,7 @@ def plan(data: Dataset, changes: Changes) -> BulkChange:
         ", ".join(each.description for each in planned),
         chained([each.step for each in planned]),
         may_change_format=any(each.may_change_format for each in planned),
-        # A function may count rows or load a model, so it sees every row, in order.
-        runs_here=bool(changes.function),
+        has_user_function=bool(changes.function),
     )
 
 

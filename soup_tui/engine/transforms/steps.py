@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from soup_tui.engine.core.findings import Issue, RowError
+from soup_tui.engine.core.json_spelling import is_same_json
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.data.bulk_batches import NOT_TRANSFORMED, TRANSFORM_WARNING, Outcome, refused, unreadable
 from soup_tui.engine.data.conversion import converted
@@ -44,9 +45,7 @@ def _change_record(change: RecordChange, row: Row) -> Outcome | None:
     if row.record is None:
         return unreadable(row)
     record = change(row.record)
-    # Python finds 1 and True equal, and ignores the order of keys.
-    is_same = record == row.record and repr(record) == repr(row.record)
-    return None if is_same else Outcome(row, [record])
+    return None if is_same_json(record, row.record) else Outcome(row, [record])
 
 
 def example_step(

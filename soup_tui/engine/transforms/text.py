@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.records import map_texts
+from soup_tui.engine.formats.editing.texts import pieces_of
 from soup_tui.engine.formats.example import Example, Part, Reasoning, Role, Text, ToolCall, Turn, Turns
 from soup_tui.engine.transforms.options import Changes, named_values
 from soup_tui.engine.transforms.reasoning import THINK_BLOCK
@@ -164,8 +165,7 @@ def _edit_result(edit: TextEdit, text: str) -> str:
 def _edit_part(edit: TextEdit, part: Part) -> Part:
     if isinstance(part, Text) and part.input_at:
         # Alpaca's instruction and input are separate columns, which no match may span.
-        instruction = edit(part.text[: part.input_at - 1])
-        context = edit(part.text[part.input_at :])
+        instruction, context = map(edit, pieces_of(part))
         prefix = f"{instruction}\n" if instruction and context else instruction
         return replace(part, text=prefix + context, input_at=len(prefix) if context else None)
     if isinstance(part, Text | Reasoning):

@@ -19,7 +19,7 @@ from soup_tui import engine
 from soup_tui.engine.command.jobs import find_job
 from soup_tui.engine.core.files import cache_folder, data_folder
 from soup_tui.engine.data.columns import load_cell, load_column, save_column, saved_column_names
-from tests.servers import Raw, judge_rudeness
+from tests.servers import Raw, judge_rudeness, wait_for
 from tests.support import chat, read, write
 
 QUESTION = "Is the reply rude?"
@@ -320,11 +320,6 @@ def command(server, *flags):
 def slowly(asked):
     time.sleep(random.uniform(0.005, 0.03))
     return judge_rudeness(asked)
-
-
-def wait_for(server, requests, process):
-    while len(server.asked) < requests and process.poll() is None:
-        time.sleep(0.002)
 
 
 @pytest.mark.slow

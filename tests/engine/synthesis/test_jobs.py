@@ -14,7 +14,7 @@ import pytest
 from soup_tui import engine, synthesis
 from soup_tui.engine.command.jobs import find_job
 from soup_tui.engine.synthesis import prompt_recipes
-from tests.servers import NUMBERED, Raw, example_about
+from tests.servers import NUMBERED, Raw, example_about, wait_for
 from tests.support import alpaca, read, write
 
 RECIPE = json.dumps(NUMBERED)
@@ -40,11 +40,6 @@ def prompts():
 def slowly(asked):
     time.sleep(random.uniform(0.005, 0.03))
     return example_about(asked)
-
-
-def wait_for(server, requests, process):
-    while len(server.asked) < requests and process.poll() is None:
-        time.sleep(0.002)
 
 
 @pytest.mark.slow
