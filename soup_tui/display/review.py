@@ -1,6 +1,6 @@
 """Builds the panes of the Review screen, and shows reviewer agreement and length bias."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from soup_tui.display.charts import bar_length
@@ -21,6 +21,20 @@ _LONGER_MARGIN_WORDS = 10
 _CANDIDATE_PREVIEW_WIDTH = 56
 _HISTOGRAM_WIDTH = 26
 _BIN_LABEL_WIDTH = 9
+
+
+class ViewOptions(NamedTuple):
+    """How a reviewer wants to read a row. By default Markdown is rendered and long side texts are folded."""
+
+    # Show the exact text instead of rendered Markdown.
+    raw: bool = False
+    # Mark the words in which the two replies of a pair differ.
+    diff: bool = False
+    # Show long tool results, reasoning and system prompts in full.
+    unfolded: bool = False
+
+
+_DEFAULT_VIEW = ViewOptions()
 
 
 class Pane(NamedTuple):
@@ -44,7 +58,15 @@ def _prompt_pane(example: Example, issues: Iterable[Issue]) -> Pane:
     return Pane([*show_issues(issues), *show_turns(example.turns[-1:])], earlier=earlier)
 
 
-def pair_panes(row: Row, example: Example, *, blind: bool, flipped: bool) -> list[Pane]:
+def pair_panes(
+    row: Row,
+    example: Example,
+    *,
+    blind: bool,
+    flipped: bool,
+    view: ViewOptions = _DEFAULT_VIEW,
+    current_turn: int | None = None,
+) -> list[Pane]:
     """Build the panes of a preference pair: the prompt, and the two replies diffed against each other."""
     texts = [_plain_text(example.chosen), _plain_text(example.rejected)]
     if flipped:
@@ -66,7 +88,14 @@ def pair_panes(row: Row, example: Example, *, blind: bool, flipped: bool) -> lis
 
 
 def candidate_panes(
-    row: Row, example: Example, order: list[int], current: int, ranking: list[int]
+    row: Row,
+    example: Example,
+    order: list[int],
+    current: int,
+    ranking: list[int],
+    *,
+    view: ViewOptions = _DEFAULT_VIEW,
+    current_turn: int | None = None,
 ) -> list[Pane]:
     """Build the panes of a row with candidates: the prompt, their list, and the current one in full.
 
@@ -87,7 +116,14 @@ def candidate_panes(
     return [_prompt_pane(example, row.issues), Pane(entries, "candidates"), full_text]
 
 
-def single_pane(row: Row, *, blind: bool) -> list[Pane]:
+def single_pane(
+    row: Row,
+    *,
+    blind: bool,
+    view: ViewOptions = _DEFAULT_VIEW,
+    hidden_fields: Collection[str] = (),
+    current_turn: int | None = None,
+) -> list[Pane]:
     """Build the one pane of a row with a single reply. Blind mode hides its label and other fields."""
     example = as_in_source(row)
     if example is None:
