@@ -1,8 +1,14 @@
 """Syntax highlighting for fenced code blocks and for JSON."""
 
 import re
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
 
-from soup_tui.display.document import Styled, Tone
+from soup_tui.display.document import Span, Styled, Tone
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
 
 _CODE_BLOCK = re.compile(
     r"^( {0,8}```+ ?([\w+#-]{0,20})[^\n`]{0,80}\n)(.*?)(^ {0,8}```+|\Z)", re.DOTALL | re.MULTILINE
@@ -21,6 +27,18 @@ _TOKEN_TONES = {
     "Name.Tag": Tone.USER,
     "Name.Builtin": Tone.KEY,
 }
+# Signs of the commonest kinds of code. Pygments' own guess loads every lexer, which takes seconds.
+_LANGUAGE_SIGNS = {
+    "python": re.compile(
+        r"^ *(def \w+\(|class \w.*:$|import [\w.]+$|from [\w.]+ import |print\()", re.MULTILINE
+    ),
+    "json": re.compile(r'\A[\s\[]*\{\s*"'),
+    "html": re.compile(r"\A\s*<[!a-z]"),
+    "sql": re.compile(r"\A\s*(SELECT|INSERT|UPDATE|CREATE) "),
+    # It also does for the other languages with braces.
+    "java": re.compile(r"(\);|\) ?\{)$", re.MULTILINE),
+}
+_MAX_GUESSED_CHARACTERS = 1000
 _JSON_TOKEN = re.compile(r'(?P<string>"[^"\\]*(?:\\.[^"\\]*)*")(?P<colon>:)?|-?\d[\d.eE+-]*|true|false|null')
 
 
@@ -35,28 +53,54 @@ def highlight_code_blocks(text: str) -> Styled:
         spans += [
             (text[offset : block.start()], Tone.PLAIN),
             (opening, Tone.DIM),
-            *_highlight_code(code, language),
+            *highlight_code(code, language),
             (closing, Tone.DIM),
         ]
         offset = block.end()
     return [*spans, (text[offset:], Tone.PLAIN)]
 
 
-def _highlight_code(code: str, language: str) -> Styled:
-    from pygments.lexers import _mapping, get_lexer_by_name
-
-    # An unknown name would make pygments search every installed package for plugins.
-    if not any(language.lower() in aliases for _, _, aliases, *_ in _mapping.LEXERS.values()):
-        return [(code, Tone.CODE)]
-    tokens = get_lexer_by_name(language).get_tokens_unprocessed(code)
-    spans = [(text, _token_tone(str(token_type))) for _, token_type, text in tokens]
-    is_unchanged = "".join(text for text, _ in spans) == code
-    return spans if is_unchanged else [(code, Tone.CODE)]
+def guess_language(code: str) -> str:
+    """Return the language in which to highlight code that names none, or "" if it may not be code at all."""
+    head = code[:_MAX_GUESSED_CHARACTERS]
+    return next((language for language, sign in _LANGUAGE_SIGNS.items() if sign.search(head)), "")
 
 
-def _token_tone(token_type: str) -> Tone:
+def highlight_code(code: str, language: str) -> Iterator[Span]:
+    """Highlight code lazily. The spans always add up to the code, whatever the lexer makes of it."""
+    lexer_name = _lexer_names().get(language.lower()) if language else None
+    if not lexer_name:
+        yield code, Tone.CODE
+        return
+    offset = 0
+    for _, token_type, text in _lexer(lexer_name).get_tokens_unprocessed(code[:_MAX_CODE_CHARACTERS]):
+        if not code.startswith(text, offset):
+            break
+        yield text, _token_tone(token_type)
+        offset += len(text)
+    if offset < len(code):
+        yield code[offset:], Tone.PLAIN
+
+
+@cache
+def _lexer_names() -> dict[str, str]:
+    """Map each alias of a built-in lexer to its first. Any other name makes pygments search for plugins."""
+    from pygments.lexers import get_all_lexers
+
+    return {alias: aliases[0] for _, aliases, *_ in get_all_lexers(plugins=False) for alias in aliases}
+
+
+@cache
+def _lexer(name: str) -> "Lexer":
+    from pygments.lexers import get_lexer_by_name
+
+    return get_lexer_by_name(name)
+
+
+@cache
+def _token_tone(token_type: object) -> Tone:
     for name, tone in _TOKEN_TONES.items():
-        if token_type.startswith(f"Token.{name}"):
+        if str(token_type).startswith(f"Token.{name}"):
             return tone
     return Tone.PLAIN
 

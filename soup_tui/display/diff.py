@@ -1,6 +1,7 @@
 """Word diffs: side by side for a pair's replies, and in one text for a duplicate."""
 
 import re
+from os.path import commonprefix
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -16,7 +17,6 @@ _MAX_WORDS = 30_000
 # Unrelated texts share "the" and commas by chance, so a shorter match counts only between similar texts.
 _MIN_MATCH_WORDS = 3
 _SIMILARITY_FOR_SHORT_MATCHES = 0.6
-_SIMILARITY_FOR_MARKED_CHANGES = 0.5
 _CONTEXT_CHARACTERS = 120
 _LABEL_WIDTH = 9
 
@@ -29,8 +29,8 @@ class _Segment(NamedTuple):
     right: str
 
 
-def _align(left: str, right: str) -> tuple[list[_Segment], float]:
-    """Split two texts into equal and differing segments, and return the share of words in common too."""
+def _align(left: str, right: str) -> list[_Segment]:
+    """Split two texts into equal and differing segments."""
     left_words = _WORD.findall(left)
     right_words = _WORD.findall(right)
     stripped = ([word.rstrip() for word in words[:_MAX_WORDS]] for words in (left_words, right_words))
@@ -50,21 +50,34 @@ def _align(left: str, right: str) -> tuple[list[_Segment], float]:
             right_end = block.b + block.size
             segments.append(segment(True, slice(block.a, left_end), slice(block.b, right_end)))
     segments.append(segment(False, slice(left_end, None), slice(right_end, None)))
-    return [part for part in segments if part.left or part.right], similarity
+    return [part for part in segments if part.left or part.right]
 
 
-def side_by_side(left: str, right: str) -> tuple[Styled, Styled]:
-    """Style two texts for comparison. Shared words are dim, and differences are marked if they are few."""
-    segments, similarity = _align(left, right)
-    marks_changes = similarity > _SIMILARITY_FOR_MARKED_CHANGES
-    added = Tone.ADDED if marks_changes else Tone.PLAIN
-    removed = Tone.REMOVED if marks_changes else Tone.PLAIN
+def side_by_side(left: str, right: str, *, right_tone: Tone = Tone.REMOVED) -> tuple[Styled, Styled]:
+    """Style two texts for comparison. Shared words are plain, and what only one text has is marked."""
     left_spans: Styled = []
     right_spans: Styled = []
-    for segment in segments:
-        left_spans += _marked(segment.left, Tone.DIM if segment.is_equal else added)
-        right_spans += _marked(segment.right, Tone.DIM if segment.is_equal else removed)
+    for segment in _align(left, right):
+        if segment.is_equal:
+            left_spans += _with_marked_spacing(segment.left, segment.right, Tone.ADDED)
+            right_spans += _with_marked_spacing(segment.right, segment.left, right_tone)
+        else:
+            left_spans += _marked(segment.left, Tone.ADDED)
+            right_spans += _marked(segment.right, right_tone)
     return left_spans, right_spans
+
+
+def _with_marked_spacing(text: str, other: str, tone: Tone) -> Styled:
+    """Mark the white space in which a text differs from another of the same words, such as indentation."""
+    if text == other:
+        return [(text, Tone.PLAIN)]
+    spans: Styled = []
+    for word, other_word in zip(_WORD.findall(text), _WORD.findall(other), strict=False):
+        shared = len(commonprefix([word, other_word]))
+        spans.append((word[:shared], Tone.PLAIN))
+        if shared < len(word):
+            spans.append((word[shared:].replace("\n", "↵\n"), tone))
+    return spans
 
 
 def _marked(text: str, tone: Tone, opening: str = "", closing: str = "") -> Styled:
@@ -78,8 +91,7 @@ def _marked(text: str, tone: Tone, opening: str = "", closing: str = "") -> Styl
 def inline(before: str, after: str) -> Styled:
     """Merge two texts into one, with [-removed-] and {+added+} words. Long unchanged parts are shortened."""
     spans: Styled = []
-    segments, _ = _align(before, after)
-    for is_equal, left, right in segments:
+    for is_equal, left, right in _align(before, after):
         if not is_equal:
             spans += _marked(left.rstrip() if right else left, Tone.REMOVED, "[-", "-]")
             spans += _marked(right, Tone.ADDED, "{+", "+}")

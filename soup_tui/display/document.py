@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from itertools import accumulate, islice, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from rich.cells import cell_len
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from regex import Pattern
 
 _MAX_BLOCK_CHARACTERS = 2_000_000
-_MIN_TEXT_WIDTH = 8
+# Labels and indents give way when they would leave the text less room than this.
+MIN_TEXT_WIDTH = 8
+_TAB = "    "
 _WIDEST_CHARACTER = 2
 # Combining marks take no room, so a line of endless ones is cut by its length instead.
 _MAX_CHARACTERS_PER_CELL = 8
@@ -40,6 +42,11 @@ class Tone(StrEnum):
     ASSISTANT = "assistant"
     REASONING = "reasoning"
     CODE = "code"
+    HEADING = "heading"
+    ITALIC = "italic"
+    BOLD_ITALIC = "bold-italic"
+    INLINE_CODE = "inline-code"
+    LINK = "link"
     HIT = "hit"
     KEY = "key"
     CURRENT = "current"
@@ -63,11 +70,22 @@ Span = tuple[str, Tone]
 Styled = list[Span]
 
 
+class Layout(Protocol):
+    """Content that arranges itself once the width is known, such as Markdown with its tables."""
+
+    def lines(self, width: int) -> Iterator[Styled]:
+        """Yield at least one line. Each is safe to show and at most this wide, as those of `wrap` are."""
+
+
 class Block(NamedTuple):
-    """A paragraph, with an optional label to its left. Wrapped lines are indented past the label."""
+    """A paragraph, with an optional label to its left. Wrapped lines are indented past the label.
+
+    A `layout` is drawn in place of the body, which then holds the same content as plain text.
+    """
 
     body: Sequence[Span]
     label: Sequence[Span] = ()
+    layout: Layout | None = None
 
 
 Document = list[Block]
@@ -122,24 +140,33 @@ def wrap(document: Document, width: int) -> Iterator[Styled]:
     for block in document:
         label = [(drawable_line(text), tone) for text, tone in block.label]
         gutter = width_of(label)
-        if label and width - gutter < _MIN_TEXT_WIDTH:
+        if label and width - gutter < MIN_TEXT_WIDTH:
             # There is no room beside the label, so it goes above the text.
             yield truncated([(text.rstrip() + " ", tone) for text, tone in label if text.strip()], width)
             label = []
             gutter = 0
-        for body in _wrap_body(block.body, max(width - gutter, _WIDEST_CHARACTER)):
+        room = max(width - gutter, _WIDEST_CHARACTER)
+        for body in block.layout.lines(room) if block.layout else wrap_spans(block.body, room):
             yield label + body
             label = [(" " * gutter, Tone.PLAIN)]
 
 
-def _wrap_body(body: Sequence[Span], width: int) -> Iterator[Styled]:
-    spans = [(drawable(text).replace("\t", "    "), tone) for text, tone in _clipped(body)]
+def drawable_spans(spans: Sequence[Span]) -> Styled:
+    """Return the spans as they are drawn: safe to show, and with spaces for tabs."""
+    return [(drawable(text).replace("\t", _TAB), tone) for text, tone in _clipped(spans)]
+
+
+def wrap_spans(body: Sequence[Span], width: int, hanging_indent: Sequence[Span] = ()) -> Iterator[Styled]:
+    """Wrap text lazily into safe lines. Every line but the first begins with `hanging_indent`."""
+    spans = drawable_spans(body)
     text = text_of(spans)
+    indent: Sequence[Span] = ()
+    room = width
     span_ends = list(accumulate(len(text) for text, _ in spans))
     start = 0
     while True:
-        end, next_start = _line_end(text, start, width)
-        pieces = []
+        end, next_start = _line_end(text, start, room)
+        pieces = list(indent)
         index = bisect_right(span_ends, start)
         while start < end:
             stop = min(end, span_ends[index])
@@ -151,6 +178,9 @@ def _wrap_body(body: Sequence[Span], width: int) -> Iterator[Styled]:
         start = next_start
         if start >= len(text):
             return
+        if hanging_indent and not indent:
+            indent = hanging_indent
+            room = width - width_of(indent)
 
 
 def _clipped(body: Sequence[Span]) -> Iterator[Span]:

@@ -59,6 +59,11 @@ _STYLES = {
     Tone.ASSISTANT: "bold $text-success",
     Tone.REASONING: "italic $foreground 60%",
     Tone.CODE: "$text-accent",
+    Tone.HEADING: "bold $text-primary",
+    Tone.ITALIC: "italic",
+    Tone.BOLD_ITALIC: "bold italic",
+    Tone.INLINE_CODE: "$text-accent on $foreground 7%",
+    Tone.LINK: "underline $text-secondary",
     Tone.HIT: "reverse $text-warning",
     Tone.KEY: "bold $text-primary",
     Tone.CURRENT: "bold reverse $text-primary",
@@ -81,6 +86,7 @@ _WITHOUT_COLOUR = {
     **dict.fromkeys((Tone.DIM, Tone.REASONING, Tone.MASKED, Tone.MASKED_ALT, Tone.MASKED_SPECIAL), "dim"),
     **dict.fromkeys((Tone.TRAINED, Tone.TRAINED_ALT, Tone.TRAINED_SPECIAL), "bold underline"),
     Tone.BAD: "bold",
+    Tone.INLINE_CODE: "underline",
 }
 
 

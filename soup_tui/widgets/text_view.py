@@ -43,6 +43,8 @@ class TextView(ScrollView, can_focus=True):
         self._unwrapped: Iterator[Styled] = iter(())
         self._width = 0
         self._first_block = 0
+        # How many blocks at the start of the document are not in `_lines`, since nobody has scrolled to them.
+        self._blocks_above = 0
 
     @property
     def text(self) -> str:
@@ -57,8 +59,12 @@ class TextView(ScrollView, can_focus=True):
 
     def reveal(self, tone: Tone) -> None:
         """Scroll to the first text of this tone, if it is out of sight."""
-        if not any(_has_tone(block.body, tone) for block in self.document):
+        has_tone = (_has_tone([*block.label, *block.body], tone) for block in self.document)
+        block_index = next((index for index, found in enumerate(has_tone) if found), None)
+        if block_index is None:
             return
+        if block_index < self._blocks_above:
+            self._wrap_all_above()
         index = 0
         while index < len(self._lines) and not _has_tone(self._lines[index], tone):
             index += 1
@@ -67,6 +73,8 @@ class TextView(ScrollView, can_focus=True):
             self.go_to(index - _CONTEXT_LINES)
 
     def go_to(self, line: int) -> None:
+        while line <= 0 and self._blocks_above:
+            line += self._wrap_above()
         self._wrap_up_to(line + self.size.height)
         self.scroll_to(y=max(line, 0), animate=False, force=True)
 
@@ -82,11 +90,31 @@ class TextView(ScrollView, can_focus=True):
         self._width = self.scrollable_content_region.width
         document = self.document if self._width else []  # There is no width before the first layout.
         self._lines = []
-        self._unwrapped = wrap(document, self._width)
-        if not top:
-            top = sum(1 for _ in wrap(document[: self._first_block], self._width))
+        if top:
+            self._blocks_above = min(self._blocks_above, self._first_block)
+            self._unwrapped = wrap(document[self._blocks_above :], self._width)
+        else:
+            self._blocks_above = min(self._first_block, len(document))
+            self._unwrapped = wrap(document[self._blocks_above :], self._width)
+            top = self._wrap_above()
         self.go_to(top)
         self.refresh()
+
+    def _wrap_above(self) -> int:
+        """Put more than a screenful of the blocks above in front of the lines. Return how many lines."""
+        above: list[Styled] = []
+        while self._blocks_above and len(above) <= self.app.size.height:
+            self._blocks_above -= 1
+            above[:0] = wrap([self.document[self._blocks_above]], self._width)
+        self._lines[:0] = above
+        self.virtual_size = Size(self._width, len(self._lines))
+        return len(above)
+
+    def _wrap_all_above(self) -> None:
+        top = self.scroll_offset.y
+        while self._blocks_above:
+            top += self._wrap_above()
+        self.go_to(top)
 
     def _wrap_up_to(self, lines: int) -> None:
         if len(self._lines) <= lines:
@@ -96,6 +124,13 @@ class TextView(ScrollView, can_focus=True):
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         self._wrap_up_to(int(new_value) + 2 * self.size.height)
         super().watch_scroll_y(old_value, new_value)
+        if new_value <= 0 and self._blocks_above:
+            # The mouse has reached the first of the wrapped lines.
+            self.call_later(self._continue_upwards)
+
+    def _continue_upwards(self) -> None:
+        if not self.scroll_offset.y:
+            self.go_to(0)
 
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y
@@ -110,4 +145,6 @@ class TextView(ScrollView, can_focus=True):
     def action_jump(self, to_end: bool) -> None:
         if to_end:
             self._lines += self._unwrapped
+        else:
+            self._wrap_all_above()
         self.go_to(len(self._lines) if to_end else 0)
