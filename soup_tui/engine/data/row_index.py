@@ -20,6 +20,10 @@ class RowIndex(Protocol):
     # For each file that has been reached, how many row numbers come before its own.
     numbers_before: list[int]
 
+    @property
+    def header(self) -> bytes | None:
+        """The record that describes the first file and is not a row, if it has one."""
+
     def __len__(self) -> int:
         """How many rows have been indexed so far."""
 

@@ -2,16 +2,25 @@
 
 import os
 import threading
+from array import array
 from bisect import bisect_right
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from soup_tui.engine.storage.file_types import for_name
+from soup_tui.engine.storage.header_record import find_header_record
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.engine.storage.origins import File, LocalFile, Origin, fingerprint
 from soup_tui.engine.storage.read_settings import ReadSettings
-from soup_tui.engine.storage.scanners import BracketScanner, FileLayout, Index, LineScanner, find_layout
+from soup_tui.engine.storage.scanners import (
+    BracketScanner,
+    FileLayout,
+    Index,
+    LineScanner,
+    find_layout,
+    scanner_for,
+)
 from soup_tui.engine.storage.slices import Extent
 from soup_tui.engine.storage.spool import Spool, is_converted
 
@@ -20,8 +29,9 @@ if TYPE_CHECKING:
 
 BLOCK_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 16
-# Increase this whenever a file type would convert the same file to different bytes.
-_CONVERSION_VERSION = 4
+# Increase this whenever a file type would convert the same file to different bytes, or its records
+# would get different positions.
+_CONVERSION_VERSION = 5
 
 
 class Part:
@@ -34,6 +44,8 @@ class Part:
         self.stamp = fingerprint(origin.stamp, ReadSettings().overridden_by(options), _CONVERSION_VERSION)
         self.index = Index(0)
         self.is_complete = False
+        # A first record that describes the file and is not a row. It is known once indexing has begun.
+        self.header: bytes | None = None
         self._spool: Spool | None = None
         self._scanner: LineScanner | BracketScanner | None = None
         self._offset = 0
@@ -64,11 +76,14 @@ class Part:
             self._spool.grow_to(_HEAD_BYTES)
             path = self._spool.path
         with path.open("rb") as file:
-            layout, self._offset = find_layout(file.read(self._available(_HEAD_BYTES)))
+            head = file.read(self._available(_HEAD_BYTES))
+        layout, self._offset = find_layout(head)
+        if header := find_header_record(head, layout, self._offset):
+            self.header = header.raw
+            self._offset = header.end
+            self.index.blanks = array("q", [0] * header.numbers)
         self.index.bounds[0] = self._offset
-        self._scanner = (
-            LineScanner(self.index) if layout is FileLayout.LINES else BracketScanner(self.index, layout)
-        )
+        self._scanner = scanner_for(self.index, layout)
         version = origin.version if isinstance(origin, LocalFile) and not self._spool else None
         return Extent(
             origin.name, path, version, layout is FileLayout.LINES, origin.home and origin.home.parent

@@ -26,7 +26,7 @@ class Index:
 
     def __init__(self, start: int) -> None:
         self.bounds = array("q", [start])
-        # For each blank line, how many records come before it. Row numbers are line numbers.
+        # For each blank line or header, how many records come before it. Row numbers are line numbers.
         self.blanks = array("q")
         # Whether the last record stands for the missing end of a JSON array.
         self.is_truncated = False
@@ -135,6 +135,10 @@ class BracketScanner:
         elif last >= start or self._in_array:
             # What is left of a file that was cut short becomes a row, so that it gets reported.
             self._index.bounds.append(size)
+
+
+def scanner_for(index: Index, layout: FileLayout) -> LineScanner | BracketScanner:
+    return LineScanner(index) if layout is FileLayout.LINES else BracketScanner(index, layout)
 
 
 def find_layout(head: bytes) -> tuple[FileLayout, int]:

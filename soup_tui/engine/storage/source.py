@@ -42,6 +42,11 @@ class Source:
         last = len(self.starts) - 1
         return self.starts[last] + len(self.parts[last])
 
+    @property
+    def header(self) -> bytes | None:
+        """The record that describes the first file and is not a row, if it has one."""
+        return self.parts[0].header
+
     def reach(self, rows: int) -> bool:
         """Index until `rows` records are known. Return False if the source has fewer."""
         while len(self) < rows and not self.is_complete:

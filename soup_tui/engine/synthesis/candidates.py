@@ -27,10 +27,10 @@ from soup_tui.engine.formats.message_reading import read_turns
 from soup_tui.engine.formats.message_writing import as_chatml, with_tools
 from soup_tui.engine.formats.template_inputs import read_template_inputs, template_columns
 from soup_tui.engine.inference.reply_checkpoint import digest
+from soup_tui.engine.storage.header_record import CANDIDATES_SCHEMA
 from soup_tui.engine.synthesis.reply_prompts import Prompt
 from soup_tui.engine.synthesis.reply_rows import plain_prompt
 
-SCHEMA = "soup-tui.best_of_n.candidates"
 VERSION = 2
 _ShortText = Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
 
@@ -103,20 +103,20 @@ def columns_of(group: Record) -> SpelledRecord:
 
 def header(prompts: int, sampler: Record) -> Record:
     """The first record of a candidates file."""
-    return {"schema": SCHEMA, "version": VERSION, "prompt_count": prompts, "sampler": sampler}
+    return {"schema": CANDIDATES_SCHEMA, "version": VERSION, "prompt_count": prompts, "sampler": sampler}
 
 
 def read_groups(data: Dataset) -> Iterator[Record]:
     """The groups of a candidates file. Raises InputError if it has changed since it was written."""
-    rows = data.rows()
-    file_header = next(rows).record or {}
-    if file_header.get("schema") != SCHEMA:
+    stored_header = data.index.header
+    file_header = decode(stored_header) if stored_header else {}
+    if file_header.get("schema") != CANDIDATES_SCHEMA:
         raise InputError(
             f"{data.name} is not a candidates file. Write one with {option_name('export_candidates')}."
         )
     require_known_version(data.name, file_header.get("version"), VERSION)
     groups = 0
-    for row in rows:
+    for row in data.rows():
         groups += 1
         if not row.record or row.record.get("group_digest") != group_digest(row.record):
             raise InputError(

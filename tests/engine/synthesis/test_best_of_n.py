@@ -7,7 +7,7 @@ import pyarrow.json
 import pytest
 
 from soup_tui import engine
-from soup_tui.display.document import text_of
+from soup_tui.display.hidden_differences import whole_text
 from soup_tui.display.review import candidate_panes
 from tests.engine.synthesis.teachers import AFTER_A_RESULT, by_prompt, call, message, reply
 from tests.servers import Raw
@@ -63,7 +63,7 @@ def test_through_review(server):
     engine.best_of_n("data.jsonl", **server.options(n=2, export_candidates="c.jsonl"))
     data = engine.open("c.jsonl")
     row = data.row(2)
-    shown = text_of(candidate_panes(row, row.example, [0, 1], 1, [])[2].document[0].body)
+    shown = whole_text(candidate_panes(row, row.example, [0, 1], 1, [])[2].document)
     assert ("Perhaps Lima." in shown, "get.weather" in shown) == (True, True)
     data.judge(2, "rank 2>1")
     engine.review_export(data, to="judgments", output="j.jsonl")

@@ -175,7 +175,7 @@ def test_a_late_failure_leaves_the_earlier_set_whole(judgments, monkeypatch):
 @pytest.mark.usefixtures("judgments")
 def test_review_can_be_the_judge():
     (data := engine.open("c.jsonl")).load()
-    assert next_open(data, range(3), 0) == 1
+    assert data.index.number(next_open(data, range(2), 0)) == 2
     data.judge(2, "rank 2>1")
     data.judge(3, "bad")
     engine.review_export(data, to="judgments", output="mine.jsonl")

@@ -20,7 +20,7 @@ from soup_tui.engine.core.record_spool import RecordSpool
 from soup_tui.engine.core.records import Record, encode
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
-from soup_tui.engine.data.dataset import Dataset, open_dataset
+from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
 from soup_tui.engine.data.output_chunks import of_lines
 from soup_tui.engine.data.row import Row
@@ -148,7 +148,7 @@ def _apply_judgments(data: Dataset, options: BestOfNOptions, judgments: Path) ->
     groups = candidates.read_groups(data.reopened(raw=True))
     left_out = defaultdict[str, list[int]](list)
     with closing(RecordSpool()) as winners:
-        # The file's first row is its header.
+        # The file's first line is its header.
         for number, (group, judgment) in enumerate(candidates.with_judgments(groups, judgments), 2):
             if judgment.winner_idx is None:
                 left_out["no candidate was judged good"].append(number)
@@ -217,8 +217,6 @@ def _export_candidates(
     written = write(None, {output: of_lines(lines)}, write_options)
     if not written.passed:
         return written
-    # Dropping the header keeps it out of Review.
-    open_dataset(output, author="soup-tui").drop(1, "it is the file's header")
     return replace(written, summary=f"Wrote the candidates for {count(groups.rows, 'prompt')} to {output}.")
 
 
