@@ -15,6 +15,8 @@ _CODE_BLOCK = re.compile(
 )
 # Some lexers are slow on long or odd input, and this runs between a key press and the redraw.
 _MAX_CODE_CHARACTERS = 8000
+# Several take quadratic time on one line, so highlighting stops at a line as long as this.
+_LONG_LINE = re.compile(r"^.{500}", re.MULTILINE)
 _MAX_JSON_CHARACTERS = 160_000
 _TOKEN_TONES = {
     "Keyword": Tone.ACCENT,
@@ -72,8 +74,10 @@ def highlight_code(code: str, language: str) -> Iterator[Span]:
     if not lexer_name:
         yield code, Tone.CODE
         return
+    long_line = _LONG_LINE.search(code, 0, _MAX_CODE_CHARACTERS)
+    head = code[: long_line.start() if long_line else _MAX_CODE_CHARACTERS]
     offset = 0
-    for _, token_type, text in _lexer(lexer_name).get_tokens_unprocessed(code[:_MAX_CODE_CHARACTERS]):
+    for _, token_type, text in _lexer(lexer_name).get_tokens_unprocessed(head):
         if not code.startswith(text, offset):
             break
         yield text, _token_tone(token_type)

@@ -8,7 +8,7 @@ from markdown_it.token import Token
 
 from soup_tui.display.code import guess_language, highlight_code
 from soup_tui.display.document import MIN_TEXT_WIDTH, Span, Styled, Tone, text_of, width_of, wrap_spans
-from soup_tui.display.markdown.inline import style_line
+from soup_tui.display.markdown.inline import BLANKS, style_line
 from soup_tui.display.markdown.parsing import Piece, line_range, parse
 from soup_tui.display.markdown.tables import render_table
 
@@ -56,7 +56,8 @@ class _PieceRenderer:
         self._keeps_bullets = any(token.markup == "+" for token in piece.tokens)
 
     def lines(self) -> Iterator[Styled]:
-        for token in self._piece.tokens:
+        tokens = self._piece.tokens
+        for index, token in enumerate(tokens):
             if token.map:
                 yield from self._blank_lines(token.map[0])
             match token.type:
@@ -65,7 +66,8 @@ class _PieceRenderer:
                 case "bullet_list_close" | "ordered_list_close":
                     self._list_indents.pop()
                 case "list_item_open":
-                    self._containers.append(self._list_item(token))
+                    is_empty = tokens[index + 1].type == "list_item_close"
+                    self._containers.append(self._list_item(token, is_empty=is_empty))
                 case "blockquote_open":
                     self._containers.append(_Container(_QUOTE_BAR, _QUOTE_BAR, line_range(token)[0]))
                 case "list_item_close" | "blockquote_close":
@@ -77,8 +79,8 @@ class _PieceRenderer:
                     self._next_line = line_range(token)[1]
         yield from self._blank_lines(self._piece.lines)
 
-    def _list_item(self, token: Token) -> _Container:
-        is_bullet = not token.info and not self._keeps_bullets
+    def _list_item(self, token: Token, *, is_empty: bool) -> _Container:
+        is_bullet = not (token.info or is_empty or self._keeps_bullets)
         marker = " " * self._list_indents[-1] + (_BULLET if is_bullet else token.info + token.markup) + " "
         return _Container((marker, Tone.KEY), (" " * len(marker), Tone.PLAIN), line_range(token)[0])
 
@@ -125,7 +127,7 @@ def _block_lines(token: Token, width: int) -> Iterator[Styled]:
 
 
 def _text_line(kind: str, source: str) -> Styled:
-    if kind == "math":
+    if kind == "verbatim":
         return [(source, Tone.PLAIN)]
     if kind == "heading" and (marker := _HEADING_MARKER.match(source)):
         # The marker stays: it gives the level, and the line may be a comment in unfenced code.
@@ -135,7 +137,7 @@ def _text_line(kind: str, source: str) -> Styled:
 
 def _fenced_code(token: Token, width: int) -> Iterator[Styled]:
     """Yield code inside a bracket, which stays open if the source has no closing fence."""
-    info = token.info.strip()
+    info = token.info.strip(BLANKS)
     code = token.content.removesuffix("\n")
     named = _LANGUAGE.match(info)
     language = named[0] if named and info else guess_language(code)
@@ -163,7 +165,7 @@ def _split_lines(spans: Iterable[Span]) -> Iterator[Styled]:
 def _wrap_indented(line: Styled, width: int, *, is_code: bool) -> Iterator[Styled]:
     """Wrap a line under its own indentation. If it may be code, an arrow marks the wrapped part."""
     text = text_of(line)
-    indentation = text[: len(text) - len(text.lstrip(" \t"))].expandtabs(4)
+    indentation = text[: len(text) - len(text.lstrip(BLANKS))].expandtabs(4)
     indent = [(indentation[: width // 3], Tone.PLAIN)]
     if is_code or len(indentation) > 1:
         indent.append(_CONTINUATION)

@@ -8,6 +8,8 @@ import re
 
 from soup_tui.display.document import Styled, Tone
 
+# What may be trimmed. A bare `strip` would also remove control characters, which have to be shown.
+BLANKS = " \t"
 # Emphasis begins and ends at the edge of a word. Chinese has no spaces, so bold may touch its characters.
 _BEFORE_BOLD = r"(?<![A-Za-z0-9_*\\/)\]}.])"
 _AFTER_BOLD = r"(?![A-Za-z0-9*])"

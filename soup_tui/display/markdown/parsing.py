@@ -17,8 +17,9 @@ _MAX_PARSED_CHARACTERS = 100_000
 # A list takes two levels. markdown-it would silently drop whatever is nested deeper than its own limit.
 _MAX_LEVEL = 12
 _QUOTE_MARKER = re.compile(r">(\s|$)")
-_MATH_OPENING = re.compile(r"\$\$|\\\[|\\begin\{")
-_MATH_CLOSING = re.compile(r"\$\$|\\\]|\\end\{")
+# LaTeX formulas, and the comments of unfenced code.
+_VERBATIM_OPENING = re.compile(r"\$\$|\\\[|\\begin\{|/\*")
+_VERBATIM_CLOSING = re.compile(r"\$\$|\\\]|\\end\{|\*/")
 _INTERRUPTS = ["paragraph", "blockquote", "list"]
 
 
@@ -78,7 +79,7 @@ def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark").enable("table").disable(["reference", "html_block"])
     ruler = parser.block.ruler
     ruler.before("table", "too_deep", _too_deep)
-    ruler.before("fence", "math", _math, {"alt": _INTERRUPTS})
+    ruler.before("fence", "verbatim", _verbatim, {"alt": _INTERRUPTS})
     ruler.at("table", _table, {"alt": ["paragraph"]})
     ruler.at("blockquote", _quote, {"alt": _INTERRUPTS})
     ruler.at("list", _list, {"alt": ["paragraph", "blockquote"]})
@@ -158,17 +159,17 @@ def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return matches
 
 
-def _math(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Match a LaTeX formula of several lines, in which a line that starts with a minus is no list item."""
+def _verbatim(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Match a formula or comment of several lines, in which a leading - or * is no list marker."""
     first_line = _line(state, start)
-    opening = _MATH_OPENING.match(first_line)
-    if not opening or _MATH_CLOSING.search(first_line, opening.end()):
+    opening = _VERBATIM_OPENING.match(first_line)
+    if not opening or _VERBATIM_CLOSING.search(first_line, opening.end()):
         return False
     if not silent:
         stop = start + 1
         for line in _following_lines(state, stop, end):
             stop += 1
-            if _MATH_CLOSING.search(line):
+            if _VERBATIM_CLOSING.search(line):
                 break
-        _push_source(state, "math", start, stop)
+        _push_source(state, "verbatim", start, stop)
     return True

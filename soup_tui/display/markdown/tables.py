@@ -16,7 +16,7 @@ from soup_tui.display.document import (
     width_of,
     wrap_spans,
 )
-from soup_tui.display.markdown.inline import style_line
+from soup_tui.display.markdown.inline import BLANKS, style_line
 from soup_tui.engine.core.words import UNSPACED
 
 _SEPARATOR: Span = (" │ ", Tone.DIM)
@@ -58,7 +58,7 @@ def render_table(source: str, width: int) -> Iterator[Styled]:
 
 
 def _cells(row: str) -> list[str]:
-    cells = [cell.strip() for cell in _CELL.findall(row.strip().removeprefix("|") + " |")]
+    cells = [cell.strip(BLANKS) for cell in _CELL.findall(row.strip(BLANKS).removeprefix("|") + " |")]
     return cells if cells[-1] else cells[:-1]
 
 
@@ -115,6 +115,8 @@ def _records(header: list[str], rows: list[list[str]], width: int) -> Iterator[S
     for index, row in enumerate(rows or [[]]):
         if index:
             yield [("─" * min(width, MIN_TEXT_WIDTH), Tone.DIM)]
-        for heading, cell in zip_longest(header, row, fillvalue=""):
+        # Only the first record shows the headings that it has no cell for.
+        headings = header[: len(row)] if index else header
+        for heading, cell in zip_longest(headings, row, fillvalue=""):
             label = [*style_line(heading, Tone.BOLD), (": ", Tone.DIM)] if heading else []
             yield from wrap_spans([*label, *style_line(cell)], width, indent)
