@@ -8,6 +8,7 @@ from soup_tui.display.reading import Fold
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufe0f\ufeff]")
 # Every character that rendering may leave out or replace.
 _MARKUP = b"*_`~#>|:+-[]()"
+_OPENING_CHARACTERS = 500
 # Longer replies are not rendered just to be compared.
 _MAX_RENDERED_CHARACTERS = 4000
 _RENDERED_WIDTH = 200
@@ -18,8 +19,12 @@ def hidden_difference(first: Document, second: Document) -> str:
     texts = [whole_text(first), whole_text(second)]
     if texts[0] == texts[1]:
         return ""
+    # Nearly every pair is settled by how it begins, however long it is.
+    openings = (_shown_text(reply)[:_OPENING_CHARACTERS] for reply in (first, second))
+    shorter, longer = sorted((_without_markup(_without_spaces(text)) for text in openings), key=len)
+    if not longer.startswith(shorter):
+        return ""
     shown = [_without_spaces(_shown_text(reply)) for reply in (first, second)]
-    # Nearly every pair is settled here, without being rendered.
     if _without_markup(shown[0]) != _without_markup(shown[1]):
         return ""
     if _without_spaces(texts[0]) == _without_spaces(texts[1]):
