@@ -7,6 +7,7 @@ from itertools import islice
 
 from rich.cells import cell_len
 
+from soup_tui.display.answer_sheets import in_words
 from soup_tui.display.code import highlight_code_blocks, highlight_json
 from soup_tui.display.document import (
     GAP,
@@ -59,6 +60,12 @@ _DECISION_LABELS: dict[Verb, tuple[Span, str]] = {
     Verb.NOTE: (("¶", Tone.ACCENT), "note"),
     Verb.JUDGE: (("◆", Tone.ACCENT), "verdict"),
     Verb.RULE: (("◆", Tone.GOOD), "settled"),
+    Verb.ANSWER: (("◆", Tone.ACCENT), "answers"),
+    Verb.GOLD: (("◆", Tone.GOOD), "known answer"),
+    Verb.SUGGEST: (("◇", Tone.DIM), "a model suggests"),
+    Verb.ACCEPT: (("◇", Tone.ACCENT), "accepted from a model"),
+    Verb.ASSIGN: (("→", Tone.DIM), "assigned to"),
+    Verb.UNASSIGN: (("←", Tone.DIM), "taken back from"),
     Verb.DISMISS_FLAG: (("○", Tone.GOOD), "not a problem"),
     Verb.RESTORE_FLAG: (("○", Tone.WARN), "flagged again"),
 }
@@ -122,7 +129,7 @@ def show_issues(issues: Iterable[Issue]) -> Document:
 
 def show_decisions(decisions: Sequence[Decision]) -> Document:
     blocks = []
-    for verb, reason, author, seconds in decisions:
+    for verb, reason, author, seconds in in_words(decisions):
         (symbol, tone), word = _DECISION_LABELS[verb]
         text = f"{word}: {reason}" if reason else word
         credit = f"  {author}, {_timestamp(seconds)}"

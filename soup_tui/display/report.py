@@ -12,11 +12,12 @@ from soup_tui.display.groups import show_groups
 from soup_tui.display.masks import LEGEND, show_mask, token_counts
 from soup_tui.display.pipelines import show_graph
 from soup_tui.display.provenance import show_provenance
-from soup_tui.display.review import show_agreement, show_length_bias
+from soup_tui.display.review import show_length_bias
+from soup_tui.display.review_status import show_model_status, show_review_status
 from soup_tui.display.row_difference import show_row_change
 from soup_tui.display.selection import show_first_picks, show_group_shares
 from soup_tui.display.topics import example_lines, topic_line, topic_plot
-from soup_tui.engine.annotation.verdicts import Agreement
+from soup_tui.engine.annotation.status import ModelStatus, ReviewStatus
 from soup_tui.engine.command.journal.history import NumberedActions
 from soup_tui.engine.command.journal.relink import Candidate
 from soup_tui.engine.command.step_states import Graph
@@ -194,11 +195,6 @@ def _(bias: LengthBias) -> Document:
 
 
 @show_exhibit.register
-def _(agreement: Agreement) -> Document:
-    return [show_agreement(agreement)]
-
-
-@show_exhibit.register
 def _(text: str) -> Document:
     return [line(text)]
 
@@ -216,6 +212,8 @@ def _(ranking: Ranking) -> Document:
 
 
 show_exhibit.register(Edited, show_edit)
+show_exhibit.register(ModelStatus, show_model_status)
+show_exhibit.register(ReviewStatus, show_review_status)
 show_exhibit.register(Evidence, show_row_evidence)
 show_exhibit.register(FirstPicks, show_first_picks)
 show_exhibit.register(Graph, show_graph)

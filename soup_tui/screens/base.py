@@ -39,6 +39,9 @@ if TYPE_CHECKING:
     from soup_tui.engine.data.dataset import Dataset
 
 TABS = ("browse", "health", "masks", "review", "dedup", "train", "evaluate", "tools")
+TAB_BINDINGS = [
+    yielding_key(str(n), f"app.show('{tab}')", tab, f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)
+]
 _PROGRESS_CELLS = 10
 _PROGRAM_NAME = " soup-tui "
 # In a narrower terminal, the other tabs show only their numbers.
@@ -104,10 +107,7 @@ class BenchScreen(Screen[None]):
         CANCEL_OPERATION,
         key("question_mark", "help", "help", "Explain this screen and list its keys", show=True),
         key("q", "app.quit", "quit", "Quit; decisions are saved and training continues", show=True),
-        *(
-            yielding_key(str(n), f"app.show('{tab}')", tab, f"Go to {tab.title()}")
-            for n, tab in enumerate(TABS, 1)
-        ),
+        *TAB_BINDINGS,
     ]
     TAB: ClassVar[str]
 
@@ -276,8 +276,9 @@ class BenchScreen(Screen[None]):
     def _show_history(self, provenance: Provenance) -> None:
         """List the journal's steps, and after them an entry for the steps that made the file."""
         from soup_tui.display.provenance import show_provenance
+        from soup_tui.engine.annotation.opinions import visible_actions
 
-        actions = self.bench.data.journal.actions()
+        actions = visible_actions(self.bench.data.journal)
 
         def show_earlier() -> None:
             self.app.push_screen(DocumentDialog("history", show_provenance(provenance)))

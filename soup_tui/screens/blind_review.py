@@ -14,7 +14,7 @@ from soup_tui.widgets.keys import yielding_key
 
 _SECONDS_BETWEEN_POLLS = 1
 # These would change a model's reply, or are for a dataset that is being curated.
-_UNAVAILABLE = ("edit", "toggle_blind", "queue", "operate", "choose_model", "unmatched", "guidelines")
+_UNAVAILABLE = ("edit", "toggle_blind", "queue", "lead", "operate", "choose_model", "unmatched", "guidelines")
 
 
 class BlindReviewScreen(ReviewScreen):
@@ -25,12 +25,16 @@ class BlindReviewScreen(ReviewScreen):
     """
 
     TAB = "evaluate"
+    SECOND_OPINION = True
     BINDINGS = [yielding_key("escape", "finish", "win rate", "Stop here, and see the win rate", show=True)]
 
     def __init__(self, app: App[Any], pairs: Dataset, scorecard_history: ActionHistory) -> None:
         """It has a workbench of its own, so that the user's dataset stays open behind it."""
         super().__init__(Workbench(app, pairs, {}, self.redraw))
         self._scorecard_history = scorecard_history
+
+    def read_files(self) -> None:
+        """Read none: a rubric in the run's folder is not about these pairs."""
 
     def decide(self, proposal: Proposal, then: Callable[[], object] = lambda: None) -> None:
         def saved() -> None:

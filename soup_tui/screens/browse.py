@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from soup_tui.display.columns import quote_pattern, show_cells
 from soup_tui.display.conversation import show_raw, show_row
 from soup_tui.display.document import GAP, Block, Tone, highlight, line
+from soup_tui.engine.annotation.opinions import visible_decisions
 from soup_tui.engine.command.catalog import load_operation
 from soup_tui.engine.core.decision import Verb
 from soup_tui.engine.core.errors import InputError
@@ -62,7 +63,11 @@ class BrowseScreen(RowScreen):
             caption(self.detail, "")
             self.detail.show([])
             return
-        document = show_raw(row) if self._shows_json else show_row(row, data.journal.decisions(row.position))
+        document = (
+            show_raw(row)
+            if self._shows_json
+            else show_row(row, visible_decisions(data.journal, row.position))
+        )
         if data.format is None:
             document = [
                 line("These columns match no known format: M says what they mean.", Tone.WARN),

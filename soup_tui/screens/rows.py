@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from soup_tui.display.document import Styled, Tone
+from soup_tui.engine.annotation.opinions import is_assigned_and_open
 from soup_tui.engine.core.decision import State, Verb
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.data.proposals import propose
@@ -62,7 +63,12 @@ class RowScreen(BenchScreen):
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self.table = RowTable(bench.row_at, bench.move, classes="pane")
+        self.table = RowTable(
+            bench.row_at,
+            bench.move,
+            lambda position: is_assigned_and_open(bench.data.journal, position),
+            classes="pane",
+        )
         self.detail = TextView(classes="pane")
         self.saved_columns = SavedColumns(bench.data)
         self._has_selection = False

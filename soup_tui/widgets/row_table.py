@@ -66,10 +66,15 @@ class RowTable(LineList):
     """Lists rows by number, state, length, saved columns, prompt and, where there is room, reply."""
 
     def __init__(
-        self, row_at: Callable[[int], Row], moved: Callable[[int], object], classes: str = ""
+        self,
+        row_at: Callable[[int], Row],
+        moved: Callable[[int], object],
+        awaits_review: Callable[[int], bool],
+        classes: str = "",
     ) -> None:
         super().__init__(self._row_line, moved=moved, heading=self._heading_line, classes=classes)
         self._row_at = row_at
+        self._awaits_review = awaits_review
         self._positions: Sequence[int] = ()
         self._pattern: Pattern[str] | None = None
         self._number_width = _MIN_NUMBER_WIDTH
@@ -102,6 +107,8 @@ class RowTable(LineList):
         figures = length.rjust(_FIGURE_WIDTH)
         figures += "".join(_fitted_value(column.value_at(position), column.width) for column in self.columns)
         prompt, reply = (text[:_MAX_CHARACTERS] for text in gist(row))
+        if self._awaits_review(position):  # Its state would give another reviewer's verdict away.
+            return _Cells(row.number, ("?", Tone.ACCENT), figures, prompt, reply, Tone.PLAIN)
         return _Cells(row.number, badge(row), figures, prompt, reply, Tone.DIM if row.dropped else Tone.PLAIN)
 
     def _heading_line(self, width: int) -> Styled:

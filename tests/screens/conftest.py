@@ -70,6 +70,12 @@ class User:
         await self.pilot.press(*text)
         await self.press("enter")
 
+    async def choose(self, key, entry):
+        """Open a menu with this key, and pick the entry that starts with this text."""
+        await self.press(key)
+        index = next(index for index, name in enumerate(self.screen.names) if name.startswith(entry))
+        await self.press(*"j" * index, "enter")
+
     async def matches_snapshot(self, name):
         for bar in self.screen.query("KeyBar"):
             bar.clear()

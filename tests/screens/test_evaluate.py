@@ -114,7 +114,7 @@ async def test_a_wrong_reference_is_fixed_in_its_own_file(use, evaluated):
 
 async def test_blind_verdicts_are_saved_at_once_and_become_a_win_rate(use, evaluated):
     async def prefer_the_label(user):
-        await user.press("s" if "no idea" in user.screen.chosen.text else "a")
+        await user.press("s" if "no idea" in user.screen.panes.first.text else "a")
 
     async with use("data.jsonl") as user:
         await user.press("7", "a")

@@ -19,7 +19,7 @@ def verdicts(path, rows):
 async def test_a_pair_is_shown_side_by_side(use, pairs):
     async with use(pairs) as user:
         await user.press("4", "a")
-        assert user.screen.chosen.region.y == user.screen.rejected.region.y
+        assert user.screen.panes.first.region.y == user.screen.panes.second.region.y
         await user.matches_snapshot("review")
 
 
@@ -40,7 +40,7 @@ async def test_one_key_decides_and_moves_on(use):
 async def test_undo_goes_back_to_the_pair(use):
     async with use(path := write(PAIRS)) as user:
         await user.press("4", "s", "u")
-        assert (user.bench.row.number, user.screen.chosen.text) == (1, "good 1")
+        assert (user.bench.row.number, user.screen.panes.first.text) == (1, "good 1")
     assert verdicts(path, 1) == [[]]
 
 
@@ -86,7 +86,7 @@ async def test_blind_mode_shuffles_the_sides_and_still_records_the_right_one(use
         lefts = []
         for _ in rows:
             assert "chosen" not in user.text
-            lefts.append(user.screen.chosen.text)
+            lefts.append(user.screen.panes.first.text)
             await user.press("s" if lefts[-1] == "good" else "a")
     assert (set(lefts), {record["chosen"] for record in engine.open(path)}) == ({"good", "bad"}, {"bad"})
 
@@ -95,10 +95,13 @@ async def test_a_disagreement_is_hidden_then_queued_and_settled_on_purpose(use):
     engine.open(path := write(PAIRS), author="first").judge(1, "swap")
     async with use(path) as user:
         await user.press("4")
-        assert (user.screen.chosen.text, "verdict" in user.text) == ("good 1", False)
+        assert user.bench.row.number == 2
+        await user.choose("Q", "second opinions")
+        assert (user.screen.panes.first.text, "verdict" in user.text) == ("good 1", False)
         await user.press("a", "A")
         assert "first and tester agree on 0% of 1 row" in user.text
-        await user.press("escape", "Q", "j", "enter")
+        await user.press("escape")
+        await user.choose("Q", "disagreements")
         await user.matches_snapshot("review-disagreement")
         assert len(engine.open(path)) == 5
         await user.press("s")
@@ -125,9 +128,11 @@ async def test_an_edited_reply_and_a_ranking_both_become_pairs(use):
 async def test_the_most_uncertain_rows_are_a_queue_and_narrow_screens_stack(use):
     Path("GUIDELINES.md").write_text("# Prefer the true one\n")
     async with use(write([row | {"rm_score": n / 6} for n, row in enumerate(PAIRS)]), size=(60, 24)) as user:
-        await user.press("4", "Q", "G", "enter", "enter")
+        await user.press("4")
+        await user.choose("Q", "an active sample")
+        await user.press("enter")
         assert (user.bench.row.number, "Prefer the true one" in user.text) == (4, True)
-        assert user.screen.chosen.region.y < user.screen.rejected.region.y
+        assert user.screen.panes.first.region.y < user.screen.panes.second.region.y
 
 
 async def test_the_latest_turn_of_a_long_prompt_is_in_sight_from_the_first_row(use):
@@ -148,7 +153,7 @@ async def test_a_swap_names_the_other_winner_of_a_comparison(use):
     }
     async with use(path := write([row, row | {"winner": "tie"}])) as user:
         await user.press("4")
-        assert user.screen.chosen.text == "second reply"
+        assert user.screen.panes.first.text == "second reply"
         await user.press("s")
         assert "it is a tie" in user.text
     assert engine.open(path)[0] == row | {"winner": "model_a"}

@@ -45,9 +45,15 @@ _COMMANDS = (
         traits=Traits(uses_training_model=True, is_pipeline_step=False),
     ),
     Command(
+        "annotation.commands",
+        "accept",
+        "Accept a model's confident suggestions on the rows that nobody has reviewed.",
+        traits=Traits(is_pipeline_step=False, is_repeatable=False),
+    ),
+    Command(
         "selection.commands",
         "active_sample",
-        "Pick the rows that a reward model is most uncertain about, for human review.",
+        "Pick the rows most worth reviewing: by any score, by a model's loss, or by learning from verdicts.",
     ),
     Command(
         "synthesis.commands",
@@ -58,6 +64,12 @@ _COMMANDS = (
         "synthesis.commands",
         "ask",
         "Have an LLM answer a question about each row, and save the answers as a column.",
+    ),
+    Command(
+        "annotation.commands",
+        "assign",
+        "Divide the rows that await review among reviewers, with some overlap.",
+        traits=Traits(is_pipeline_step=False, is_repeatable=False),
     ),
     Command(
         "synthesis.commands",
@@ -355,8 +367,20 @@ _COMMANDS = (
     ),
     Command(
         "annotation.commands",
+        "review_answer",
+        "Save your answers to the rubric's questions on some rows.",
+        traits=Traits(is_pipeline_step=False),
+    ),
+    Command(
+        "annotation.commands",
         "review_export",
         "Export reviewed rows as DPO, KTO or SFT data for TRL, with their provenance.",
+    ),
+    Command(
+        "annotation.commands",
+        "review_status",
+        "Show each reviewer's progress, pace and accuracy, and the agreement among people and with models.",
+        traits=Traits(is_pipeline_step=False),
     ),
     Command("selection.commands", "sample", "Write a subset of the rows, in their original order."),
     Command(
@@ -385,6 +409,12 @@ _COMMANDS = (
         "stats",
         "Show length, token and language statistics.",
         traits=Traits(uses_training_model=True),
+    ),
+    Command(
+        "annotation.commands",
+        "suggest",
+        "Have an LLM judge pre-label rows for review. Its answers have no effect until they are accepted.",
+        traits=Traits(is_pipeline_step=False, is_repeatable=False),
     ),
     Command(
         "evaluation.commands",

@@ -183,7 +183,7 @@ class Operation(Generic[R_co]):
         def given(*purposes: Purpose) -> list[object]:
             return [values[each.name] for each in self.parameters_for(*purposes) if values.get(each.name)]
 
-        if given("row_numbers"):
+        if given("row_numbers") or not self.traits.is_repeatable:
             return False
         if sql_filters := given("sql_filter"):
             from soup_tui.engine.query.sql import depends_on_place

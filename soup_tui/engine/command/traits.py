@@ -30,6 +30,8 @@ class Traits(NamedTuple):
     output_tag: str | None = None
     # Whether a pipeline can run it as a step.
     is_pipeline_step: bool = True
+    # Whether a recipe can make its decisions on another file by running it again, given a filter or `apply`.
+    is_repeatable: bool = True
     # Option values that a pipeline step starts from.
     step_defaults: Mapping[str, object] = MappingProxyType({})
     # The step's name in an exported recipe, where {option} is that option's value. By default, its own name.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntFlag, StrEnum
 from typing import Any, NamedTuple, overload
 
+from soup_tui.engine.core.answer_sheet import read_sheet
 from soup_tui.engine.core.text import count
 
 
@@ -30,10 +31,26 @@ class Verb(StrEnum):
     RESTORE_FLAG = "restore flag"
     # The edits of many rows, stored together. Users see each of them as an edit.
     PATCH = "patch"
+    # A reviewer's answers to questions of the rubric, and the mark that they have been through all of them.
+    ANSWER = "answer"
+    FINISH = "finish"
+    # Gives a row to the reviewer that the reason names, and takes it back.
+    ASSIGN = "assign"
+    UNASSIGN = "unassign"
+    # The right answers, against which reviewers are scored.
+    GOLD = "gold"
+    # A model's answers, which have no effect, and a person's acceptance of them.
+    SUGGEST = "suggest"
+    ACCEPT = "accept"
 
 
 # The verbs that can keep text out of the curated view.
-REMOVING_VERBS = frozenset({Verb.DROP, Verb.EDIT, Verb.JUDGE, Verb.RULE})
+REMOVING_VERBS = frozenset({Verb.DROP, Verb.EDIT, Verb.JUDGE, Verb.RULE, Verb.ACCEPT})
+# The verbs that have a say in a row's verdict.
+VERDICT_VERBS = (Verb.JUDGE, Verb.RULE, Verb.GOLD, Verb.ACCEPT)
+# The verbs whose reason is an AnswerSheet, and those whose reason is a reviewer's name.
+SHEET_VERBS = (Verb.ANSWER, Verb.GOLD, Verb.SUGGEST, Verb.ACCEPT)
+ASSIGNMENT_VERBS = (Verb.ASSIGN, Verb.UNASSIGN)
 FLAG_VERBS = (Verb.DISMISS_FLAG, Verb.RESTORE_FLAG)
 # The row number of a decision about the whole dataset. Rows count from 1.
 WHOLE_DATASET = 0
@@ -60,9 +77,16 @@ MATCHED_PREFIX = "matched "
 BLIND_SUFFIX = ".blind.jsonl"
 
 
+def verdict_in(verb: Verb, reason: str) -> str:
+    """Return the verdict that a decision gives, or "" if it gives none."""
+    if verb not in VERDICT_VERBS:
+        return ""
+    return read_sheet(reason).verdict if verb in SHEET_VERBS else reason
+
+
 def is_swap(verb: Verb, reason: str) -> bool:
     """Return whether a decision exchanges the replies of a pair, directly or as a verdict."""
-    return verb is Verb.SWAP or (verb in (Verb.JUDGE, Verb.RULE) and reason == Verdict.SWAP)
+    return verb is Verb.SWAP or verdict_in(verb, reason) == Verdict.SWAP
 
 
 _RANKING_PREFIX = "rank "

@@ -13,9 +13,9 @@ _MAX_VALUES = 100_000
 _MAX_CHARACTERS = 16 << 20
 
 
-def parse_yaml(text: str | bytes, name: str) -> Any:
+def parse_yaml(text: str | bytes, name: str, *, as_text: bool = False) -> Any:
     """Parse YAML safely. Aliases can expand a few lines to gigabytes, so the size is checked first."""
-    loader = yaml.SafeLoader(text)
+    loader = yaml.BaseLoader(text) if as_text else yaml.SafeLoader(text)
     root = loader.get_single_node()
     if root is None:
         return None
@@ -40,14 +40,14 @@ def _expanded_size(node: yaml.Node, known: dict[int, tuple[int, int]]) -> tuple[
     return known[id(node)]
 
 
-def read_yaml(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
-    """Read a YAML file whose top level is a mapping."""
+def read_yaml(path: Path, *, may_be_empty: bool = False, as_text: bool = False) -> dict[str, Any]:
+    """Read a YAML file whose top level is a mapping. With `as_text`, values such as no or 1.10 stay text."""
     try:
         with path.open("rb") as file:
             text = file.read(_MAX_BYTES + 1)
         if len(text) > _MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {_MAX_BYTES >> 20} MiB for settings.")
-        document = parse_yaml(text, str(path))
+        document = parse_yaml(text, str(path), as_text=as_text)
     except FileNotFoundError:
         raise InputError(f"{path} does not exist.") from None
     except OSError as error:

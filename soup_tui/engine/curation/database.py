@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import Change, Decision, Flag, Step, Verb
+from soup_tui.engine.core.decision import ASSIGNMENT_VERBS, VERDICT_VERBS, Change, Decision, Flag, Step, Verb
 from soup_tui.engine.core.errors import InputError, SoupError, disk_full_message, is_disk_full
 from soup_tui.engine.core.files import FileVersion, version_of
 from soup_tui.engine.core.text import safe
@@ -102,13 +102,14 @@ class StoredDecision(NamedTuple):
     entry: Entry
 
 
-# A decision's id, step id, version id, position, verb and verdict.
+# A decision's id, step id, version id, position and verb, and its reason if a row's state needs that.
 Outline = tuple[int, int, int, int, str, str]
 # A step to append, and its decisions with the version of the file that each was made on.
 NewStep = tuple[Step, Iterable[tuple[SourceVersion, Entry]]]
 
 _ENTRY_COLUMNS = ", ".join(Entry._fields)
 _STEP_COLUMNS = ", ".join(Step._fields)
+_VERBS_WITH_OUTLINED_REASON = ", ".join(f"'{verb}'" for verb in (*VERDICT_VERBS, *ASSIGNMENT_VERBS))
 
 
 class JournalDatabase:
@@ -176,7 +177,7 @@ class JournalDatabase:
         """Return the outlines of the decisions whose ids are above `after`, up to a step."""
         return self._query(
             "SELECT id, step, version, position, verb, "
-            "CASE WHEN verb IN ('judge', 'rule') THEN reason ELSE '' END FROM decisions "
+            f"CASE WHEN verb IN ({_VERBS_WITH_OUTLINED_REASON}) THEN reason ELSE '' END FROM decisions "
             "WHERE id > ? AND step <= ? ORDER BY id",
             after,
             last_step,
@@ -232,12 +233,15 @@ class JournalDatabase:
         )
 
     def decision(self, decision_id: int) -> Decision:
-        [(verb, *rest)] = self._query(
-            "SELECT verb, reason, author, time FROM decisions JOIN steps ON step = steps.id "
-            "WHERE decisions.id = ?",
-            decision_id,
+        return self.decisions([decision_id])[decision_id]
+
+    def decisions(self, ids: list[int]) -> dict[int, Decision]:
+        rows = self._query(
+            "SELECT decisions.id, verb, reason, author, time FROM decisions JOIN steps ON step = steps.id "
+            "WHERE decisions.id IN (SELECT value FROM json_each(?))",
+            json.dumps(ids),
         )
-        return Decision(Verb(verb), *rest)
+        return {decision_id: Decision(Verb(verb), *rest) for decision_id, verb, *rest in rows}
 
     def count_reasons(self, ids: list[int]) -> list[tuple[int, Verb, str, int]]:
         """Count these decisions by step, verb and reason. An id counts as often as it is given."""

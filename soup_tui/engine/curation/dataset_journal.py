@@ -28,7 +28,8 @@ from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import ExampleHasher, Reading
 from soup_tui.engine.curation.location import Location, any_journal_near
 from soup_tui.engine.curation.patched_rows import PatchedRows, PlacedEdit, union
-from soup_tui.engine.curation.row_states import DECISION_DTYPE, VERB_CODES, IntArray, RowStates, code_of
+from soup_tui.engine.curation.review_index import ReviewIndex
+from soup_tui.engine.curation.row_states import DECISION_DTYPE, IntArray, RowStates
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.engine.storage.source import Source
 
@@ -90,6 +91,7 @@ class DatasetJournal:
         self._lock = threading.RLock()
         self.row_states = RowStates.of(np.empty(0, DECISION_DTYPE))
         self.patched = PatchedRows()
+        self._reviews = ReviewIndex(self.row_states)
         # Equal whenever the same steps are in force, as before a step and after its undo.
         self.version: tuple[int, ...] = (0,) * len(locations)
         # Whether this process has made quick decisions that `settle` has yet to finish.
@@ -216,8 +218,19 @@ class DatasetJournal:
 
     @property
     def judged(self) -> IntArray:
-        """The positions on which anyone has given a verdict."""
+        """The positions on which anyone has given a verdict, or has accepted a model's."""
         return self.row_states.judged
+
+    @property
+    def reviews(self) -> ReviewIndex:
+        if self._reviews.row_states is not self.row_states:
+            self._reviews = ReviewIndex(self.row_states)
+        return self._reviews
+
+    @property
+    def reviewed(self) -> IntArray:
+        """The judged positions, and those on which the rubric has been answered."""
+        return self.reviews.reviewed
 
     def positions_in(self, state: State) -> IntArray:
         """The positions that have any of these states."""
@@ -258,23 +271,6 @@ class DatasetJournal:
     def has_relocated_decisions(self) -> bool:
         """Whether some decisions were made on another version of a file, and so may have lost their rows."""
         return any(file_journal.has_relocated_decisions for file_journal in self.file_journals)
-
-    def latest_position(self, verb: Verb) -> int | None:
-        """Return the position of the author's latest decision of this kind."""
-        candidates = []
-        for file_journal in self.file_journals:
-            in_force = file_journal.in_force()
-            authored = in_force[
-                (in_force["verb"] == VERB_CODES[verb])
-                & (in_force["author"] == code_of(self.author))
-                & (in_force["position"] >= 0)
-            ]
-            if len(authored):
-                latest = authored[np.lexsort((authored["id"], authored["time"]))[-1]]
-                candidates.append(
-                    (latest["time"], latest["position"] + self.source.starts[file_journal.index])
-                )
-        return int(max(candidates)[1]) if candidates else None
 
     def next_time(self) -> float:
         """Return a time that is later than every known step, even if this machine's clock is behind."""
@@ -461,11 +457,27 @@ class DatasetJournal:
         id_in_file, file_index = divmod(decision_id, len(self.file_journals))
         return self.file_journals[file_index], id_in_file
 
+    def decisions_with_ids(self, ids: Sequence[int]) -> list[Decision]:
+        places = list(map(self._split_id, ids))
+        wanted: dict[FileJournal, list[int]] = {}
+        for file_journal, id_in_file in places:
+            wanted.setdefault(file_journal, []).append(id_in_file)
+        found = {file_journal: file_journal.database.decisions(own) for file_journal, own in wanted.items()}
+        return [found[file_journal][id_in_file] for file_journal, id_in_file in places]
+
+    def decisions_by_row(self, *verbs: Verb) -> dict[int, list[Decision]]:
+        """The decisions of these kinds that are in force, by position, and oldest first on each row."""
+        wanted = self.row_states.with_verbs(verbs)
+        decisions = self.decisions_with_ids(wanted["id"].tolist())
+        by_row: dict[int, list[Decision]] = {}
+        for position, decision in zip(wanted["position"].tolist(), decisions, strict=True):
+            by_row.setdefault(position, []).append(decision)
+        return by_row
+
     def decisions(self, position: int) -> list[Decision]:
         """The decisions in force on a row, oldest first."""
         ids = [*self.row_states.decision_ids(position), *(edit.id for edit in self.patched.on_row(position))]
-        stored = map(self._split_id, ids)
-        decisions = (file_journal.database.decision(id_in_file) for file_journal, id_in_file in stored)
+        decisions = self.decisions_with_ids(ids)
         return [
             decision._replace(verb=Verb.EDIT) if decision.verb is Verb.PATCH else decision
             for decision in sorted(decisions, key=lambda decision: decision.time)

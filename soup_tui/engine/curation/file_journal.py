@@ -22,7 +22,7 @@ from soup_tui.engine.curation.row_states import (
     IntArray,
     code_of,
     order_of,
-    verdict_code,
+    reason_code,
 )
 from soup_tui.engine.curation.steps_in_force import History
 from soup_tui.engine.storage.source import Source
@@ -112,13 +112,16 @@ class FileJournal:
         self, outlines: Sequence[Outline], steps: Mapping[int, Step]
     ) -> tuple[DecisionArray, bool]:
         """Return outlines as an array, and whether any of them was made on another version of the file."""
-        ids, step_ids, version_ids, positions, verbs, verdicts = zip(*outlines, strict=True)
+        ids, step_ids, version_ids, positions, verbs, reasons = zip(*outlines, strict=True)
         added = np.empty(len(ids), DECISION_DTYPE)
         added["id"] = ids
         added["step"] = step_ids
         added["position"] = positions
         added["verb"] = [VERB_CODES[verb] for verb in verbs]
-        added["verdict"] = [verdict_code(verdict) if verdict else 0 for verdict in verdicts]
+        added["verdict"] = [
+            reason_code(Verb(verb), reason) if reason else 0
+            for verb, reason in zip(verbs, reasons, strict=True)
+        ]
         distinct_ids, inverse = np.unique(added["step"], return_inverse=True)
         step_columns = [
             (code_of(steps[step_id].author), *order_of(steps[step_id])) for step_id in distinct_ids.tolist()

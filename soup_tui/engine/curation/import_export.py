@@ -12,7 +12,16 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from soup_tui.engine.core.decision import FLAG_VERBS, REMOVING_VERBS, Flag, Step, Verb
+from soup_tui.engine.core.answer_sheet import read_sheet
+from soup_tui.engine.core.decision import (
+    ASSIGNMENT_VERBS,
+    FLAG_VERBS,
+    REMOVING_VERBS,
+    SHEET_VERBS,
+    Flag,
+    Step,
+    Verb,
+)
 from soup_tui.engine.core.findings import Severity
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import decode, encode
@@ -37,7 +46,7 @@ from soup_tui.engine.curation.snapshots import new_snapshot
 from soup_tui.engine.formats.builtin import all_formats
 from soup_tui.engine.privacy.redaction import redacted
 
-VERSION = 3
+VERSION = 4
 Digest = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
 # Leaves room for arithmetic within SQLite's and numpy's 64-bit integers.
 _MAX_COUNT = 2**62
@@ -106,6 +115,8 @@ class Line(msgspec.Struct, kw_only=True, omit_defaults=True):
             raise ValueError("its verb or its record is wrong")
         if (self.verb in FLAG_VERBS) != (self.flag is not None):
             raise ValueError("its verb or its flag is wrong")
+        if self.verb in SHEET_VERBS:
+            read_sheet(self.reason)
         if self.reading.format not in (None, *(known.name for known in all_formats())):
             raise ValueError("it names a format that this release does not know")
 
@@ -182,7 +193,7 @@ def _export_file(
             digest=entry.example.to_bytes(8, signed=True).hex(),
             copy=max(entry.copy, 0),
             verb=entry.verb,
-            reason=withholder.text(entry.reason),
+            reason=_exported_reason(entry, withholder),
             author=step.author,
             time=step.time,
             label=redacted(withholder.text(step.label)),
@@ -201,6 +212,13 @@ def _export_file(
             between=_neighbours(examples, position) if entry.verb in REMOVING_VERBS else None,
             flag=ExportedFlag.of(flag_from_json(entry.flag)) if entry.flag else None,
         )
+
+
+def _exported_reason(entry: Entry, withholder: Withholder) -> str:
+    if entry.verb in SHEET_VERBS:
+        return read_sheet(entry.reason).with_texts(withholder.text).to_json()
+    # A reviewer's name must stay the same as the author of their decisions.
+    return entry.reason if entry.verb in ASSIGNMENT_VERBS else withholder.text(entry.reason)
 
 
 def _neighbours(examples: IntArray, position: int) -> tuple[str | None, str | None] | None:

@@ -1,17 +1,28 @@
 """Computes each row's state (dropped, edited, swapped and so on) from the decisions in force."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property, lru_cache
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import State, Step, Verb, Verdict, comparable_verdict
+from soup_tui.engine.core.decision import (
+    ASSIGNMENT_VERBS,
+    VERDICT_VERBS,
+    State,
+    Step,
+    Verb,
+    Verdict,
+    comparable_verdict,
+    verdict_in,
+)
+from soup_tui.engine.curation.standing_verdict import DISPUTED, Verdicts
 
 VERB_CODES = {verb.value: code for code, verb in enumerate(Verb)}
-# A decision in memory. Its author and verdict are `code_of` their text; see `order_of` for time and tie.
+# A decision in memory. Its author is `code_of` their name; see `reason_code` for its verdict, and `order_of`
+# for time and tie.
 DECISION_DTYPE = np.dtype(
     [(name, "i8") for name in ("id", "step", "position", "verb", "author", "verdict", "time", "tie")]
 )
@@ -32,6 +43,11 @@ def order_of(step: Step) -> tuple[int, int]:
     return time_bits, int(step.uid, 16) >> 1
 
 
+def seconds_of(decisions: DecisionArray) -> NDArray[np.float64]:
+    """Return the Unix time of each decision, which `order_of` holds as bits."""
+    return np.ascontiguousarray(decisions["time"]).view(np.float64)
+
+
 @lru_cache(maxsize=4096)
 def code_of(text: str) -> int:
     """Return a 32-bit code that stands for a text in an array."""
@@ -43,8 +59,9 @@ def first_positions(decisions: DecisionArray) -> dict[int, int]:
     return dict(decisions[["id", "position"]][::-1].tolist())
 
 
-def verdict_code(verdict: str) -> int:
-    return code_of(comparable_verdict(verdict))
+def reason_code(verb: Verb, reason: str) -> int:
+    """Return the code of a decision's verdict or, for an assignment, of its reviewer. Otherwise it is 0."""
+    return code_of(reason if verb in ASSIGNMENT_VERBS else comparable_verdict(verdict_in(verb, reason)))
 
 
 _CODE_BITS = 32
@@ -54,12 +71,13 @@ _VERBS = list(Verb)
 _FLAGS_BY_VERB = {
     Verb.EDIT: State.EDITED,
     Verb.TAG: State.TAGGED,
-    Verb.NOTE: State.UNTOUCHED,
-    Verb.DISMISS_UNMATCHED: State.UNTOUCHED,
-    Verb.DISMISS_FLAG: State.UNTOUCHED,
-    Verb.RESTORE_FLAG: State.UNTOUCHED,
+    **dict.fromkeys(
+        (Verb.NOTE, Verb.DISMISS_UNMATCHED, Verb.DISMISS_FLAG, Verb.RESTORE_FLAG), State.UNTOUCHED
+    ),
+    **dict.fromkeys((Verb.ANSWER, Verb.FINISH, Verb.SUGGEST, *ASSIGNMENT_VERBS), State.UNTOUCHED),
 }
-_STATES_BY_VERDICT = {
+_STATES_BY_VERDICT: dict[Hashable, State] = {
+    DISPUTED: State.DROPPED | State.DISPUTED,
     code_of(Verdict.SWAP): State.KEPT | State.SWAPPED,
     **dict.fromkeys(map(code_of, (Verdict.TIE, Verdict.BOTH_BAD, Verdict.BAD)), State.DROPPED),
 }
@@ -74,20 +92,18 @@ def _compute_state(decisions: tuple[tuple[int, int, int], ...]) -> int:
     """
     flags = State.UNTOUCHED
     outcome = State.UNTOUCHED
-    verdicts_by_author: dict[int, int] = {}
+    verdicts = Verdicts()
     is_dropped = False
     for verb_code, author, verdict in decisions:
         verb = _VERBS[verb_code]
         if verb in _FLAGS_BY_VERB:
             flags |= _FLAGS_BY_VERB[verb]
-        elif verb in (Verb.JUDGE, Verb.RULE):
-            if verb is Verb.RULE:
-                verdicts_by_author.clear()
-            verdicts_by_author[author] = verdict
-            if len(set(verdicts_by_author.values())) == 1:
-                outcome = _STATES_BY_VERDICT.get(verdict, State.KEPT)
-            else:
-                outcome = State.DROPPED | State.DISPUTED
+        elif verb in VERDICT_VERBS:
+            before = verdicts.standing
+            if verdict:
+                verdicts.add(verb, author, verdict)
+            if verb in (Verb.JUDGE, Verb.RULE) or verdicts.standing != before:
+                outcome = _STATES_BY_VERDICT.get(verdicts.standing, State.KEPT)
         elif verb is Verb.SWAP:
             outcome = (outcome ^ State.SWAPPED) | State.KEPT
         else:
@@ -101,7 +117,7 @@ def _compute_state(decisions: tuple[tuple[int, int, int], ...]) -> int:
 def state_after(decisions: Iterable[tuple[str, Verb, str]]) -> State:
     """Return a row's state after these decisions, given oldest first as an author, a verb and a reason."""
     codes = tuple(
-        (VERB_CODES[verb], code_of(author), verdict_code(reason)) for author, verb, reason in decisions
+        (VERB_CODES[verb], code_of(author), reason_code(verb, reason)) for author, verb, reason in decisions
     )
     return State(_compute_state(codes))
 
@@ -186,8 +202,12 @@ class RowStates:
         """The positions that have any of these states."""
         return self.positions[np.flatnonzero(self.states & state.value)]
 
-    def _with_verbs(self, verbs: Iterable[Verb]) -> NDArray[np.bool_]:
-        return np.isin(self._decisions["verb"], [VERB_CODES[verb] for verb in verbs])
+    def with_verbs(self, verbs: Iterable[Verb]) -> DecisionArray:
+        """Return the decisions of these kinds, by position and then oldest first."""
+        is_wanted = np.zeros(len(VERB_CODES), bool)
+        is_wanted[[VERB_CODES[verb] for verb in verbs]] = True
+        matrix = _as_matrix(self._decisions).compress(is_wanted[self._decisions["verb"]], axis=0)
+        return matrix.view(DECISION_DTYPE).reshape(-1)
 
     def verdicts(self, author: str) -> tuple[IntArray, IntArray]:
         """Return the positions that one reviewer has judged, and the code of their latest verdict on each."""
@@ -200,8 +220,9 @@ class RowStates:
 
     @cached_property
     def judged(self) -> IntArray:
-        """The positions on which anyone has given a verdict."""
-        positions = self._decision_positions[self._with_verbs((Verb.JUDGE, Verb.RULE))]
+        """The positions on which anyone has given a verdict, or has accepted a model's."""
+        decisions = self.with_verbs((Verb.JUDGE, Verb.RULE, Verb.ACCEPT))
+        positions = decisions["position"][decisions["verdict"] != 0]
         return np.compress(np.diff(positions, append=-1) != 0, positions)
 
     def states_in(self, start: int, stop: int) -> dict[int, int]:

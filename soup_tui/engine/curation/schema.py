@@ -6,7 +6,7 @@ from pathlib import Path
 from soup_tui.engine.core.errors import require_known_version
 from soup_tui.engine.curation.identity import digest
 
-VERSION = 4
+VERSION = 5
 
 TABLES = (
     """CREATE TABLE steps (
@@ -48,7 +48,7 @@ _FROM_VERSION_1 = (
     "DROP TABLE old_steps",
 )
 # The statements that bring a journal of each version up to date. An empty file has version 0.
-_UPGRADES = {0: TABLES, 1: _FROM_VERSION_1, 2: ("ALTER TABLE decisions ADD COLUMN flag TEXT",), 3: ()}
+_UPGRADES = {0: TABLES, 1: _FROM_VERSION_1, 2: ("ALTER TABLE decisions ADD COLUMN flag TEXT",), 3: (), 4: ()}
 
 
 def step_uid(author: str, time: float) -> str:

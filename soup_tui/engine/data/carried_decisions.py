@@ -1,4 +1,4 @@
-"""Gives the rows of a transformed file the tags, notes and verdicts of the rows that they were made from.
+"""Gives the rows of a transformed file the tags, notes, verdicts and answers of the rows they were made from.
 
 Decisions follow a row by its content, which a transform changes, so they cannot follow by themselves.
 """
@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
-from soup_tui.engine.core.decision import Change, Step, Verb, is_swap
+from soup_tui.engine.core.answer_sheet import read_sheet
+from soup_tui.engine.core.decision import SHEET_VERBS, Change, State, Step, Verb, is_swap
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.curation.atomic_save import JournalWrite
 from soup_tui.engine.curation.file_journal import FileJournal
@@ -22,7 +24,18 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.storage.open_options import OpenOptions
 
 # Drops, edits and swaps are already in the new rows.
-_CARRIED_VERBS = (Verb.KEEP, Verb.TAG, Verb.NOTE, Verb.JUDGE, Verb.RULE)
+# A suggestion was about the text as it was.
+_CARRIED_VERBS = (
+    Verb.KEEP,
+    Verb.TAG,
+    Verb.NOTE,
+    Verb.JUDGE,
+    Verb.RULE,
+    Verb.ANSWER,
+    Verb.FINISH,
+    Verb.GOLD,
+    Verb.ACCEPT,
+)
 
 
 def carry_decisions(data: Dataset, output: Path, source_numbers: IntArray, progress: Progress) -> None:
@@ -64,11 +77,18 @@ def _not_yet_followed(
             used_keys.add(key)
 
 
+def _after_swap(reason: str) -> str:
+    """Return stored answers about a pair as they apply to a file in which it has been swapped."""
+    sheet = read_sheet(reason)
+    return replace(sheet, verdict="", answers=tuple(answer.swapped() for answer in sheet.answers)).to_json()
+
+
 def _decisions_to_carry(
     data: Dataset, source_numbers: IntArray, progress: Progress
 ) -> dict[Step, list[PositionedChange]]:
     """Return, for each step, its decisions with their keys and the positions of their new rows."""
     carried: dict[Step, list[PositionedChange]] = defaultdict(list)
+    swapped = set(data.journal.positions_in(State.SWAPPED).tolist())
     for file_journal in data.journal.file_journals:
         in_force = file_journal.in_force()
         wanted = [VERB_CODES[verb] for verb in _CARRIED_VERBS]
@@ -82,12 +102,15 @@ def _decisions_to_carry(
         for decision_id, position_in_file in places:
             entry = stored[decision_id].entry
             position = file_journal.rows.start(progress) + position_in_file
-            if is_swap(entry.verb, entry.reason):
+            reason = entry.reason
+            if entry.verb in SHEET_VERBS and position in swapped:
+                reason = _after_swap(reason)
+            elif is_swap(entry.verb, reason):
                 continue
             step = file_journal.history.parts[stored[decision_id].step]
             step = step._replace(followed=step.followed or str(origin.home or origin.name), pending=None)
             number = data.index.number(position)
             first, stop = source_numbers.searchsorted((number, number + 1)).tolist()
-            change = Change(number, entry.verb, entry.reason)
+            change = Change(number, entry.verb, reason)
             carried[step] += [(entry.key, new_position, change) for new_position in range(first, stop)]
     return carried

@@ -35,7 +35,10 @@ DERIVED: dict[str, Callable[[Row], object]] = {
 FILE = "file"
 TAGS = "tags"
 VERDICT = "verdict"
+NOTES = "notes"
+SUGGESTED = "suggested"
+SUGGESTION_CONFIDENCE = "suggestion_confidence"
 # In a choice of columns, this stands for all that are stored.
 ALL = "all"
 # No saved column may have one of these names.
-BUILT_IN = (*DERIVED, FILE, TAGS, VERDICT)
+BUILT_IN = (*DERIVED, FILE, TAGS, VERDICT, NOTES, SUGGESTED, SUGGESTION_CONFIDENCE)

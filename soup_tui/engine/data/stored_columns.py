@@ -1,13 +1,12 @@
 """Every column that is stored beside the data, by the name that queries and exports use.
 
-Those are the saved columns, their reasons and quotes, and the journal's tags and verdicts.
+Those are the saved columns, their reasons and quotes, and the journal's columns.
 """
 
-from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from soup_tui.engine.core.decision import Decision, State, Verb, comparable_verdict
 from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.curation.standing_verdict import DISPUTED, verdict_of  # noqa: F401
 from soup_tui.engine.data.columns import (
     VALUE,
     column_parts,
@@ -16,12 +15,10 @@ from soup_tui.engine.data.columns import (
     saved_column_names,
 )
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.derived_columns import TAGS, VERDICT
+from soup_tui.engine.data.review_columns import ReviewColumns
 
 if TYPE_CHECKING:
     import polars
-
-DISPUTED = "disputed"
 
 
 class StoredColumns:
@@ -35,13 +32,24 @@ class StoredColumns:
             for part in column_parts(data, name):
                 if part != VALUE:
                     self._parts.setdefault(f"{name}_{part}", (name, part))
-        self.names = [TAGS, VERDICT, *self._parts]
+        self._review = ReviewColumns(data.journal)
+        # A question may have been given the name of a saved column.
+        self._review_names = {
+            f"{name}_answer" if name in self._parts else name: name for name in self._review.names
+        }
+        self.names = [*self._review_names, *self._parts]
 
     def filled(self) -> list[str]:
         """Return the saved columns, and the journal's if any row has a value in them."""
-        journal = self._data.journal
-        sizes = {VERDICT: len(journal.judged), TAGS: len(journal.positions_in(State.TAGGED))}
-        return [*self.saved, *(name for name, size in sizes.items() if size)]
+        return [*self.saved, *self._named_here(self._review.filled())]
+
+    def of_rubric_review(self) -> list[str]:
+        """Return the journal's filled columns, if a rubric's answers are among them."""
+        return self._named_here(self._review.filled()) if self._review.answer_names else []
+
+    def _named_here(self, review_columns: list[str]) -> list[str]:
+        names = {column: name for name, column in self._review_names.items()}
+        return [names[column] for column in review_columns]
 
     def explanations(self, name: str) -> list[str]:
         """Return the names of a column's reasons and quotes, if it has any."""
@@ -49,11 +57,8 @@ class StoredColumns:
 
     def load(self, name: str) -> "polars.Series":
         """Return a column by position, up to the last row that has a value."""
-        journal = self._data.journal
-        if name == TAGS:
-            return self._from_journal(journal.positions_in(State.TAGGED).tolist(), tags_of)
-        if name == VERDICT:
-            return self._from_journal(journal.judged.tolist(), verdict_of)
+        if name in self._review_names:
+            return self._review.load(self._review_names[name])
         return load_column(self._data, *self._parts[name])
 
     def load_current(self, name: str) -> "polars.Series":
@@ -66,31 +71,3 @@ class StoredColumns:
                 "Compute it again, or undo the edits."
             )
         return values
-
-    def _from_journal(
-        self, positions: list[int], value_of: Callable[[list[Decision]], str | None]
-    ) -> "polars.Series":
-        import polars
-
-        values: list[str | None] = [None] * (max(positions, default=-1) + 1)
-        for position in positions:
-            values[position] = value_of(self._data.journal.decisions(position))
-        return polars.Series(values, dtype=polars.String)
-
-
-def tags_of(decisions: Iterable[Decision]) -> str | None:
-    """Return a row's tags, joined by commas."""
-    return ",".join(decision.reason for decision in decisions if decision.verb is Verb.TAG) or None
-
-
-def verdict_of(decisions: Iterable[Decision]) -> str | None:
-    """Return the verdict on which a row's reviewers agree, or DISPUTED if they do not."""
-    by_author: dict[str, str] = {}
-    latest = None
-    for decision in decisions:
-        if decision.verb is Verb.RULE:
-            by_author.clear()
-        if decision.verb in (Verb.JUDGE, Verb.RULE):
-            latest = decision.reason
-            by_author[decision.author] = comparable_verdict(latest)
-    return DISPUTED if len(set(by_author.values())) > 1 else latest

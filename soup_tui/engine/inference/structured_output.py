@@ -9,8 +9,18 @@ from soup_tui.engine.inference.providers import Endpoint, HttpRequest, Provider,
 _ENFORCE_LENGTH = ("ollama", "llamacpp")
 
 
-def with_json_schema(provider: Provider, schema: Record) -> Provider:
-    """A provider whose every request demands this schema, which is that of a flat object.
+def object_schema(properties: Record) -> Record:
+    """The schema of an object that has all of these members, in this order, and no others."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def with_reply_schemas(provider: Provider) -> Provider:
+    """A provider that demands the `reply_schema` of each request which has one.
 
     The client leaves the field out if a server rejects it, and a local model is never constrained, so the
     prompt must describe the reply too.
@@ -18,13 +28,14 @@ def with_json_schema(provider: Provider, schema: Record) -> Provider:
     build_plain_request = provider.build_request
     if build_plain_request is None:
         return provider
-    if provider.name not in _ENFORCE_LENGTH:
-        schema = _without_max_length(schema)
-    field, value = _request_field(provider, schema)
+    field, _ = _request_field(provider, {})
 
     def build_request(endpoint: Endpoint, request: Request) -> HttpRequest:
         url, body = build_plain_request(endpoint, request)
-        return HttpRequest(url, body | {field: value})
+        if schema := request.reply_schema:
+            enforced = schema if provider.name in _ENFORCE_LENGTH else _without_max_length(schema)
+            body = body | dict([_request_field(provider, enforced)])
+        return HttpRequest(url, body)
 
     fallbacks = provider.field_fallbacks | {field: None}
     return replace(provider, build_request=build_request, field_fallbacks=fallbacks)

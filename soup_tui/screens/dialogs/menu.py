@@ -36,7 +36,7 @@ class Menu(Dialog):
     ) -> None:
         super().__init__(title)
         self._footnote = footnote
-        names = list(choices)
+        self.names = names = list(choices)
         self._values = list(choices.values()) if isinstance(choices, Mapping) else names
         self._accept = accept
         self.list = LineList(

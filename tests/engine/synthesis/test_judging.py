@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from soup_tui import engine
-from soup_tui.engine.annotation.verdicts import next_open
+from soup_tui.engine.annotation.queue import next_open
 from soup_tui.engine.inference import judge
 from soup_tui.engine.inference.client import RequestError
 from soup_tui.engine.inference.judge_parsing import parse_score

@@ -1,15 +1,15 @@
 """`data review` without its screen: how far the review has got, the agreement, and a sample of rows."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from soup_tui.engine.annotation.verdicts import Agreement, agreements, reviewers
+from soup_tui.engine.annotation.agreement import Agreement
+from soup_tui.engine.annotation.commands.review_status import progress_summary
+from soup_tui.engine.annotation.status import status_of
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.result import Result
-from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.disputes import disputes
 from soup_tui.engine.data.row import Row
@@ -38,28 +38,18 @@ class ReviewResult(Result):
         }
 
 
-def guidelines(data: Dataset) -> str:
-    """Return the text of NAME.guidelines.md or GUIDELINES.md beside the dataset, or an empty string."""
-    home = data.origins[0].home or Path(data.name)
-    paths = (
-        home.with_name(name) for name in (f"{home.name.partition('.')[0]}.guidelines.md", "GUIDELINES.md")
-    )
-    return next((path.read_text("utf-8-sig", "replace") for path in paths if path.is_file()), "")
-
-
 @Operation
 def review(data: Dataset, options: ReviewOptions, progress: Progress) -> ReviewResult:
     data.require_format()
     data.load(progress)
-    reviewed = len(data.journal.judged)
-    agreement = agreements(data)
+    status = status_of(data)
     sample_size = _DEFAULT_SAMPLE if options.sample is None else options.sample
     return ReviewResult(
         rows=len(data.index),
-        summary=f"{reviewed:,} of {count(len(data.index), 'row')} have been reviewed.",
+        summary=progress_summary(status),
         findings=disputes(data),
-        exhibits=[*data.evenly(sample_size), *agreement],
-        reviewed=reviewed,
-        reviewers=reviewers(data),
-        agreement=agreement,
+        exhibits=[*data.evenly(sample_size), status],
+        reviewed=status.reviewed,
+        reviewers={each.name: each.reviewed for each in status.reviewers if each.reviewed},
+        agreement=status.pairs,
     )

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import FLAG_VERBS, MATCHED_PREFIX, Step, Verb
+from soup_tui.engine.core.answer_sheet import read_sheet
+from soup_tui.engine.core.decision import ASSIGNMENT_VERBS, FLAG_VERBS, MATCHED_PREFIX, Step, Verb
 from soup_tui.engine.core.progress import SILENT
 from soup_tui.engine.core.provenance import DataStep
 from soup_tui.engine.curation.dataset_journal import DatasetJournal
@@ -20,9 +21,16 @@ from soup_tui.engine.data.history.changes import as_settings, summarized
 from soup_tui.engine.storage.origins import fingerprint
 
 _Counts = Counter[tuple[Verb, str]]
-_VERDICTS = (Verb.JUDGE, Verb.RULE)
+_VERDICTS = (Verb.JUDGE, Verb.RULE, Verb.ACCEPT)
 _REWRITES = (Verb.EDIT, Verb.SWAP)
-_WITHOUT_EFFECT = (Verb.DISMISS_UNMATCHED, *FLAG_VERBS)
+_WITHOUT_EFFECT = (
+    Verb.DISMISS_UNMATCHED,
+    Verb.ANSWER,
+    Verb.GOLD,
+    Verb.SUGGEST,
+    *ASSIGNMENT_VERBS,
+    *FLAG_VERBS,
+)
 _FILTER_ON_PLACE = re.compile(
     r"""\b_?(?:row|file)"? ?(?:[<>=!%]|(?:not )?(?:in ?\(|between \d|i?like '))""", re.IGNORECASE
 )
@@ -95,13 +103,13 @@ def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str
     is_dropped = np.isin(decisions["position"] + file_journal.rows.start(SILENT), dropped)
     is_drop = _has_verb(decisions, Verb.DROP)
     # The first drop of a row, or else the last verdict on it.
-    verdicts = decisions[is_dropped & _has_verb(decisions, *_VERDICTS)]
+    verdicts = decisions[is_dropped & _has_verb(decisions, *_VERDICTS) & (decisions["verdict"] != 0)]
     causes = np.concatenate([decisions[is_dropped & is_drop], verdicts[::-1]])
     causes = causes[np.unique(causes["position"], return_index=True)[1]]
 
     parts = file_journal.history.parts
     for part, verb, reason, rows in file_journal.database.count_reasons(causes["id"].tolist()):
-        yield parts[part].uid, Verb.DROP, f"judged {reason}" if verb in _VERDICTS else reason, rows
+        yield parts[part].uid, Verb.DROP, _drop_reason(verb, reason), rows
     # Restoring a row only takes back its drop.
     is_restoration = _has_verb(decisions, Verb.KEEP) & np.isin(
         decisions["position"], decisions["position"][is_drop]
@@ -110,10 +118,23 @@ def _effects(file_journal: FileJournal, dropped: IntArray) -> Iterator[tuple[str
     for part, verb, reason, rows in file_journal.database.count_reasons(others["id"].tolist()):
         # A decision that followed its row from another file counts only if it changes this one.
         if not parts[part].followed or verb in _REWRITES:
-            yield parts[part].uid, verb, "" if verb is Verb.NOTE else reason, rows
+            yield parts[part].uid, verb, _public_reason(verb, reason), rows
     for part, edit in file_journal.bulk_edits_in_force(SILENT).items():
         if rows := int((~np.isin(edit.positions + file_journal.rows.start(SILENT), dropped)).sum()):
             yield parts[part].uid, Verb.EDIT, file_journal.database.decision(edit.block_ids[0]).reason, rows
+
+
+def _drop_reason(verb: Verb, reason: str) -> str:
+    if verb is Verb.ACCEPT:
+        suggestion = read_sheet(reason)
+        return f"judged {suggestion.verdict} by the model {suggestion.model}"
+    return f"judged {reason}" if verb in _VERDICTS else reason
+
+
+def _public_reason(verb: Verb, reason: str) -> str:
+    if verb is Verb.ACCEPT:
+        return read_sheet(reason).model
+    return "" if verb is Verb.NOTE else reason
 
 
 def _has_verb(decisions: DecisionArray, *verbs: Verb) -> NDArray[np.bool_]:

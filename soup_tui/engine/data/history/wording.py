@@ -14,6 +14,8 @@ _PAST_TENSES = {
     Verb.NOTE: "annotated",
     Verb.JUDGE: "reviewed",
     Verb.RULE: "settled",
+    Verb.FINISH: "answered a rubric on",
+    Verb.ACCEPT: "accepted a model's labels for",
     Verb.DISMISS_UNMATCHED: "dismissed",
 }
 

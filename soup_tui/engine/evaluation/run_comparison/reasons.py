@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import REMOVING_VERBS, State, Verb
+from soup_tui.engine.core.decision import REMOVING_VERBS, State, Verb, verdict_in
 from soup_tui.engine.core.errors import CancelledError, SoupError
 from soup_tui.engine.core.hashing import Hashes
 from soup_tui.engine.core.progress import Progress
@@ -82,8 +82,12 @@ def time_of_reading(run: ComparedRun) -> float:
 def _latest_reason(data: Dataset, position: int, until: float, *, dropped: bool) -> str:
     verbs = _CHANGING_VERBS - ({Verb.EDIT, Verb.SWAP} if dropped else {Verb.DROP})
     for decision in reversed(data.journal.decisions(position)):
-        if decision.verb in verbs and decision.time <= until:
+        if decision.verb not in verbs or decision.time > until:
+            continue
+        if decision.verb is not Verb.ACCEPT:
             return decision.reason or _NO_REASON
+        if verdict := verdict_in(decision.verb, decision.reason):
+            return verdict
     return ""
 
 

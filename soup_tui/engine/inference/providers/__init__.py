@@ -35,6 +35,8 @@ class Request:
     # Tool definitions in OpenAI's form.
     tools: tuple[Record, ...] = ()
     template_variables: Record = field(default_factory=dict)
+    # The JSON schema of a flat object, for a provider from `with_reply_schemas` to enforce.
+    reply_schema: Record | None = None
 
     @property
     def prompt_bytes(self) -> int:
@@ -44,18 +46,26 @@ class Request:
     @property
     def stored_fields(self) -> Record:
         """The fields that identify it. Most requests have no tools or variables, and their keys say none."""
-        optional = ("tools", "template_variables")
+        optional = ("tools", "template_variables", "reply_schema")
         return {name: value for name, value in vars(self).items() if value or name not in optional}
 
 
 def chat_request(
-    text: str, system: str = "", *, wants_json: bool = False, draw: int = 0, temperature: float | None = None
+    text: str,
+    system: str = "",
+    *,
+    wants_json: bool = False,
+    draw: int = 0,
+    temperature: float | None = None,
+    reply_schema: Record | None = None,
 ) -> Request:
     """A request with one user message, after an optional system prompt."""
     messages = [{"role": "user", "content": text}]
     if system:
         messages.insert(0, {"role": "system", "content": system})
-    return Request(messages, wants_json=wants_json, draw=draw, temperature=temperature)
+    return Request(
+        messages, wants_json=wants_json, draw=draw, temperature=temperature, reply_schema=reply_schema
+    )
 
 
 class Reply(NamedTuple):

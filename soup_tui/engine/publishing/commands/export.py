@@ -1,6 +1,7 @@
 """`data export`: write the curated dataset, or the rows of it that match a query, or push it to the Hub."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.recording import recording
 from soup_tui.engine.data.history.snapshot import shareable_provenance
 from soup_tui.engine.data.output import WriteOptions, Written, check_target, write
+from soup_tui.engine.data.stored_columns import StoredColumns
 from soup_tui.engine.publishing.dataset_card import CardOptions, dataset_card
 from soup_tui.engine.publishing.exported_rows import ExportedRows
 from soup_tui.engine.publishing.hub import PushOptions, check_can_push
@@ -37,7 +39,9 @@ class _ExportFields:
         purpose="main_output",
     )
     columns: tuple[str, ...] = option(
-        "Add these computed columns to each row, such as loss,verdict; or all, for every saved one.", ()
+        "Add these computed columns to each row, such as loss,verdict; all, for every saved one; or none. "
+        "By default, a file gets a rubric's answers if there are any, with the verdicts, tags and notes.",
+        (),
     )
     reasons: bool = option(
         "Also add those columns' reasons and quotes, as NAME_reason and NAME_quote.", False
@@ -107,6 +111,13 @@ def _stage(
     )
 
 
+def _wanted_columns(data: Dataset, options: ExportOptions) -> Sequence[str]:
+    if options.columns:
+        return () if [name.lower() for name in options.columns] == ["none"] else options.columns
+    # Reviewers write notes for each other, so those are published only on request.
+    return () if options.push else StoredColumns(data).of_rubric_review()
+
+
 @Operation
 def export(data: Dataset, options: ExportOptions, progress: Progress) -> Written:
     """A push uploads these rows and their dataset card, and never the journal or dropped rows. Files that
@@ -116,8 +127,9 @@ def export(data: Dataset, options: ExportOptions, progress: Progress) -> Written
     if options.output:
         check_target(data, options.output, options)
     data.require_matched(progress)
-    columns = ChosenColumns(data, options.columns, reasons=options.reasons)
-    if options.columns and not columns.names:
+    wanted = _wanted_columns(data, options)
+    columns = ChosenColumns(data, wanted, reasons=options.reasons)
+    if wanted and not columns.names:
         raise InputError(f"{data.name} has no saved column to add. Leave out {option_name('columns')}.")
     rows = ExportedRows(data, options, columns, progress)
 

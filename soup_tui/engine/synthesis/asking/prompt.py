@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.inference.providers import Request, chat_request
+from soup_tui.engine.inference.structured_output import object_schema
 from soup_tui.engine.synthesis.asking.question import Question
 from soup_tui.engine.synthesis.asking.row_view import Part
 
@@ -40,26 +41,29 @@ def unescaped(text: str) -> str:
     return re.sub(r"(?<=[<\[])\\", "", text)
 
 
-def request_about(question: Question, parts: Sequence[Part], temperature: float) -> Request:
-    """The question comes after the row, so that the row never has the last word."""
+def quoted_row(parts: Sequence[Part]) -> str:
     lines = ["<row>"]
     for name, text in parts:
         lines += [f"<part name={escaped(json.dumps(name, ensure_ascii=False))}>", escaped(text), "</part>"]
-    lines += ["</row>", "", f"Question: {question.text}"]
+    return "\n".join([*lines, "</row>"])
+
+
+def request_about(question: Question, parts: Sequence[Part], temperature: float) -> Request:
+    """The question comes after the row, so that the row never has the last word."""
     expected = question.expected + (", or null if the row gives no answer" if question.allows_null else "")
-    return chat_request("\n".join(lines), _SYSTEM_PROMPT.format(expected=expected), temperature=temperature)
+    return chat_request(
+        f"{quoted_row(parts)}\n\nQuestion: {question.text}",
+        _SYSTEM_PROMPT.format(expected=expected),
+        temperature=temperature,
+        reply_schema=_reply_schema(question),
+    )
 
 
-def reply_schema(question: Question) -> Record:
+def _reply_schema(question: Question) -> Record:
     """The answer is last, so that the model has written its reason before it decides."""
     properties = {
         "reason": {"type": "string", "maxLength": _MAX_REASON_CHARACTERS},
         "quote": {"type": "string", "maxLength": _MAX_QUOTE_CHARACTERS},
         "answer": question.schema,
     }
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    return object_schema(properties)

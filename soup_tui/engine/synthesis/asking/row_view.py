@@ -70,7 +70,7 @@ class RowView:
         parts = [
             Part(valid_unicode(name), valid_unicode(text)) for name, text in found if name not in unshown
         ]
-        return ShownRow(_shortened(parts, self.max_characters), parts, bool(example and example.media))
+        return ShownRow(shortened(parts, self.max_characters), parts, bool(example and example.media))
 
     def _is_visible(self, name: str) -> bool:
         return name not in self.hidden and (not self.fields or name in self.fields)
@@ -103,15 +103,19 @@ def _field_parts(fields: Mapping[str, object]) -> Iterator[Part]:
             yield Part(_field_name(name), _as_text(fields[name]))
 
 
-def _example_parts(example: Example) -> Iterator[Part]:
+def context_parts(example: Example) -> Iterator[Part]:
     for tool in example.tools:
         yield Part("tool definition", _as_text(tool.get("function", tool)))
     for document in example.documents:
         yield Part("document", _as_text(document))
-    yield from _turn_parts(example.turns, _REPLY_NAMES.get(example.kind, "assistant"))
+
+
+def _example_parts(example: Example) -> Iterator[Part]:
+    yield from context_parts(example)
+    yield from turn_parts(example.turns, _REPLY_NAMES.get(example.kind, "assistant"))
     chosen, rejected = _SIDE_NAMES.get(example.kind, ("chosen reply", "rejected reply"))
-    yield from _turn_parts(example.chosen, chosen)
-    yield from _turn_parts(example.rejected, rejected)
+    yield from turn_parts(example.chosen, chosen)
+    yield from turn_parts(example.rejected, rejected)
     details = {
         "reference answer": example.reference,
         "label": example.label,
@@ -124,7 +128,7 @@ def _example_parts(example: Example) -> Iterator[Part]:
     yield from _field_parts({name: value for name, value in example.extra.items() if name not in copies})
 
 
-def _turn_parts(turns: Turns, reply_name: str) -> Iterator[Part]:
+def turn_parts(turns: Turns, reply_name: str) -> Iterator[Part]:
     names = {Role.ASSISTANT: reply_name, Role.TOOL: "tool result"}
     for turn in turns:
         speaker = names.get(turn.role, turn.role.value)
@@ -142,7 +146,7 @@ def _turn_parts(turns: Turns, reply_name: str) -> Iterator[Part]:
                 yield Part(speaker, f"[{part.kind}, not shown]")
 
 
-def _shortened(parts: list[Part], limit: int) -> list[Part]:
+def shortened(parts: list[Part], limit: int) -> list[Part]:
     """Cut the middle out of the longest parts, so that a long prompt does not push out its reply."""
     if sum(len(part.text) + TAG_CHARACTERS for part in parts) <= limit:
         return parts

@@ -22,7 +22,7 @@ from soup_tui.engine.data.columns import (
 )
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.inference.client import Client
-from soup_tui.engine.inference.structured_output import with_json_schema
+from soup_tui.engine.inference.structured_output import with_reply_schemas
 from soup_tui.engine.query.columns import sql_name, sql_value
 from soup_tui.engine.query.distribution import Distribution, distribution
 from soup_tui.engine.query.select import Filter
@@ -31,7 +31,6 @@ from soup_tui.engine.synthesis.asking.asker import Asker
 from soup_tui.engine.synthesis.asking.cache import AnswerCache
 from soup_tui.engine.synthesis.asking.options import AskOptions
 from soup_tui.engine.synthesis.asking.plan import Plan, make_plan
-from soup_tui.engine.synthesis.asking.prompt import reply_schema
 from soup_tui.engine.synthesis.asking.question import show_value
 from soup_tui.engine.synthesis.asking.report import AskResult
 
@@ -54,7 +53,7 @@ def ask(data: Dataset, options: AskOptions, progress: Progress) -> AskResult:
     question = options.typed_question
     with closing(Client(options, options)) as client:
         if options.structured_output:
-            client.provider = with_json_schema(client.provider, reply_schema(question))
+            client.provider = with_reply_schemas(client.provider)
         with closing(AnswerCache(question, client, options.cache)) as cache:
             plan = make_plan(data, options, cache, progress)
             if plan.selected.is_empty():

@@ -1,0 +1,108 @@
+"""The journal's columns: verdicts, tags, notes, a rubric's answers and a model's suggestion."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from soup_tui.engine.core.decision import VERDICT_VERBS, Decision, State, Verb
+from soup_tui.engine.curation.dataset_journal import DatasetJournal
+from soup_tui.engine.curation.standing_verdict import verdict_of
+from soup_tui.engine.data.derived_columns import NOTES, SUGGESTED, SUGGESTION_CONFIDENCE, TAGS, VERDICT
+from soup_tui.engine.data.row_review import ColumnValue, RowReview
+
+if TYPE_CHECKING:
+    import polars
+
+
+def tags_of(decisions: Iterable[Decision]) -> str | None:
+    """Return a row's tags, joined by commas."""
+    return ",".join(decision.reason for decision in decisions if decision.verb is Verb.TAG) or None
+
+
+def notes_of(decisions: Iterable[Decision]) -> str | None:
+    """Return a row's notes, one to a line."""
+    return "\n".join(decision.reason for decision in decisions if decision.verb is Verb.NOTE) or None
+
+
+_OF_DECISIONS: dict[str, tuple[tuple[Verb, ...], Callable[[list[Decision]], str | None]]] = {
+    VERDICT: (VERDICT_VERBS, verdict_of),
+    TAGS: ((Verb.TAG,), tags_of),
+    NOTES: ((Verb.NOTE,), notes_of),
+}
+
+
+class ReviewColumns:
+    """The journal's columns as they are now. Those of a suggestion are only ever given when named."""
+
+    def __init__(self, journal: DatasetJournal) -> None:
+        self._journal = journal
+
+    @cached_property
+    def _answers(self) -> dict[str, dict[int, ColumnValue]]:
+        swapped = set(self._journal.positions_in(State.SWAPPED).tolist())
+        columns: dict[str, dict[int, ColumnValue]] = {}
+        for position, decisions in self._journal.decisions_by_row(Verb.ANSWER, Verb.ACCEPT).items():
+            for name, value in RowReview.of(decisions).columns(is_swapped=position in swapped).items():
+                columns.setdefault(name, {})[position] = value
+        return columns
+
+    @property
+    def answer_names(self) -> list[str]:
+        return sorted(self._answers)
+
+    @property
+    def names(self) -> list[str]:
+        suggested = [SUGGESTED, SUGGESTION_CONFIDENCE] if self._has(Verb.SUGGEST) else []
+        return [TAGS, VERDICT, NOTES, *suggested, *self.answer_names]
+
+    def _has(self, verb: Verb) -> bool:
+        return bool(len(self._journal.row_states.with_verbs([verb])))
+
+    def filled(self) -> list[str]:
+        """Return the columns in which people have given some row a value."""
+        has_values = {
+            VERDICT: len(self._journal.judged),
+            TAGS: self._has(Verb.TAG),
+            NOTES: self._has(Verb.NOTE),
+        }
+        return [*self.answer_names, *(name for name, is_filled in has_values.items() if is_filled)]
+
+    def load(self, name: str) -> "polars.Series":
+        """Return a column by position, up to the last row that has a value."""
+        if name in _OF_DECISIONS:
+            verbs, value_of = _OF_DECISIONS[name]
+            by_row = self._journal.decisions_by_row(*verbs)
+            return _as_series({position: value_of(decisions) for position, decisions in by_row.items()})
+        if name in (SUGGESTED, SUGGESTION_CONFIDENCE):
+            return _as_series(
+                {
+                    position: (sheet.verdict or None) if name == SUGGESTED else sheet.confidence
+                    for position, review in reviews_of(self._journal, Verb.SUGGEST).items()
+                    if (sheet := review.suggestion)
+                }
+            )
+        return _as_series(self._answers[name])
+
+
+def reviews_of(journal: DatasetJournal, *verbs: Verb) -> dict[int, RowReview]:
+    """Return the review of each row that has a decision of these kinds, as far as those decisions tell."""
+    by_row = journal.decisions_by_row(*verbs)
+    if Verb.SUGGEST in verbs:
+        # An edit ends a suggestion, and a large transform's edits are not among the ordinary decisions.
+        for position in by_row.keys() & set(journal.positions_in(State.EDITED).tolist()):
+            by_row[position] = [
+                each for each in journal.decisions(position) if each.verb in (*verbs, Verb.EDIT)
+            ]
+    return {position: RowReview.of(decisions) for position, decisions in by_row.items()}
+
+
+def _as_series(values: Mapping[int, ColumnValue]) -> "polars.Series":
+    import polars
+
+    present = {position: value for position, value in values.items() if value is not None}
+    items = list(present.values())
+    # A question whose type has changed has values of several types.
+    is_text = len(set(map(type, items))) != 1
+    series = polars.Series(list(map(str, items)), dtype=polars.String) if is_text else polars.Series(items)
+    sources = polars.Series(dtype=polars.Int64).clear(max(present, default=-1) + 1)
+    return series.gather(sources.scatter(list(present), range(len(present)))) if present else series
