@@ -123,6 +123,8 @@ def test_a_table_has_columns_then_wraps_its_cells_then_becomes_records():
         "──────────────┼──────┼──────",
     ]
     assert shown(TABLE, 20) == [
+        "table, shown row by",
+        "row",
         "Name: tea 🍵 with",
         "  some milk",
         "价格: 3",
@@ -214,7 +216,7 @@ def test_every_word_of_any_text_appears_in_order_and_fits(seed, tables):
             assert not Counter(expected) - Counter(letters("".join(lines))), ascii(source)
             lines = shown(source, WIDE)
         assert lines
-        assert letters("".join(lines)) == expected, ascii(source)
+        assert letters("".join(lines)).replace("tableshownrowbyrow", "") == expected, ascii(source)
 
 
 def test_a_long_text_renders_in_pieces_as_it_would_whole(monkeypatch):

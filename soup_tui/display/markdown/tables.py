@@ -21,6 +21,8 @@ from soup_tui.engine.core.words import UNSPACED
 
 _SEPARATOR: Span = (" │ ", Tone.DIM)
 _CROSSING = "─┼─"
+# A reviewer must still be able to tell that the reply had a table, which the prompt may have asked for.
+_RECORDS_CAPTION = "table, shown row by row"
 _RECORD_INDENT = [("  ", Tone.PLAIN)]
 # A column is never made narrower than its longest word, unless that is longer than this.
 _MAX_UNBROKEN_WIDTH = 16
@@ -112,6 +114,7 @@ def _aligned(spans: Styled, width: int, dashes: str) -> Styled:
 def _records(header: list[str], rows: list[list[str]], width: int) -> Iterator[Styled]:
     """Yield each row as lines of "heading: cell", with a rule between the rows."""
     indent = _RECORD_INDENT if width > MIN_TEXT_WIDTH else []
+    yield from wrap_spans([(_RECORDS_CAPTION, Tone.REASONING)], width)
     for index, row in enumerate(rows or [[]]):
         if index:
             yield [("─" * min(width, MIN_TEXT_WIDTH), Tone.DIM)]
