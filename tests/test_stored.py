@@ -46,7 +46,7 @@ def test_a_journal_has_its_view_decisions_and_history(name, is_read_only):
         assert decisions_of(data, name) == expected(name)["decisions"]
         assert engine.history(data).steps == expected(name)["history"]
     assert (journal.read_bytes() == before) == is_read_only
-    assert sqlite3.connect(journal).execute("PRAGMA user_version").fetchone() == (1 if is_read_only else 4,)
+    assert sqlite3.connect(journal).execute("PRAGMA user_version").fetchone() == (1 if is_read_only else 5,)
 
 
 def test_its_steps_can_still_be_undone_and_redone():

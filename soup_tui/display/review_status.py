@@ -11,6 +11,7 @@ from soup_tui.engine.core.text import count
 # Krippendorff's own guidance: rely on 0.8 or more, and draw only tentative conclusions from 0.667.
 _RELIABLE_ALPHA = 0.8
 _TENTATIVE_ALPHA = 0.667
+_MIN_ITEMS = 10
 _NOTHING = "–"
 
 
@@ -33,7 +34,9 @@ def _reviewer_row(reviewer: ReviewerStatus) -> list[str]:
     ]
 
 
-def _reliability(alpha: float | None) -> Span:
+def _reliability(alpha: float | None, items: int) -> Span:
+    if items < _MIN_ITEMS:
+        return "too few to tell", Tone.DIM
     if alpha is None:
         return "every answer is the same", Tone.DIM
     if alpha >= _RELIABLE_ALPHA:
@@ -48,7 +51,7 @@ def _question_table(questions: Sequence[QuestionAgreement]) -> Document:
             f"{items:,}",
             f"{share:.0%}",
             _NOTHING if alpha is None else f"{alpha:.2f}",
-            _reliability(alpha),
+            _reliability(alpha, items),
         )
         for name, items, share, alpha in questions
     ]

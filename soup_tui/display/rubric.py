@@ -47,7 +47,7 @@ def _show_option(option: Option, *, is_picked: bool, is_suggested: bool) -> Styl
 
 def show_question(field: Field, own: Value | None, suggestion: AnswerSheet | None) -> Document:
     """Show a question and its options, with marks on the reviewer's own answer and on the model's."""
-    subject = [(f"{field.subject.name}: ", Tone.CURRENT)] if field.subject.name else []
+    subject = [(f"▸ {field.subject.name}", Tone.CURRENT), (" ", Tone.PLAIN)] if field.subject.name else []
     suggested = values_in(suggestion).get(field.column) if suggestion else None
     options = [
         span

@@ -56,11 +56,16 @@ class ReviewScreen(BenchScreen):
 
     You get the rows that are assigned to you, or else those that nobody has reviewed. With a RUBRIC.yaml
     beside the dataset, the number keys answer its questions. Ties and bad replies are dropped. If reviewers
-    disagree on a row, it is left out of the curated view until someone settles it in the queue of those.
+    disagree on a row, it is left out of the curated view until someone settles it, in a queue under Q.
     """
 
     TAB = "review"
-    DEFAULT_CSS = "ReviewScreen.-stacked ReviewPanes #sides { layout: vertical; }"
+    DEFAULT_CSS = """
+    ReviewScreen {
+        FormPane.pane { height: auto; max-height: 40%; }
+        &.-stacked ReviewPanes #sides { layout: vertical; }
+    }
+    """
     HORIZONTAL_BREAKPOINTS = [(0, "-stacked"), (76, "-beside")]
     AUTO_FOCUS = ""
     # Whether rows that others have reviewed are offered too.

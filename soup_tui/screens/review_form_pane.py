@@ -20,8 +20,6 @@ from soup_tui.widgets.text_view import TextView
 class FormPane(TextView, can_focus=False):
     """It takes no room where there is nothing to ask or suggest. `error` says why the rubric is unusable."""
 
-    DEFAULT_CSS = "ReviewScreen FormPane.pane { height: auto; max-height: 40%; }"
-
     def __init__(self) -> None:
         super().__init__(classes="pane")
         self.display = False

@@ -74,6 +74,8 @@ class ReviewPanes(Container):
         return rng.sample(range(replies), replies) if self.blind else list(range(replies))
 
     def start_row(self) -> None:
+        # Nobody should judge a row whose prompt they have not been shown.
+        self._zoomed = None
         self.candidate = 0
         self.ranking = []
         self._subject = Subject()

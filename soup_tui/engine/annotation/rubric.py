@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -95,7 +95,23 @@ def rubric_of(data: Dataset) -> Rubric:
 
 def rubric_digest(rubric: Rubric, guidelines: str) -> str:
     """Return what identifies the questions that a model was asked. Journals store it."""
-    described = json.dumps([list(map(asdict, rubric)), guidelines], sort_keys=True)
+    # Only what the model is told, so that a setting which is added later changes no digest.
+    questions = [
+        [
+            each.name,
+            each.type,
+            each.text,
+            each.about,
+            each.turn,
+            each.choices,
+            each.minimum,
+            each.maximum,
+            sorted(each.labels.items()),
+            each.strength,
+        ]
+        for each in rubric
+    ]
+    described = json.dumps([questions, guidelines])
     return blake2b(described.encode(), digest_size=8).hexdigest()
 
 

@@ -48,27 +48,33 @@ class ReviewIndex:
     def _assignments(self) -> DecisionArray:
         return self.row_states.with_verbs((Verb.ASSIGN, Verb.UNASSIGN))
 
+    def _work_of(self, reviewer: str) -> DecisionArray:
+        # Here and below, `compress` copies records several times faster than indexing does.
+        return self._work.compress(self._work["author"] == code_of(reviewer))
+
     def completions(self, reviewer: str) -> DecisionArray:
         """Return the latest decision with which a reviewer completed each row.
 
         A verdict completes a row, unless they have begun on the rubric there.
         """
-        own = self._work[self._work["author"] == code_of(reviewer)]
+        own = self._work_of(reviewer)
         is_begun = among(own["position"], own["position"][_is(own, Verb.ANSWER)])
-        return _latest_on_each_row(own[_is(own, Verb.FINISH) | (_is(own, Verb.JUDGE) & ~is_begun)])
+        return _latest_on_each_row(own.compress(_is(own, Verb.FINISH) | (_is(own, Verb.JUDGE) & ~is_begun)))
 
     def completed(self, reviewer: str) -> IntArray:
         return np.ascontiguousarray(self.completions(reviewer)["position"])
 
     def half_done(self, reviewer: str) -> IntArray:
         """Return the rows on which a reviewer has answered only some of the rubric's questions."""
-        own = self._work[(self._work["author"] == code_of(reviewer)) & _is(self._work, Verb.ANSWER)]
-        begun = _latest_on_each_row(own)["position"]
+        own = self._work_of(reviewer)
+        begun = _latest_on_each_row(own.compress(_is(own, Verb.ANSWER)))["position"]
         return np.asarray(begun[~among(begun, self.completed(reviewer))])
 
     def _assignments_of(self, reviewer: str) -> DecisionArray:
-        latest = _latest_on_each_row(self._assignments[self._assignments["verdict"] == code_of(reviewer)])
-        return latest[_is(latest, Verb.ASSIGN)]
+        latest = _latest_on_each_row(
+            self._assignments.compress(self._assignments["verdict"] == code_of(reviewer))
+        )
+        return latest.compress(_is(latest, Verb.ASSIGN))
 
     def assigned(self, reviewer: str) -> IntArray:
         """Return the rows that are assigned to a reviewer, done or not, in the order in which to do them."""
@@ -101,7 +107,7 @@ class ReviewIndex:
             is_last = (np.diff(ordered["position"], append=-1) != 0) | (
                 np.diff(ordered["verdict"], append=-1) != 0
             )
-            assignments = ordered[is_last & _is(ordered, Verb.ASSIGN)]
+            assignments = ordered.compress(is_last & _is(ordered, Verb.ASSIGN))
         return np.ascontiguousarray(_latest_on_each_row(assignments)["position"])
 
     @cached_property

@@ -1,6 +1,7 @@
 """A model's suggestions: how they are asked for, that they do not vote, and how they are accepted."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from soup_tui.engine.annotation import agreement
 from soup_tui.engine.data.row_review import RowReview
 from tests.reviews import answer, as_user, judge_replies, part_of, write_rubric
 from tests.servers import Raw
-from tests.support import chat, pair, read, write
+from tests.support import CASES, chat, pair, read, write
 
 ROWS = [chat(f"q{n}", reply) for n, reply in enumerate(["right", "wrong", "maybe wrong", "right too"])]
 
@@ -158,3 +159,13 @@ def test_a_stopped_run_keeps_what_it_has_paid_for(serve):
     stopped = engine.suggest("data.jsonl", max_total_tokens=60, concurrency=1, **server.options())
     assert (stopped.was_stopped, stopped.suggested) == (True, 2)
     assert engine.suggest("data.jsonl", **server.options()).reused == 2
+
+
+def test_a_stored_review_opens_whole():
+    shutil.copytree(CASES.with_name("stored") / "journal-5", ".", dirs_exist_ok=True)
+    Path(".soup-tui").mkdir()
+    shutil.move("data.jsonl.sqlite", ".soup-tui")
+    ana, lead = engine.review_status("data.jsonl").status.reviewers
+    assert (ana[1:4], ana[-2:], lead.reviewed) == ((2, 3, 1), (2, 3), 1)
+    assert engine.open("data.jsonl").to_polars()["helpful"].to_list() == [4.5, None, 4, None]
+    assert engine.accept("data.jsonl").verdicts == {"good": 1}
