@@ -45,13 +45,16 @@ def number_copies(
 
 
 def _applies_to_new_copies(decision: StoredDecision) -> bool:
-    """Return whether a decision also applies to copies of its row that were added later.
+    """Return whether a decision also applies to copies of its row that were added later."""
+    return decision.entry.copy == 0 and not is_drop_among_others(decision)
 
-    A drop in one of several files does not. It may be of a duplicate, and if the files are merged, the copy
-    that was kept arrives as a new one.
+
+def is_drop_among_others(decision: StoredDecision) -> bool:
+    """Return whether this is a drop in one of several files, which does not apply to new copies of its row.
+
+    It may be of a duplicate, and if the files are merged, the copy that was kept arrives as a new one.
     """
-    entry = decision.entry
-    return entry.copy == 0 and not (entry.verb is Verb.DROP and decision.version.reading.among_others)
+    return decision.entry.verb is Verb.DROP and decision.version.reading.among_others
 
 
 class _CopyGroup:

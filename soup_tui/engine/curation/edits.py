@@ -12,8 +12,9 @@ from soup_tui.engine.core.json_spelling import respelled
 from soup_tui.engine.core.records import Record, decode
 from soup_tui.engine.curation.database import Entry, StoredDecision
 from soup_tui.engine.curation.identity import ExampleHasher, Reading, columns_digest, digest
+from soup_tui.engine.curation.trace_edits import stable_digest, with_late_feedback, without_redacted
 from soup_tui.engine.formats.fields import plain_name
-from soup_tui.engine.formats.flat_copies import refreshed
+from soup_tui.engine.formats.flat_copies import has_flat_copies, refreshed
 from soup_tui.engine.privacy.hits import KINDS, Confidence, placeholder
 from soup_tui.engine.privacy.redaction import values_in, without
 from soup_tui.engine.privacy.removed_names import removed_names
@@ -27,6 +28,7 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
     `before` is the digest of the changed `columns` as the file had them, `source` is that of the record's
     bytes, and `result` is that of the new example. If the edit does nothing but redact, `kinds` lists the
     kinds of personal data. `restores` is true if it puts back personal data that an earlier edit removed.
+    For a trace, `call` is a form of `before` that stays the same when the trace is ingested again.
     """
 
     columns: tuple[str, ...]
@@ -35,6 +37,7 @@ class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
     source: int = 0
     kinds: tuple[str, ...] = ()
     restores: bool = False
+    call: int = 0
 
     @classmethod
     def of(cls, entry: Entry) -> "Edit":
@@ -64,6 +67,7 @@ def make_edit(source: bytes, shown: bytes, record: Record, hasher: ExampleHasher
         source=digest(source),
         kinds=kinds if is_redaction else (),
         restores=shown != source and not values_in(record).keys() <= values_in(seen).keys(),
+        call=0 if is_redaction else _call_digest(original, columns),
     )
 
 
@@ -84,7 +88,8 @@ def apply_edits(
             record = edited
             continue
         edit = Edit.of(decision.entry)
-        updated = _apply_if_compatible(source, original, record, decision, hasher)
+        edited = _as_for_this_trace(original, edited, edit)
+        updated = _apply_if_compatible(source, original, record, edited, decision, hasher)
         if updated is None:
             conflicts.append(decision)
         else:
@@ -123,20 +128,43 @@ def force_edit(record: Record, decision: StoredDecision, hasher: ExampleHasher) 
     edit = Edit.of(decision.entry)
     if edit.kinds:
         return _redacted(record, edited, edit.columns, edit.kinds)
-    return _apply_across_formats(record, edited, edit, decision.version.reading, hasher)
+    return _apply_across_formats(
+        record, without_redacted(record, edited), edit, decision.version.reading, hasher
+    )
+
+
+def _call_digest(record: Record, columns: Sequence[str]) -> int:
+    return stable_digest(_select_columns(record, columns)) if has_flat_copies(record) else 0
+
+
+def _as_for_this_trace(original: Record, edited: Record, edit: Edit) -> Record:
+    """Return an edit's record as it would be had it been made on the trace as it is now."""
+    if not has_flat_copies(original):
+        return edited
+    is_unchanged = columns_digest(_select_columns(original, edit.columns)) == edit.before
+    return edited if is_unchanged else without_redacted(original, with_late_feedback(original, edited))
 
 
 def _apply_if_compatible(
-    source: bytes, original: Record, record: Record, decision: StoredDecision, hasher: ExampleHasher
+    source: bytes,
+    original: Record,
+    record: Record,
+    edited: Record,
+    decision: StoredDecision,
+    hasher: ExampleHasher,
 ) -> Record | None:
-    """Apply an edit to `record`. Return None if that would overwrite a later change to the source row."""
+    """Apply an edit, whose record is `edited`, to `record`.
+
+    Return None if that would overwrite a later change to the source row.
+    """
     edit = Edit.of(decision.entry)
-    edited = decode(decision.entry.record or b"")
     after = columns_digest(_select_columns(edited, edit.columns))
     if columns_digest(_select_columns(original, edit.columns)) in (edit.before, after):
         return _with_columns(record, edited, edit.columns)
     if edit.kinds:
         return _redacted(record, edited, edit.columns, edit.kinds)
+    if edit.call and edit.call == _call_digest(original, edit.columns):
+        return _with_columns(record, edited, edit.columns)
     if hasher.identity(source).exact == decision.entry.exact:
         return _apply_across_formats(record, edited, edit, decision.version.reading, hasher)
     return None

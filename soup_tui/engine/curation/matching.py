@@ -9,17 +9,19 @@ import numpy as np
 
 from soup_tui.engine.core.decision import Step, Verb, is_swap
 from soup_tui.engine.core.progress import Progress
-from soup_tui.engine.curation.copy_numbering import Numbering, number_copies
-from soup_tui.engine.curation.database import SourceVersion, StoredDecision
+from soup_tui.engine.core.records import Record
+from soup_tui.engine.curation.copy_numbering import Numbering, is_drop_among_others, number_copies
+from soup_tui.engine.curation.database import Entry, SourceVersion, StoredDecision
 from soup_tui.engine.curation.earlier_reading import MESSAGES_VERSION
 from soup_tui.engine.curation.edits import Edit
 from soup_tui.engine.curation.identity import ExampleHasher, Identity, Reading, RecordHasher
-from soup_tui.engine.curation.row_digests import Digests, RowDigests
+from soup_tui.engine.curation.row_digests import Digests, RowDigests, are_similar, sketch_of
 from soup_tui.engine.curation.row_states import ALREADY_APPLIED, LOST, NO_ROW, IntArray
 from soup_tui.engine.formats.reader import Reader
 
 _ROWS_TO_GUESS_FROM = 8
 _MAX_COLUMNS_TO_GUESS = 32
+_SHORTEST_UNIQUE_TRACE_ID = 12
 
 # The positions of each decision, by its id.
 Matches = dict[int, list[int]]
@@ -84,28 +86,60 @@ class DecisionMatcher:
             matches |= self._by_record(from_version_1, progress)
         if remaining:
             digests = self.rows.of_all(self.hasher, progress)
-            matches |= self._by_trace(remaining, digests)
+            traced = [decision for decision in remaining if decision.entry.trace]
+            by_trace = self._by_trace(traced, digests, progress)
+            matches |= by_trace
             for hasher in self._hashers_to_try(remaining):
                 remaining = unmatched(remaining)
                 if remaining:
                     matches |= self._match_by_content(remaining, hasher, progress)
             matches |= self._by_result(unmatched(remaining), steps, digests)
+            if by_trace or not _has_new_ids(traced, matches):
+                _leave_out_other_calls(traced, matches, digests.traces)
         return {decision.id: matches.get(decision.id, [LOST]) for decision in decisions}
 
-    def _by_trace(self, decisions: Sequence[StoredDecision], digests: Digests) -> Matches:
-        traced = [decision for decision in decisions if decision.entry.trace]
-        digest_index = DigestIndex(digests.traces, (decision.entry.trace for decision in traced))
+    def _by_trace(self, decisions: Sequence[StoredDecision], digests: Digests, progress: Progress) -> Matches:
+        digest_index = DigestIndex(digests.traces, (decision.entry.trace for decision in decisions))
         matches: Matches = {}
-        for decision in traced:
+        with_other_text: dict[int, list[StoredDecision]] = {}
+        for decision in decisions:
             entry = decision.entry
             rows = digest_index[entry.trace]
-            if len(rows) != 1:
-                continue
-            example = int(digests.examples[rows[0]])
-            # If the text has changed, the file may have the swap already, and another would undo it.
-            is_done = is_swap(entry.verb, entry.reason) or (entry.edit and Edit.of(entry).result == example)
-            matches[decision.id] = [ALREADY_APPLIED] if is_done and example != entry.example else rows
+            same_text = [row for row in rows if digests.examples[row] == entry.example]
+            # Overlapping exports that were concatenated have a call more than once.
+            if same_text and (len(rows) == 1 or not is_drop_among_others(decision)):
+                matches[decision.id] = same_text
+            elif len(rows) == 1:
+                with_other_text.setdefault(rows[0], []).append(decision)
+        for row in self._same_calls(with_other_text, progress):
+            for decision in with_other_text[row]:
+                entry = decision.entry
+                has_edit = entry.edit and Edit.of(entry).result == digests.examples[row]
+                # The file may have the swap already, and another would undo it.
+                is_done = has_edit or is_swap(entry.verb, entry.reason)
+                matches[decision.id] = [ALREADY_APPLIED] if is_done else [row]
         return matches
+
+    def _same_calls(self, decisions: Mapping[int, list[StoredDecision]], progress: Progress) -> list[int]:
+        """Of rows that have the trace id of these decisions but other text, return those of the same call.
+
+        A log that numbers its calls may start again, so a short id also needs similar words.
+        """
+        rows = np.array(sorted(decisions), np.int64)
+        same = []
+        for row, raw in zip(rows.tolist(), self.rows.read(rows, progress), strict=True):
+            entries = [decision.entry for decision in decisions[row]]
+            sketches = [entry.sketch for entry in entries if entry.sketch]
+            if has_unique_trace_id(self.hasher.read(raw)[0] or {}) or not sketches:
+                same.append(row)
+                continue
+            is_edited_form = any(
+                entry.edit and Edit.of(entry).result == self.hasher.digests(raw)[0] for entry in entries
+            )
+            current = sketch_of(self.hasher.texts(raw))
+            if is_edited_form or any(are_similar(sketch, current) for sketch in sketches):
+                same.append(row)
+        return same
 
     def _match_by_content(
         self, decisions: Sequence[StoredDecision], hasher: ExampleHasher, progress: Progress
@@ -254,6 +288,30 @@ class DecisionMatcher:
                     found[hasher] = None
                     break
         yield from found
+
+
+def has_unique_trace_id(record: Record) -> bool:
+    """Return whether a row's trace id is too long for another log to have it by chance."""
+    return len(str(record.get("trace_id") or "")) >= _SHORTEST_UNIQUE_TRACE_ID
+
+
+def is_other_call(entry: Entry, trace: int) -> bool:
+    """Return whether a row with this trace digest is another call than the one that was decided on."""
+    return bool(entry.trace and trace and trace != entry.trace)
+
+
+def _has_new_ids(traced: Sequence[StoredDecision], matches: Matches) -> bool:
+    """Given that no trace id was found, return whether the file has the same calls under other ids."""
+    found = sum(matches.get(decision.id, [LOST])[0] >= 0 for decision in traced)
+    return 2 * found >= len(traced)
+
+
+def _leave_out_other_calls(traced: Sequence[StoredDecision], matches: Matches, traces: IntArray) -> None:
+    """Remove the matches with rows that have the same text as a decided call, but are other calls."""
+    for decision in traced:
+        rows = matches.get(decision.id, ())
+        own = [row for row in rows if row < 0 or not is_other_call(decision.entry, traces[row])]
+        matches[decision.id] = own or [LOST]
 
 
 def group_by_example(decisions: Iterable[StoredDecision]) -> dict[int, list[StoredDecision]]:

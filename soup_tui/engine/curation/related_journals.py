@@ -20,15 +20,16 @@ from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.lineage import lineage_of
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.curation.catalog import SAMPLING_MASK, Catalog, CatalogEntry, file_digest
-from soup_tui.engine.curation.changed_rows import find_changed_rows
 from soup_tui.engine.curation.database import JournalDatabase, StoredDecision
 from soup_tui.engine.curation.file_journal import FileJournal, committed_steps
 from soup_tui.engine.curation.identity import ExampleHasher, Reading, RecordHasher
 from soup_tui.engine.curation.location import catalog_file
+from soup_tui.engine.curation.matching import has_unique_trace_id
 from soup_tui.engine.curation.row_digests import digests_of
 from soup_tui.engine.curation.row_states import LOST
 from soup_tui.engine.curation.snapshots import new_snapshot
 from soup_tui.engine.curation.steps_in_force import History
+from soup_tui.engine.curation.unmatched import with_changed_rows
 from soup_tui.engine.storage.open_options import OpenOptions
 from soup_tui.engine.storage.origins import MAX_FETCHED_UNASKED, RemoteFile
 from soup_tui.engine.storage.source import Source
@@ -40,7 +41,6 @@ _SPREAD_ROWS = 256
 # From this many rows, a thorough search looks up only the digests that the catalog's sampling keeps.
 _MIN_ROWS_SAMPLED = 1 << 18
 _MAX_BYTES_SEARCHED_WHOLE = 2 << 30
-_SHORTEST_UNIQUE_TRACE_ID = 12
 # A file's times come from a clock that ticks a hundred times a second at worst.
 _SECONDS_PER_TICK = 0.011
 
@@ -257,7 +257,7 @@ def _merge_related(
     # Decisions on rows that are clearly not in this file are not copied, since they may hold private text.
     maybe_changed = {
         decision.entry.example
-        for decision, _ in find_changed_rows(file_journal, database, removals, progress)
+        for decision, _ in with_changed_rows(file_journal, database, removals, progress)
     }
     taken = [decision for decision in wanted if matches[decision.id][0] >= 0 or decision.entry.has_no_row]
     taken += [decision for decision in lost if decision.entry.example in maybe_changed]
@@ -298,8 +298,8 @@ def _shares_a_trace(
     positions = np.flatnonzero(np.isin(digests.traces, list(examples_by_trace)))
     for position, raw in zip(positions.tolist(), file_journal.rows.read(positions, progress), strict=True):
         record, _ = hasher.read(raw)
-        is_unique = len(str((record or {}).get("trace_id"))) >= _SHORTEST_UNIQUE_TRACE_ID
-        if is_unique or examples_by_trace[int(digests.traces[position])] == digests.examples[position]:
+        has_same_text = examples_by_trace[int(digests.traces[position])] == digests.examples[position]
+        if has_same_text or has_unique_trace_id(record or {}):
             return True
     return False
 
@@ -311,14 +311,24 @@ def _is_related(
     decisions: Sequence[StoredDecision],
     progress: Progress,
 ) -> bool:
-    """Return whether this file and the rows that another journal kept overlap by half of the smaller set.
+    """Return whether this file and the rows that another journal kept overlap by half of the smaller set,
+    or have a decided trace in common.
 
-    Dropped rows do not count, since a row may have been dropped there precisely because it is here.
+    Dropped rows do not count, since a row may have been dropped there precisely because it is here. A trace
+    counts if a person dropped it, or if the files share a kept row too.
     """
     matcher = file_journal.matcher
     versions = database.versions()
-    if _shares_a_trace(file_journal, decisions, progress):
+    rules = {step.id for step in database.steps() if step.repeat}
+    dropped_by_rule = {
+        decision.entry.trace
+        for decision in decisions
+        if decision.entry.verb is Verb.DROP and decision.step in rules
+    }
+    others = [decision for decision in decisions if decision.entry.trace not in dropped_by_rule]
+    if _shares_a_trace(file_journal, others, progress):
         return True
+    shares_a_trace = _shares_a_trace(file_journal, decisions, progress)
     entries = (decision.entry for decision in decisions)
     dropped_rows = {(entry.example, entry.copy) for entry in entries if entry.verb is Verb.DROP}
     dropped = Counter(example for example, _ in dropped_rows)
@@ -337,7 +347,7 @@ def _is_related(
             shared = int(np.isin(kept, current, assume_unique=True).sum())
             # If every row was dropped, only a file with much the same rows is the same dataset.
             size = min(len(kept), len(current)) if any_kept else max(len(kept), len(current))
-            if shared and 2 * shared >= size:
+            if shared and (2 * shared >= size or (shares_a_trace and any_kept)):
                 return True
     if snapshot_ids or not catalog_entry.is_orphaned:
         return False

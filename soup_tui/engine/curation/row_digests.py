@@ -258,3 +258,10 @@ def sketch_of(texts: list[str]) -> bytes:
     """
     hashes = sorted(word_hashes(texts))
     return np.array([len(hashes), *hashes[:SKETCH_WORDS]], "<u4").tobytes()
+
+
+def are_similar(first: bytes, second: bytes) -> bool:
+    """Return whether the rows with these sketches share at least half of their words (Jaccard similarity)."""
+    first_hashes, second_hashes = (np.frombuffer(sketch, "<u4")[1:] for sketch in (first, second))
+    lowest = np.union1d(first_hashes, second_hashes)[:SKETCH_WORDS]
+    return 2 * int(np.isin(lowest, np.intersect1d(first_hashes, second_hashes)).sum()) >= len(lowest)

@@ -1,6 +1,6 @@
 """Finds drops and edits that have lost their rows but may still apply. These stop training and export."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,12 @@ from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record, decode, encode
 from soup_tui.engine.curation.changed_rows import find_changed_rows
-from soup_tui.engine.curation.database import StoredDecision
+from soup_tui.engine.curation.database import JournalDatabase, StoredDecision
 from soup_tui.engine.curation.dataset_journal import DatasetJournal
 from soup_tui.engine.curation.edits import Edit, apply_edits, force_edit
 from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import Reading
-from soup_tui.engine.curation.matching import group_by_row
+from soup_tui.engine.curation.matching import group_by_row, is_other_call
 from soup_tui.engine.curation.row_states import VERB_CODES, state_after
 
 
@@ -87,7 +87,20 @@ def _lost_decisions(file_journal: FileJournal, progress: Progress) -> Iterator[t
             decisive.append(drops[-1])
         elif edits:
             decisive.append(edits[-1])
-    return find_changed_rows(file_journal, file_journal.database, decisive, progress)
+    return with_changed_rows(file_journal, file_journal.database, decisive, progress)
+
+
+def with_changed_rows(
+    file_journal: FileJournal, database: JournalDatabase, lost: Sequence[StoredDecision], progress: Progress
+) -> Iterator[tuple[StoredDecision, int]]:
+    """Do `find_changed_rows`, except that a trace never changes into another call.
+
+    Each week's export loses old calls and gains new ones, many of which have almost the same words.
+    """
+    for decision, position in find_changed_rows(file_journal, database, lost, progress):
+        traces = file_journal.rows.of_all(file_journal.matcher.hasher, progress).traces
+        if not is_other_call(decision.entry, traces[position]):
+            yield decision, position
 
 
 def _is_other_view(first: Reading, second: Reading) -> bool:

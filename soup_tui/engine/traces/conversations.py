@@ -1,7 +1,5 @@
 """Turns a logged call into dataset rows: its conversation, with Soup's flat fields beside it."""
 
-from typing import Any
-
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.api.fields import LogFields
@@ -79,16 +77,3 @@ def _metadata(call: Call) -> Record:
     }
     logged = LogFields(parse_if_json(call.metadata)).record
     return logged | {key: str(value) for key, value in links.items() if value}
-
-
-def comparable_messages(messages: list[Record]) -> list[Any]:
-    """Reduce messages to what is compared for equality, leaving out the random ids of tool calls."""
-    return [
-        [
-            message["role"],
-            message["content"],
-            message.get("name"),
-            [call["function"] for call in message.get("tool_calls", ())],
-        ]
-        for message in messages
-    ]

@@ -125,9 +125,13 @@ def _is_trace(record: Record) -> bool:
 OPENER = Opener(_is_trace, as_export)
 
 
-def parsed_batches(data: Dataset, parser: TraceParser, progress: Progress) -> Iterator[ParsedBatch]:
-    """Parse an export's own records, or its conversations if those have been curated."""
+def trace_records(data: Dataset) -> Dataset:
+    """Return what is to be parsed: an export's own records, or its conversations if those were curated."""
     origin = data.origins[0]
-    if isinstance(origin, TraceExport) and not curated_view_note(data):
-        data = origin.records(data.options)
-    return data.map(parser, "reading traces", progress, cost=4)
+    if isinstance(origin, TraceExport) and not curated_view_note(data) and not len(data.journal.judged):
+        return origin.records(data.options)
+    return data
+
+
+def parsed_batches(records: Dataset, parser: TraceParser, progress: Progress) -> Iterator[ParsedBatch]:
+    return records.map(parser, "reading traces", progress, cost=4)

@@ -5,10 +5,12 @@ The join runs in a temporary SQLite database, so that an export need not fit in 
 
 import pickle
 import sqlite3
-from collections import defaultdict
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,18 +26,20 @@ from soup_tui.engine.traces.parsing import ParsedBatch, ParsedCall, TraceParser
 from soup_tui.engine.traces.personal_data import personal_data, without_personal_data
 from soup_tui.engine.traces.thumbs import ThumbsClassifier, merged
 
-# A call's `position` is its index among all the parsed items.
+# A call's `position` is its index among all the parsed items. For an earlier call, it is minus its number.
 _CREATE_TABLES = """
-CREATE TABLE calls (position INTEGER PRIMARY KEY, digest, id, trace, time, is_summary);
+CREATE TABLE calls (position INTEGER PRIMARY KEY, digest, id, trace, time, is_summary, is_decided);
 CREATE TABLE scores (number, digest, call, trace, name_and_value, position);
 CREATE TABLE prompts (number, key, prompt, is_used);
 CREATE TABLE duplicates (position INTEGER PRIMARY KEY, reason);
 """
+# Of a call's copies the last with decisions is kept, as it has those of the others too, or else the first.
 _REMOVE_DUPLICATES = """
 INSERT INTO duplicates SELECT position, 'the same call came before' FROM calls
-    WHERE position NOT IN (SELECT min(position) FROM calls GROUP BY digest);
+    WHERE position >= 0 AND position NOT IN (
+        SELECT coalesce(max(position) FILTER (WHERE is_decided), min(position)) FROM calls GROUP BY digest);
 INSERT OR IGNORE INTO duplicates SELECT position, 'the calls of this trace are rows themselves' FROM calls
-    WHERE is_summary AND trace IN (SELECT trace FROM calls WHERE NOT is_summary);
+    WHERE position >= 0 AND is_summary AND trace IN (SELECT trace FROM calls WHERE NOT is_summary);
 DELETE FROM calls WHERE position IN (SELECT position FROM duplicates);
 CREATE INDEX by_key ON prompts (key);
 """
@@ -47,9 +51,9 @@ CREATE INDEX by_trace ON calls (trace, time);
 UPDATE scores SET position = coalesce(
     (SELECT position FROM calls WHERE digest = scores.digest),
     (SELECT position FROM calls WHERE id = scores.call
-        AND (scores.trace IS NULL OR trace IS NULL OR trace = scores.trace)),
+        AND (scores.trace IS NULL OR trace IS NULL OR trace = scores.trace) ORDER BY position < 0, position),
     (SELECT position FROM calls WHERE trace = coalesce(scores.call, scores.trace)
-        ORDER BY time DESC, position DESC));
+        ORDER BY time DESC, position < 0, abs(position) DESC));
 CREATE INDEX by_position ON scores (position);
 """
 _SELECT_UNMATCHED = """
@@ -58,6 +62,15 @@ SELECT number, 'it is a score, and its call is not here' FROM scores
 UNION ALL
 SELECT number, 'it is a prompt, and the file with its reply is not here' FROM prompts WHERE NOT is_used
 """
+
+
+class EarlierCall(NamedTuple):
+    """A row of an earlier output, for which an export may hold scores without holding the call."""
+
+    number: int
+    id: str | None
+    trace: str | None
+    time: str | None
 
 
 def _assemble_request(pages: list[Prompt]) -> Record:
@@ -96,6 +109,23 @@ def _join_stored_prompt(store: sqlite3.Connection, parser: TraceParser, item: Pa
     return [completed for completed, _ in parser.build_rows(item.number, call, source)]
 
 
+def _scores_between(
+    store: sqlite3.Connection, first: int, last: int
+) -> Iterator[tuple[int, dict[str, list[Any]]]]:
+    """Yield each position in this range that has scores, with the values of each score by its name."""
+    rows = store.execute(
+        "SELECT position, name_and_value FROM scores WHERE position BETWEEN ? AND ? ORDER BY position, rowid",
+        (first, last),
+    )
+    for position, group in groupby(rows, itemgetter(0)):
+        scores: dict[str, list[Any]] = {}
+        for _, pickled in group:
+            name, value = pickle.loads(pickled)
+            if value is not None:
+                scores.setdefault(name, []).append(value)
+        yield position, scores
+
+
 def _with_feedback(
     item: ParsedCall, scores: dict[str, list[Any]], thumbs: ThumbsClassifier, parser: TraceParser
 ) -> ParsedCall:
@@ -107,26 +137,19 @@ def _with_feedback(
             0
         ].turn.text
 
-    # Of several choices, nobody knows which one was rated.
-    vote = None if item.is_one_of_several else thumbs.signal(feedback, item.signal)
-    if vote:
-        signal = vote
-    elif edit:
-        signal = "user_edit"
-    elif item.signal == "regenerated":
-        signal = "regenerated"
-    else:
-        signal = "none"
-
-    fields = {"signal": signal, "feedback": feedback} | edit
+    fields = {"feedback": feedback} | edit
+    signal = thumbs.signal_of_row(fields, item.signal, is_one_of_several=item.is_one_of_several)
+    fields = {"signal": signal} | fields
     if (
         scores
         and parser.finds_personal_data
-        and (pii_kinds := personal_data(fields, for_redaction=bool(parser.salt)))
+        and (pii_kinds := personal_data(fields, for_redaction=bool(parser.key)))
     ):
         item = item._replace(pii_kinds=item.pii_kinds | pii_kinds)
-        if parser.salt:
-            fields = without_personal_data(fields, parser.salt)
+        if parser.key:
+            fields = without_personal_data(fields, parser.key)
+    if item.is_earlier:
+        return item._replace(line=encode(fields))
     # Splicing the two JSON objects avoids decoding the row again.
     return item._replace(line=item.line[:-1] + b", " + encode(fields)[1:])
 
@@ -135,29 +158,40 @@ class TraceJoiner:
     """Joins parsed batches into finished rows.
 
     Afterwards, `sources` names the services that were seen, and `joined` counts the score and prompt records
-    that found their call.
+    that found their call. `has_unreadable` is known by the time that the first item is.
     """
 
     def __init__(self, parser: TraceParser, score: str | None = None) -> None:
         self._parser = parser
         self._score = score
-        self._thumbs = ThumbsClassifier(score)
+        self.thumbs = ThumbsClassifier(score)
         self.sources: set[str] = set()
         self.joined = 0
+        self.has_unreadable = False
 
-    def items(self, batches: Iterable[ParsedBatch], progress: Progress) -> Iterator[ParsedCall]:
-        """Yield a row or a skip reason for each call, in the export's order. Unmatched records come last."""
+    def items(
+        self, batches: Iterable[ParsedBatch], progress: Progress, earlier: Iterable[EarlierCall] = ()
+    ) -> Iterator[ParsedCall]:
+        """Yield a row or a skip reason for each call, in the export's order.
+
+        Then yield the feedback on `earlier` calls that the export does not hold, and the unmatched records.
+        """
         with (
             closing(sqlite3.connect("", check_same_thread=False)) as store,
             scratch_file() as spool,
         ):
             store.executescript(_CREATE_TABLES)
+            store.executemany(
+                "INSERT INTO calls VALUES (-?, NULL, ?, ?, ?, ?, 0)",
+                # A row that stands for a whole trace has that trace's id.
+                ((*call, call.id == call.trace) for call in earlier),
+            )
             total = 0
             for batch in batches:
                 self._insert(store, batch, total)
                 pickle.dump(batch.items, spool)
                 total += len(batch.items)
-            if self._score and not self._thumbs.has_seen_score:
+            if self._score and not self.thumbs.has_seen_score:
                 raise InputError(
                     f"No trace has a score named {self._score}. "
                     f"Check the name, or leave out {option_name('score')}."
@@ -175,6 +209,10 @@ class TraceJoiner:
                 items: list[ParsedCall] = pickle.load(spool)
                 yield from self._completed(store, items, start)
                 start += len(items)
+            for position, scores in _scores_between(store, -sys.maxsize, -1):
+                yield _with_feedback(
+                    ParsedCall(-position, is_earlier=True), scores, self.thumbs, self._parser
+                )
             for number, reason in store.execute(_SELECT_UNMATCHED):
                 self.joined -= 1
                 yield ParsedCall(number, skip_reason=reason)
@@ -182,14 +220,23 @@ class TraceJoiner:
     def _insert(self, store: sqlite3.Connection, batch: ParsedBatch, start: int) -> None:
         """Store a batch's keys, scores and prompts. `start` is the position of its first item."""
         self.sources |= batch.sources
+        self.has_unreadable |= any(item.failed_check for item in batch.items)
         self.joined += len(batch.prompts) + sum(score.number is not None for score in batch.scores)
         for score in batch.scores:
-            self._thumbs.observe(score.name, score.value)
+            self.thumbs.observe(score.name, score.value)
         calls = (
-            (start + keys.item_index, keys.digest, keys.id, keys.trace, keys.time, keys.is_summary)
+            (
+                start + keys.item_index,
+                keys.digest,
+                keys.id,
+                keys.trace,
+                keys.time,
+                keys.is_summary,
+                batch.items[keys.item_index].number in batch.decided,
+            )
             for keys in batch.call_keys
         )
-        store.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", calls)
+        store.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)", calls)
         scores = (
             (score.number, score.digest, score.call, score.trace, pickle.dumps((score.name, score.value)))
             for score in batch.scores
@@ -202,16 +249,9 @@ class TraceJoiner:
         self, store: sqlite3.Connection, items: list[ParsedCall], start: int
     ) -> Iterator[ParsedCall]:
         """Yield a batch's items with their prompts and feedback."""
-        in_batch = "WHERE position BETWEEN ? AND ? ORDER BY position, rowid"
         bounds = start, start + len(items) - 1
-        duplicates = dict(store.execute(f"SELECT position, reason FROM duplicates {in_batch}", bounds))
-        scores = defaultdict[int, dict[str, list[Any]]](dict)
-        for position, pickled in store.execute(
-            f"SELECT position, name_and_value FROM scores {in_batch}", bounds
-        ):
-            name, value = pickle.loads(pickled)
-            if value is not None:
-                scores[position].setdefault(name, []).append(value)
+        duplicates = dict(store.execute("SELECT * FROM duplicates WHERE position BETWEEN ? AND ?", bounds))
+        scores = dict(_scores_between(store, *bounds))
         for position, item in enumerate(items, start):
             if position in duplicates:
                 yield ParsedCall(item.number, skip_reason=duplicates[position])
@@ -220,4 +260,4 @@ class TraceJoiner:
                 if completed.skip_reason:
                     yield completed
                 else:
-                    yield _with_feedback(completed, scores.get(position, {}), self._thumbs, self._parser)
+                    yield _with_feedback(completed, scores.get(position, {}), self.thumbs, self._parser)

@@ -1,140 +1,143 @@
-"""Builds preference pairs from traces. Two replies are paired only if their whole context is the same."""
+"""Rates the replies in traces by one signal: users' feedback, and what reviewers made of them."""
 
-import sqlite3
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import cycle, groupby, islice
-from operator import itemgetter
 from typing import NamedTuple
 
-from soup_tui.engine.core.records import Record, decode
-from soup_tui.engine.inference.reply_checkpoint import digest
-from soup_tui.engine.traces.conversations import comparable_messages
+import numpy as np
+
+from soup_tui.engine.annotation.reply_pairs import PairUp, RatedReply, StoredReply, by_votes
+from soup_tui.engine.annotation.review_outcomes import Corrections, outcome_of
+from soup_tui.engine.core.decision import State
+from soup_tui.engine.core.records import Record
+from soup_tui.engine.curation.row_states import IntArray
+from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.formats.message_writing import as_chatml
 from soup_tui.engine.traces.events import EDITED_OUTPUT
 from soup_tui.engine.traces.thumbs import DOWN, UP
 
-_DIGEST_DIGITS = 32
+VERDICT = "verdict"
+REGENERATION = "regeneration"
+USER_EDIT = "user_edit"
+SIGNALS = (UP, VERDICT, REGENERATION, USER_EDIT)
+_REVIEWER_EDIT = "reviewer_edit"
 
 
-class _Reply(NamedTuple):
-    """A stored reply. `vote` is 1, -1 or 0, and `replaces` is the id of the reply that it regenerated."""
+class CallDetails(NamedTuple):
+    """What is kept of a reply's call. `replaces` is the id of the reply that it regenerated.
 
-    rowid: int
-    text_digest: str
-    id: str
-    vote: int
+    `correction` says whose edit the reply is, if it is one.
+    """
+
+    id: str | None
     time: str
-    user: str
-    replaces: str
+    user: str | None
+    replaces: str | None
+    correction: str | None
 
 
-def _by_thumbs(replies: list[_Reply]) -> Iterator[tuple[int, int]]:
-    """Pair liked with disliked replies, in the fewest pairs that include every rated reply."""
-    net_votes = Counter[str]()
-    first_rowid: dict[tuple[str, int], int] = {}
+def _by_regeneration(replies: list[StoredReply]) -> Iterator[tuple[int, int]]:
+    """Pair each user's last reply with their earlier ones, unless thumbs or verdicts say otherwise."""
+    by_user = defaultdict[str | None, list[StoredReply]](list)
     for reply in replies:
-        net_votes[reply.text_digest] += reply.vote
-        first_rowid.setdefault((reply.text_digest, reply.vote), reply.rowid)
-    liked = [first_rowid[text, 1] for text, total in net_votes.items() if total > 0]
-    disliked = [first_rowid[text, -1] for text, total in net_votes.items() if total < 0]
-    return islice(zip(cycle(liked), cycle(disliked), strict=False), max(len(liked), len(disliked)))
-
-
-def _by_regeneration(replies: list[_Reply]) -> Iterator[tuple[int, int]]:
-    """Pair each user's last reply with their earlier ones, unless their thumbs say otherwise."""
-    by_user = defaultdict[str, list[_Reply]](list)
-    for reply in replies:
-        by_user[reply.user].append(reply)
-    seen: set[tuple[str, str]] = set()
+        by_user[reply.details.user].append(reply)
     for user_replies in by_user.values():
-        replaced_ids = {reply.replaces for reply in user_replies if reply.replaces}
-        last = max(user_replies, key=lambda reply: (reply.id not in replaced_ids, reply.time, reply.rowid))
+        replaced_ids = {reply.details.replaces for reply in user_replies} - {None}
+        last = max(
+            user_replies,
+            key=lambda reply: (reply.details.id not in replaced_ids, reply.details.time, reply.rowid),
+        )
         for reply in user_replies:
-            is_earlier = reply.id in replaced_ids or not reply.time or reply.time < last.time
-            thumbs_agree = last.vote >= 0 and reply.vote <= 0
-            texts = last.text_digest, reply.text_digest
-            if is_earlier and thumbs_agree and reply.text_digest != last.text_digest and texts not in seen:
-                seen.add(texts)
+            time = reply.details.time
+            is_earlier = reply.details.id in replaced_ids or not time or time < last.details.time
+            votes_agree = (last.verdict or last.thumb) >= 0 and (reply.verdict or reply.thumb) <= 0
+            if is_earlier and votes_agree and reply.text != last.text:
                 yield last.rowid, reply.rowid
 
 
-def _stored_id(value: object) -> str:
-    """Return an id of any type as text that SQLite accepts, even if it holds a lone surrogate."""
-    return ascii(value) if value else ""
+PAIR_UP: dict[str, PairUp | None] = {
+    UP: by_votes,
+    VERDICT: by_votes,
+    REGENERATION: _by_regeneration,
+    USER_EDIT: None,
+}
 
 
-class Pairing:
-    """Collects rows in a temporary SQLite database, and pairs them by one signal.
+class TraceRater:
+    """Rates the rows that were parsed from `data`."""
 
-    `signal` is thumbs_up, regeneration or user_edit. `with_signal` counts the rows that have it, and
-    `anonymous` counts the regeneration pairs whose user is unknown.
-    """
-
-    def __init__(self, signal: str) -> None:
+    def __init__(self, data: Dataset, signal: str) -> None:
+        self._data = data
         self._signal = signal
-        self._store = sqlite3.connect("")
-        self._store.execute("CREATE TABLE replies (context, text_digest, id, vote, time, user, replaces)")
-        self._store.execute("CREATE TABLE lines (line)")
-        self.with_signal = 0
-        self.anonymous = 0
+        self._corrections = Corrections(data)
+        data.journal.refresh()
+        self._reviewed = set(
+            np.union1d(data.journal.judged, data.journal.positions_in(State.EDITED)).tolist()
+        )
 
-    def add(self, line: bytes) -> None:
-        """Store a row, if it has the signal."""
-        row = decode(line)
-        vote = {UP: 1, DOWN: -1}.get(row["signal"], 0)
+    def judged_bad(self) -> IntArray:
+        """Return the positions that are out of the curated view only because reviewers found them bad."""
+        journal = self._data.journal
+        positions = np.intersect1d(journal.judged, journal.dropped).tolist()
+        outcomes = ((position, outcome_of(journal.decisions(position))) for position in positions)
+        return np.array([position for position, outcome in outcomes if not outcome.is_withdrawn], np.int64)
+
+    def rate(self, number: int, row: Record) -> RatedReply | None:
+        """Return the reply of the row that was made from record `number`, or None if it lacks the signal."""
         metadata = row["metadata"]
-        has_signal = {
-            "thumbs_up": vote,
-            "user_edit": row.get(EDITED_OUTPUT),
-            "regeneration": "choice" not in metadata,
-        }
-        if not has_signal[self._signal]:
-            return
-        self.with_signal += 1
-        *context, reply = comparable_messages(row["messages"])
-        values = (
-            digest([context, row.get("tools"), metadata.get("context")])[:_DIGEST_DIGITS],
-            digest(reply)[:_DIGEST_DIGITS],
-            _stored_id(row["trace_id"]),
-            vote,
-            row["time"] or "",
-            _stored_id(metadata.get("session") or metadata.get("user")),
-            _stored_id(metadata.get("regenerated_from")),
+        user = metadata.get("session") or metadata.get("user")
+        replaces = metadata.get("regenerated_from")
+        rated = RatedReply(
+            position=self._data.index.position(number),
+            context={"prompt": row["messages"][:-1]} | ({"tools": row["tools"]} if "tools" in row else {}),
+            reply=row["messages"][-1:],
+            hidden=metadata.get("context"),
+            thumb=0 if self._signal == VERDICT else {UP: 1, DOWN: -1}.get(row["signal"], 0),
+            details=CallDetails(
+                row["trace_id"], row["time"] or "", user and str(user), replaces and str(replaces), None
+            ),
         )
-        self._store.execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", values)
-        self._store.execute("INSERT INTO lines VALUES (?)", (line,))
+        if rated.position in self._reviewed:
+            rated = self._with_review(rated)
+        if self._signal == REGENERATION:
+            reply = rated.corrected_pair()[0] if rated.original else rated
+            return (
+                None
+                if "choice" in metadata
+                else reply._replace(details=reply.details._replace(correction=None))
+            )
+        if self._signal == USER_EDIT:
+            return rated if rated.original else _with_users_edit(rated, row)
+        return rated if rated.vote or rated.original else None
 
-    def _row(self, rowid: int) -> Record:
-        return decode(self._store.execute("SELECT line FROM lines WHERE rowid = ?", (rowid,)).fetchone()[0])
-
-    def rows(self) -> Iterator[Record]:
-        """Yield the rows that have the signal."""
-        return (decode(line) for (line,) in self._store.execute("SELECT line FROM lines"))
-
-    def pairs(self) -> Iterator[tuple[Record, Record]]:
-        """Yield each pair as its chosen row and its rejected row."""
-        return self._edit_pairs() if self._signal == "user_edit" else self._same_context_pairs()
-
-    def _edit_pairs(self) -> Iterator[tuple[Record, Record]]:
-        for row in self.rows():
-            if row[EDITED_OUTPUT].strip() not in ("", row["output"].strip()):
-                edited = {"role": "assistant", "content": row[EDITED_OUTPUT]}
-                yield row | {"messages": [*row["messages"][:-1], edited]}, row
-
-    def _same_context_pairs(self) -> Iterator[tuple[Record, Record]]:
-        pair_up = _by_thumbs if self._signal == "thumbs_up" else _by_regeneration
-        by_context = self._store.execute(
-            "SELECT min(rowid) OVER (PARTITION BY context) AS first, "
-            "rowid, text_digest, id, vote, time, user, replaces FROM replies ORDER BY first, rowid"
+    def _with_review(self, rated: RatedReply) -> RatedReply:
+        row = self._data.row_at(rated.position)
+        rated = rated._replace(
+            verdict=outcome_of(self._data.journal.decisions(row.position)).vote_on(row.example)
         )
-        for _, group in groupby(by_context, itemgetter(0)):
-            replies = [_Reply(*columns[1:]) for columns in group]
-            for rowids in pair_up(replies):
-                chosen, rejected = map(self._row, rowids)
-                is_user_known = chosen["metadata"].keys() & {"session", "user", "regenerated_from"}
-                if self._signal == "regeneration" and not is_user_known:
-                    self.anonymous += 1
-                yield chosen, rejected
+        if hidden := self._corrections.hidden_context(row):
+            rated = rated._replace(hidden=[rated.hidden, hidden])
+        original = self._corrections.original_reply(row)
+        # A call's reply is only its last turn. If earlier ones were edited, the original had another context.
+        if not original or not row.example or original[:-1] != row.example.prompt_and_replies()[1][0][:-1]:
+            return rated
+        return rated._replace(
+            original=as_chatml(original[-1:]), details=rated.details._replace(correction=_REVIEWER_EDIT)
+        )
 
-    def close(self) -> None:
-        self._store.close()
+    def signal_of(self, chosen: RatedReply, rejected: RatedReply) -> str:
+        """Return what shows that one reply is better than the other."""
+        if chosen.position == rejected.position and chosen.details.correction:
+            return str(chosen.details.correction)
+        return VERDICT if self._signal == UP and (chosen.verdict or rejected.verdict) else self._signal
+
+
+def _with_users_edit(rated: RatedReply, row: Record) -> RatedReply | None:
+    edited = row.get(EDITED_OUTPUT, "")
+    if edited.strip() in ("", row["output"].strip()):
+        return None
+    return rated._replace(
+        reply=[{"role": "assistant", "content": edited}],
+        original=rated.reply,
+        details=rated.details._replace(correction=USER_EDIT),
+    )

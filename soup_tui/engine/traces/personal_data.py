@@ -4,20 +4,21 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
+from soup_tui.engine.annotation.reply_pairs import comparable_messages
 from soup_tui.engine.core.records import Record
+from soup_tui.engine.curation.trace_edits import is_pseudonym
+from soup_tui.engine.formats.flat_copies import NAMES as FLAT_COPIES
 from soup_tui.engine.formats.flat_copies import flat_copies
 from soup_tui.engine.formats.message_reading import read_turns
-from soup_tui.engine.inference.reply_checkpoint import digest
 from soup_tui.engine.privacy.detection import find_pii
 from soup_tui.engine.privacy.hits import Confidence, placeholder
-from soup_tui.engine.privacy.redaction import redacted
-from soup_tui.engine.traces.conversations import comparable_messages
+from soup_tui.engine.privacy.redaction import redact, redacted
+from soup_tui.engine.traces.pseudonyms import pseudonym
 
 _MAX_CACHED_CHARACTERS = 20_000
 # Shorter texts and smaller numbers cannot be any of the kinds of personal data that are detected.
 _MIN_CHARACTERS = 6
 _MIN_NUMBER = 10**6
-_PSEUDONYM_DIGITS = 16
 
 
 def personal_data(row: Record, *, for_redaction: bool) -> frozenset[str]:
@@ -33,27 +34,25 @@ def personal_data(row: Record, *, for_redaction: bool) -> frozenset[str]:
     return frozenset(kinds)
 
 
-def without_personal_data(row: Record, salt: bytes = b"") -> Record:
+def without_personal_data(row: Record, key: bytes = b"") -> Record:
     """Return the row with placeholders for its personal data.
 
     Redaction could make different users, sessions or prompts look the same, and so be paired. To prevent
-    that, each one that was redacted gets a pseudonym.
+    that, each one that was redacted gets a pseudonym under `key`.
     """
-    clean: Record = _redacted(row)
     if "messages" not in row:
-        return clean
-    for key in ("user", "session"):
-        original = row["metadata"].get(key)
-        if original != clean["metadata"].get(key):
-            clean["metadata"][key] = _pseudonym(key, original, salt)
+        return dict(_redacted(row))
+    # A reply may repeat a phone number without the cue words that revealed it in the prompt.
+    messages = redact({"messages": row["messages"]}) or {}
+    clean: Record = _redacted(row | dict.fromkeys(FLAT_COPIES) | messages)
+    for name in ("user", "session"):
+        original = row["metadata"].get(name)
+        if original != clean["metadata"].get(name):
+            clean["metadata"][name] = pseudonym(name, original, key)
     context = comparable_messages(row["messages"][:-1])
     if context != comparable_messages(clean["messages"][:-1]):
-        clean["metadata"]["context"] = _pseudonym("context", context, salt)
+        clean["metadata"]["context"] = pseudonym("context", context, key)
     return clean | flat_copies(read_turns(clean["messages"], "messages"))
-
-
-def _pseudonym(prefix: str, value: object, salt: bytes) -> str:
-    return f"{prefix}_{digest([salt, value])[:_PSEUDONYM_DIGITS]}"
 
 
 def _is_trace_id(key: str, value: str) -> bool:
@@ -66,7 +65,7 @@ def _searchable_text(key: str, value: object) -> str:
     if type(value) is int and value > _MIN_NUMBER:
         # A tool may be given a card or a phone as a number, and then the key is the only cue.
         return f"{key.replace('_', ' ')} {value}"
-    return value if isinstance(value, str) and not _is_trace_id(key, value) else ""
+    return value if isinstance(value, str) and not (_is_trace_id(key, value) or is_pseudonym(value)) else ""
 
 
 def _collect_texts(value: Any, texts: list[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """The report of a trace command: which records were used or skipped, and what personal data was written."""
 
-import secrets
 from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -24,10 +23,6 @@ _MAX_REASONS = 24
 class TraceOptions(WriteOptions):
     score: str | None = option("The score that holds the thumbs, if its name does not tell.", None)
     redact: bool = option("Write a placeholder for each piece of personal data.", False)
-
-    def salt(self) -> bytes | None:
-        """Return a fresh salt for pseudonyms, or None if nothing is to be redacted."""
-        return secrets.token_bytes(16) if self.redact else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,14 +48,25 @@ class TracesResult(Written):
         return super().to_json() | {"skipped_by_reason": self.skipped_by_reason, "pii": self.pii}
 
 
-class NothingToWriteError(Exception):
-    """Aborts a write that has no rows, so that an earlier output is kept."""
+@dataclass(frozen=True, kw_only=True)
+class AppendResult(TracesResult):
+    """The result of `ingest --append`. Its three counts add up to the rows that the output has now."""
+
+    added: int
+    updated: int
+    unchanged: int
+
+    @property
+    def exit_code(self) -> int:
+        is_up_to_date = self.passed and (self.usable or self.joined)
+        return 0 if is_up_to_date else super().exit_code
 
 
 class TraceReport:
     """Counts records and rows while a command runs, and builds its result."""
 
-    def __init__(self, options: TraceOptions) -> None:
+    def __init__(self, options: TraceOptions, *, is_appending: bool = False) -> None:
+        self._is_appending = is_appending
         self._is_redacted = options.redact
         self._allows_loss = options.allow_loss
         self._unreadable = Tally()
@@ -113,8 +119,9 @@ class TraceReport:
 
     def _pii_summary(self) -> str:
         if not self._rows_with_pii:
-            return "No personal data was found, but people's names are not detected."
-        rows = count(self._rows_with_pii, "row")
+            where = " in what is new" if self._is_appending else ""
+            return f"No personal data was found{where}, but people's names are not detected."
+        rows = count(self._rows_with_pii, "new or updated row" if self._is_appending else "row")
         if self._is_redacted:
             return f"Redacted personal data in {rows}."
         return f"There is personal data in {rows}; {option_name('redact', True)} removes it."
@@ -123,7 +130,7 @@ class TraceReport:
         self, written: Written | None, sources: set[str], summary: str, joined: int, others: list[Finding]
     ) -> TracesResult:
         """Build the result. `summary` opens its summary, and `others` are the command's own findings."""
-        is_refused = bool(self.refusal and self.usable)
+        is_refused = bool(self.refusal and (self.usable or joined))
         if written:
             summary += f" {written.summary} {self._pii_summary()}"
         elif is_refused:

@@ -8,9 +8,14 @@ from typing import Any
 
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.api.fields import normalised_key
+from soup_tui.engine.traces.events import EDITED_OUTPUT
 
 UP = "thumbs_up"
 DOWN = "thumbs_down"
+NO_SIGNAL = "none"
+_REGENERATED = "regenerated"
+# The signals that a log may state itself, as opposed to those that follow from its scores.
+LOGGED_SIGNALS = (UP, DOWN, _REGENERATED)
 _NAME_PREFIX = "(?:user|human|customer|enduser|explicit|is|was)*"
 _POSITIVE_NAME = re.compile(
     rf"{_NAME_PREFIX}(?:thumbs?(?:up(?:down)?)?|feedback|score|rating|stars|liked?|(?:up)?vote|helpful|satisfaction)+"
@@ -56,12 +61,12 @@ class ThumbsClassifier:
     """
 
     def __init__(self, score: str | None) -> None:
-        self._score = score and normalised_key(score)
+        self.score = score and normalised_key(score)
         self.ranges: dict[str, tuple[float, float]] = {}
         self.has_seen_score = False
 
     def _is_selected(self, name: str) -> bool:
-        return normalised_key(name) == self._score if self._score else is_thumbs(name)
+        return normalised_key(name) == self.score if self.score else is_thumbs(name)
 
     def observe(self, name: str, value: Any) -> None:
         """Record one value of a score. Call this for all values before asking for any `signal`."""
@@ -71,10 +76,17 @@ class ThumbsClassifier:
                 minimum, maximum = self.ranges.get(name, (0, 0))
                 self.ranges[name] = min(minimum, value), max(maximum, value)
 
+    def _middle(self, name: str) -> float:
+        minimum, maximum = self.ranges.get(name, (0, 0))
+        return 0 if minimum < 0 else next(middle for top, middle in _SCALES if maximum <= top)
+
+    def agrees_with(self, earlier: "ThumbsClassifier") -> bool:
+        """Return whether the scores that an earlier classifier observed have the same scales in this one."""
+        return all(self._middle(name) == earlier._middle(name) for name in earlier.ranges)
+
     def _vote(self, name: str, value: Any) -> bool | None:
         if isinstance(value, int | float):
-            minimum, maximum = self.ranges[name]
-            middle = 0 if minimum < 0 else next(middle for top, middle in _SCALES if maximum <= top)
+            middle = self._middle(name)
             vote = None if value == middle else value > middle
         else:
             vote = _VOTE_OF_WORD.get(normalised_key(str(value)) or str(value))
@@ -84,7 +96,7 @@ class ThumbsClassifier:
 
     def signal(self, feedback: Record, logged_signal: str | None) -> str | None:
         """Return UP or DOWN, or None if there are no thumbs or they disagree."""
-        if logged_signal in (UP, DOWN) and not self._score:
+        if logged_signal in (UP, DOWN) and not self.score:
             return logged_signal
         votes = {self._vote(name, value) for name, value in feedback.items() if self._is_selected(name)} - {
             None
@@ -92,3 +104,12 @@ class ThumbsClassifier:
         if len(votes) != 1:
             return None
         return UP if votes.pop() else DOWN
+
+    def signal_of_row(self, fields: Record, logged_signal: str | None, *, is_one_of_several: bool) -> str:
+        """Return the `signal` of a row, given its `feedback` and any edited output."""
+        # Of several choices, nobody knows which one was rated.
+        if not is_one_of_several and (vote := self.signal(fields["feedback"], logged_signal)):
+            return vote
+        if EDITED_OUTPUT in fields:
+            return "user_edit"
+        return _REGENERATED if logged_signal == _REGENERATED else NO_SIGNAL

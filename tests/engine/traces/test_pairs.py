@@ -34,7 +34,10 @@ def test_the_two_answers_make_one_pair_from_an_export_or_from_ingest(cli, name, 
     assert [each["role"] for each in pair["prompt"]] == ["system", "user"]
     engine.ingest(TRACES / name)
     engine.from_traces("traces.jsonl", signal=signal, output="again.jsonl")
-    assert read("again.jsonl") == [pair]
+    [again] = read("again.jsonl")
+    assert again == pair | {"provenance": again["provenance"]}
+    sources = pair["provenance"]["source"], again["provenance"]["rejected"]["source"]
+    assert [source.partition(":")[0] for source in sources] == [name, "traces.jsonl"]
     assert engine.validate("prefs.jsonl").to_json()["kind"] == "preference"
 
 

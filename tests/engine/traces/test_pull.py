@@ -110,3 +110,15 @@ def test_keys_never_go_over_plain_http_beyond_loopback(monkeypatch):
     monkeypatch.setenv("LANGFUSE_HOST", "http://langfuse.invalid")
     with pytest.raises(langfuse_client.InputError, match="HTTPS"):
         langfuse_client._base_url(allow_private=True)
+
+
+def test_a_pull_is_appended_with_the_late_scores_of_earlier_calls(host, cli):
+    Path("traces.jsonl").unlink()
+    empty = Raw(200, {"data": [], "meta": {}})
+    counts = []
+    for withheld in ("/scores", "/observations"):
+        host(lambda asked, route=withheld: empty if route in asked.path else langfuse(asked))
+        outcome = cli(*PULL[:-1], "--append", "--json")
+        counts.append((outcome.code, outcome.json["added"], outcome.json["updated"]))
+    assert counts == [(0, 4, 0), (0, 0, 2)]
+    assert [row["signal"] for row in read("traces.jsonl")] == ["none", "none", "thumbs_up", "thumbs_down"]

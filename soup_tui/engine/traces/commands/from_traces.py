@@ -1,4 +1,4 @@
-"""The `data from-traces` command: builds DPO pairs or KTO rows from the feedback in traces."""
+"""The `data from-traces` command: builds DPO pairs or KTO rows from the feedback and verdicts on traces."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from soup_tui.engine.annotation.reply_pairs import RatedReply, ReplyPairs
+from soup_tui.engine.annotation.training_rows import NothingToWriteError, pair_record, provenance_of
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.options import given_among, option
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.record_spool import RecordSpool
-from soup_tui.engine.core.records import Record, encode
+from soup_tui.engine.core.records import Record, decode, encode
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.disputes import disputes
 from soup_tui.engine.data.output import check_target, output_option, write
 from soup_tui.engine.data.output_chunks import of_lines
 from soup_tui.engine.formats.message_reading import read_turns
@@ -25,15 +28,14 @@ from soup_tui.engine.inference.model_options import RequestLimits
 from soup_tui.engine.inference.request_runner import Requester, SkipItemError, Workload
 from soup_tui.engine.inference.runner_contexts import temporary_runner
 from soup_tui.engine.traces import sources
-from soup_tui.engine.traces.exports import parsed_batches
+from soup_tui.engine.traces.exports import parsed_batches, trace_records
 from soup_tui.engine.traces.joining import TraceJoiner
-from soup_tui.engine.traces.pairing import Pairing
+from soup_tui.engine.traces.pairing import PAIR_UP, REGENERATION, SIGNALS, USER_EDIT, VERDICT, TraceRater
 from soup_tui.engine.traces.parsing import TraceParser
 from soup_tui.engine.traces.personal_data import personal_data, without_personal_data
-from soup_tui.engine.traces.report import NothingToWriteError, TraceOptions, TraceReport, TracesResult
-from soup_tui.engine.traces.thumbs import UP
+from soup_tui.engine.traces.report import TraceOptions, TraceReport, TracesResult
+from soup_tui.engine.traces.thumbs import DOWN, UP
 
-_SIGNALS = ("thumbs_up", "regeneration", "user_edit")
 # A redacted record carries its kinds of personal data under this key until it is written.
 _PII_KEY = ""
 
@@ -50,7 +52,10 @@ class _JudgeFilterOptions(RequestLimits, JudgeOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class _PairOptions:
-    signal: str = option("What shows a preference: thumbs_up, regeneration or user_edit.", "thumbs_up")
+    signal: str = option(
+        "What shows a preference: thumbs_up (with any verdicts), verdict, regeneration or user_edit.",
+        "thumbs_up",
+    )
     to: Literal["dpo", "kto"] = option(
         "The output: dpo for chosen and rejected pairs, or kto for labelled replies.",
         "dpo",
@@ -68,15 +73,17 @@ class _PairOptions:
 @dataclass(frozen=True, kw_only=True)
 class FromTracesOptions(_JudgeFilterOptions, TraceOptions, _PairOptions):
     def __post_init__(self) -> None:
-        if self.canonical_signal not in _SIGNALS:
-            raise InputError(f"{option_name('signal')} must be thumbs_up, regeneration or user_edit.")
+        if self.canonical_signal not in SIGNALS:
+            raise InputError(
+                f"{option_name('signal')} must be thumbs_up, verdict, regeneration or user_edit."
+            )
         if self.source:
             sources.named(self.source)
         if not self.judge and (unused := given_among(self, _JudgeFilterOptions)):
             raise InputError(f"{option_name(unused[0])} applies only with {option_name('judge', True)}.")
         if self.judge and self.is_unpaired:
             raise InputError(
-                "A judge compares pairs, but KTO rows from thumbs are unpaired. "
+                "A judge compares pairs, but KTO rows from thumbs and verdicts are unpaired. "
                 f"Leave out {option_name('judge', True)}, or give {option_name('to', 'dpo')}."
             )
 
@@ -88,27 +95,20 @@ class FromTracesOptions(_JudgeFilterOptions, TraceOptions, _PairOptions):
 
     @property
     def is_unpaired(self) -> bool:
-        return (self.to, self.canonical_signal) == ("kto", "thumbs_up")
-
-
-def _context(row: Record) -> Record:
-    return {"prompt": row["messages"][:-1]} | ({"tools": row["tools"]} if "tools" in row else {})
-
-
-def _pair(chosen: Record, rejected: Record, signal: str) -> Record:
-    sides = {"chosen": chosen["messages"][-1:], "rejected": rejected["messages"][-1:]}
-    traces = {"chosen_trace_id": chosen["trace_id"], "rejected_trace_id": rejected["trace_id"]}
-    return _context(chosen) | sides | traces | {"signal": signal}
+        return self.to == "kto" and self.canonical_signal in (UP, VERDICT)
 
 
 def _kto_rows(pair: Record) -> Iterator[Record]:
     """Split a preference pair into two labelled rows."""
     shared = {key: value for key, value in pair.items() if not key.startswith(("chosen", "rejected"))}
+    of_chosen = dict(pair["provenance"])
+    provenances = {"rejected": of_chosen.pop("rejected", of_chosen), "chosen": of_chosen}
     for side in ("chosen", "rejected"):
         yield shared | {
             "completion": pair[side],
             "label": side == "chosen",
             "trace_id": pair[f"{side}_trace_id"],
+            "provenance": provenances[side],
         }
 
 
@@ -149,40 +149,95 @@ def _redacted(records: Iterable[Record]) -> Iterator[Record]:
             yield clean | {_PII_KEY: sorted(personal_data(record, for_redaction=True))}
 
 
-def _kto_row_from_thumbs(row: Record) -> Record:
-    return _context(row) | {
-        "completion": row["messages"][-1:],
-        "label": row["signal"] == UP,
-        "trace_id": row["trace_id"],
-        "signal": row["signal"],
-    }
+class _Preferences:
+    """Collects the rated replies of traces, and gives the output's records.
+
+    `anonymous` counts the regeneration pairs whose user is unknown.
+    """
+
+    def __init__(self, data: Dataset, options: FromTracesOptions) -> None:
+        self._data = data
+        self._options = options
+        self.rater = TraceRater(data, options.canonical_signal)
+        self._pairs = ReplyPairs()
+        self._labelled = RecordSpool()
+        self.with_signal = 0
+        self.anonymous = 0
+
+    def add(self, number: int, row: Record) -> None:
+        rated = self.rater.rate(number, row)
+        if rated is None:
+            return
+        self.with_signal += 1
+        if not self._options.is_unpaired:
+            self._pairs.add(rated)
+        elif rated.original:
+            for record in _kto_rows(self._pair(*rated.corrected_pair())):
+                self._labelled.add(record)
+        else:
+            self._labelled.add(self._kto_row(rated))
+
+    def _kto_row(self, rated: RatedReply) -> Record:
+        thumb = UP if rated.thumb > 0 else DOWN
+        return rated.context | {
+            "completion": rated.reply,
+            "label": rated.vote > 0,
+            "trace_id": rated.details.id,
+            "signal": VERDICT if rated.verdict else thumb,
+            "provenance": provenance_of(self._data, rated.position),
+        }
+
+    def _pair(self, chosen: RatedReply, rejected: RatedReply) -> Record:
+        return pair_record(self._data, chosen, rejected) | {
+            "chosen_trace_id": chosen.details.id,
+            "rejected_trace_id": rejected.details.id,
+            "signal": self.rater.signal_of(chosen, rejected),
+        }
+
+    def records(self) -> Iterator[Record]:
+        """Yield labelled replies if they need no pairing, and otherwise pairs."""
+        yield from self._labelled
+        signal = self._options.canonical_signal
+        for chosen, rejected in self._pairs.pairs(PAIR_UP[signal]):
+            if signal == REGENERATION and not (chosen.details.user or chosen.details.replaces):
+                self.anonymous += 1
+            yield self._pair(chosen, rejected)
+
+    def close(self) -> None:
+        self._pairs.close()
+        self._labelled.close()
 
 
-def _why_no_pairs(signal: str) -> str:
-    if signal == "thumbs_up":
-        return f"No prompt has both a liked and a disliked reply; {option_name('to', 'kto')} needs no pairs."
-    if signal == "regeneration":
+def _why_nothing(signal: str, *, has_signal: bool) -> str:
+    """Return why no row was written, and what would give some."""
+    if signal == REGENERATION:
         return "Nobody asked the same thing twice and got another reply."
-    return "No edit differs from its reply."
+    if signal == USER_EDIT:
+        return "No edit differs from its reply."
+    if has_signal:
+        return f"No prompt has both a good and a bad reply; {option_name('to', 'kto')} needs no pairs."
+    if signal == VERDICT:
+        return "Give verdicts on the Review screen first."
+    return (
+        f"If a score holds the ratings, name it with {option_name('score')}; "
+        f"{option_name('signal', REGENERATION)} needs no ratings."
+    )
 
 
 @Operation
 def from_traces(data: Dataset, options: FromTracesOptions, progress: Progress) -> TracesResult:
-    """Two replies are paired only when all that came before them is the same."""
+    """Two replies are paired only when all that came before them is the same. Reviewers' verdicts overrule
+    thumbs, and a reply that a reviewer corrected is paired with its original.
+    """
     output = options.output or Path("prefs.jsonl")
     check_target(data, output, options)
     signal = options.canonical_signal
-    parser = TraceParser(options.source, score=options.score, finds_personal_data=False)
+    traces = trace_records(data)
     report = TraceReport(options)
-    joiner = TraceJoiner(parser, options.score)
     findings: list[Finding] = []
 
     def lines() -> Iterator[bytes]:
-        records: Iterable[Record]
-        if options.is_unpaired:
-            records = map(_kto_row_from_thumbs, pairing.rows())
-        else:
-            records = (_pair(chosen, rejected, signal) for chosen, rejected in pairing.pairs())
+        records = preferences.records()
         if options.redact:
             records = _redacted(records)
         if options.judge:
@@ -197,30 +252,33 @@ def from_traces(data: Dataset, options: FromTracesOptions, progress: Progress) -
         if not report.written:
             raise NothingToWriteError
 
-    with closing(Pairing(signal)) as pairing:
-        for item in joiner.items(parsed_batches(data, parser, progress), progress):
+    with closing(_Preferences(traces, options)) as preferences:
+        judged_bad = preferences.rater.judged_bad()
+        parser = TraceParser(
+            options.source, score=options.score, finds_personal_data=False, also_reads=judged_bad
+        )
+        joiner = TraceJoiner(parser, options.score)
+        for item in joiner.items(parsed_batches(traces, parser, progress), progress):
             if item.skip_reason:
                 report.skip(item)
             else:
                 report.usable += 1
-                pairing.add(item.line)
+                preferences.add(item.number, decode(item.line))
         try:
             written = None if report.refusal else write(None, {output: of_lines(lines())}, options)
         except NothingToWriteError:
             written = None
     summary = f"Read {count(report.usable, 'conversation')}"
-    if signal == "regeneration":
+    if signal == REGENERATION:
         summary += "."
     else:
-        summary += f", {pairing.with_signal:,} of them {'rated' if signal == UP else 'edited'}."
-    if not written and pairing.with_signal and not report.refusal:
-        summary += " The judge kept no pair." if findings else f" {_why_no_pairs(signal)}"
-    if not pairing.with_signal and signal == UP:
-        summary += (
-            f" If a score holds the ratings, name it with {option_name('score')}; "
-            f"{option_name('signal', 'regeneration')} needs no ratings."
+        summary += f", {preferences.with_signal:,} of them {'edited' if signal == USER_EDIT else 'rated'}."
+    if not written and not report.refusal:
+        reason = _why_nothing(signal, has_signal=bool(preferences.with_signal))
+        summary += " The judge kept no pair." if findings else f" {reason}"
+    if preferences.anonymous:
+        message = (
+            f"{count(preferences.anonymous, 'pair')}: no session or user shows that one person asked twice"
         )
-    if pairing.anonymous:
-        message = f"{count(pairing.anonymous, 'pair')}: no session or user shows that one person asked twice"
         findings.append(Finding("regeneration", Severity.MINOR, message))
-    return report.result(written, joiner.sources, summary, joiner.joined, findings)
+    return report.result(written, joiner.sources, summary, joiner.joined, [*findings, *disputes(data)])
