@@ -56,10 +56,15 @@ class LearningQueue:
             if bench.selection is not selection_before:  # The user has chosen other rows meanwhile.
                 self.close()
                 return
-            positions = order.positions[is_open(data, order.positions)]
+            # The row on screen stays there, or a key that was meant for it could judge another.
+            on_screen = np.array([bench.row.position] if bench.row else [], np.int64)
+            positions = np.concatenate([on_screen, order.positions[~np.isin(order.positions, on_screen)]])
+            positions = positions[is_open(data, positions)]
             self._selection = Selection(LEARNING, array("q", positions.tobytes()))
             bench.select(self._selection)
             bench.app.notify(" ".join(order.notes), timeout=_NOTE_SECONDS)
+            if self._has_unseen_verdicts:
+                self.after_verdict()
 
         bench.background.start(LEARNING, prepare, select)
 
@@ -67,12 +72,12 @@ class LearningQueue:
         """Have the rows ahead reordered soon. The verdicts given during one fit share the next."""
         bench = self._bench
         process = self._process
-        if not process or not self._selection:
+        if not process:
             return
-        if bench.selection is not self._selection:
-            self.close()
-        elif LEARNING in bench.background:
+        if LEARNING in bench.background:
             self._has_unseen_verdicts = True
+        elif not self._selection or bench.selection is not self._selection:
+            self.close()
         else:
             self._has_unseen_verdicts = False
             bench.background.start(LEARNING, lambda _: process.refit(), self._refitted, failed=self._failed)
@@ -103,7 +108,7 @@ class LearningQueue:
         start = bench.cursor + 1
         ahead = np.array(queue.positions[start:], np.int64)
         # After going back, the reviewer has their own verdicts ahead of them. Those rows keep their places.
-        is_own = np.isin(ahead, journal.verdicts_of(journal.author)[0])
+        is_own = np.isin(ahead, journal.reviews.completed(journal.author))
         is_kept = is_own | is_open(bench.data, ahead)
         ahead = ahead[is_kept]
         is_movable = ~is_own[is_kept]

@@ -35,6 +35,13 @@ async def test_verdicts_bring_similar_rows_forward_and_leave_the_way_back_alone(
         queue.close()
 
 
+async def test_the_row_on_screen_stays_when_the_queue_is_ready(use):
+    async with use(write(replies())) as user:
+        await user.press("4", "right", "right")
+        await started(user, pool=10)
+        assert (user.bench.selection.label, user.bench.row.number) == (LEARNING, 3)
+
+
 async def test_a_burst_of_verdicts_is_fitted_twice_and_none_is_missed(use, monkeypatch):
     async with use(write(replies())) as user:
         queue = await started(user)

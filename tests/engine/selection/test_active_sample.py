@@ -95,6 +95,8 @@ def test_a_score_that_is_not_a_number_is_an_error(value):
         ("eval_loss", [0.1, 0.9, 0.6], {}, [2, 3, 1]),
         ("margin", [-2, 0.9, -0.6], {}, [3, 2, 1]),
         ("user_rating", [4, "1", 5], {}, [2, 1, 3]),
+        ("user_feedback", [1, 0, 1], {}, [2, 1, 3]),
+        ("thumbs_down", [0, 1, 0], {}, [2, 1, 3]),
         ("thumbs", [True, False, None], {}, [2, 1]),
         ("value", [4, -1, 0.5], {"logits": True}, [3, 2, 1]),
         ("loss", [4, -1, 0.5], {"order": "lowest"}, [2, 3, 1]),
@@ -247,6 +249,14 @@ def test_saved_columns_and_fields_are_labels():
         learned(data, find="refuse = true")
     with pytest.raises(engine.InputError, match="not a condition"):
         learned(data, find="feedback.stars")
+
+
+def test_a_rubrics_answers_are_labels_and_close_their_rows():
+    Path("data.rubric.yaml").write_text("questions:\n  - {name: refuses, type: yes_no}\n")
+    data = engine.open(write(replies()))
+    for number, answer in ((1, "no"), (10, "yes"), (20, "yes")):
+        engine.review_answer(data, rows=[number], answers=[f"refuses={answer}"])
+    assert sorted(learned(data, find="refuses = true", budget=8)) == REFUSALS[2:]
 
 
 def test_a_large_file_is_ranked_in_a_stated_pool_that_learns_from_every_verdict():

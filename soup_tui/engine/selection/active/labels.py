@@ -5,15 +5,15 @@ import polars as pl
 
 from soup_tui.engine.core.decision import Verdict
 from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.curation.standing_verdict import DISPUTED
 from soup_tui.engine.data.chosen_columns import ChosenColumns
 from soup_tui.engine.data.columns import missing_column_error
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.derived_columns import TAGS, VERDICT
-from soup_tui.engine.data.stored_columns import DISPUTED
 from soup_tui.engine.formats.column_mapping import lookup
 from soup_tui.engine.query.columns import Columns, TypedValues, column_names, sql_value
 from soup_tui.engine.query.sql import evaluate, parse
-from soup_tui.engine.selection.active.ranking import Floats, Positions, reviewed_positions
+from soup_tui.engine.selection.active.ranking import Floats, Positions
 
 # On a KTO row, a swap says that its label is wrong, which is what its reviewer is looking for.
 _OBJECTIONS = (Verdict.BAD, Verdict.BOTH_BAD, Verdict.TIE, Verdict.SWAP)
@@ -35,7 +35,7 @@ class Labels:
     def known_positions(self) -> Positions:
         """The rows that have been reviewed, or that have a value in one of the condition's stored columns."""
         filled = [np.flatnonzero(series.is_not_null().to_numpy()) for series in self._columns.stored.values()]
-        return np.unique(np.concatenate([reviewed_positions(self._data), *filled]))
+        return np.unique(np.concatenate([self._data.journal.reviewed, *filled]))
 
     def of(self, positions: Positions) -> Floats:
         if not len(positions):
@@ -68,6 +68,6 @@ class Labels:
         values = TypedValues(series.to_list(), series.dtype)
         if column == TAGS:
             # That a row lacks a tag means something only once somebody has looked at it.
-            for index in np.flatnonzero(np.isin(positions, reviewed_positions(data))).tolist():
+            for index in np.flatnonzero(np.isin(positions, data.journal.reviewed)).tolist():
                 values[index] = values[index] or ""
         return values

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from soup_tui.engine.selection.active.learner import Learner
 
 # On a machine with few cores, the app comes first.
-_NICENESS = 5
+_NICENESS = 10
 # The learner of this process, if it is the child.
 _learner: "Learner"
 
@@ -21,20 +21,29 @@ _learner: "Learner"
 class LearnerProcess(Child):
     """Keeps a pool's features between fits. It reads the labels from the journal on disk."""
 
+    def __init__(self) -> None:
+        # The threads of a BLAS library would spin on every core, the app's too, for no gain on so few rows.
+        super().__init__(single_threaded=True)
+
     def prepare(self, data: Dataset, options: LearningOptions, progress: Progress) -> ReviewOrder:
         """Embed the pool, and return its first order."""
-        return self.call(_prepare, data, options, progress=progress)
+        return self.call(_prepare, data, options, dict(os.environ), progress=progress)
 
     def refit(self) -> ReviewOrder:
         return self.call(_refit)
 
 
-def _prepare(data: Dataset, options: LearningOptions, progress: Progress) -> ReviewOrder:
+def _prepare(
+    data: Dataset, options: LearningOptions, environment: dict[str, str], progress: Progress
+) -> ReviewOrder:
     from soup_tui.engine.selection.active.learner import Learner
 
     global _learner
-    os.nice(_NICENESS)
+    # numpy and scipy have read the thread limit by now. The embedding model's process must not inherit it.
+    os.environ.clear()
+    os.environ.update(environment)
     _learner = Learner(data, options, progress)
+    os.nice(_NICENESS)
     return _learner.order()
 
 

@@ -65,7 +65,7 @@ def save_run_scores(data: Dataset, name: str, progress: Progress) -> str:
         )
     else:
         loss = load_operation("loss")
-        options = build(loss.options, {"run" if models.run else "model": name, "top": 0})
+        options: object = build(loss.options, {"run" if models.run else "model": name, "top": 0})
         column = loss.run(data, options, progress).column
     return name_in_queries(data, column)
 

@@ -30,11 +30,6 @@ class ReviewOrder:
         return replace(self, positions=self.positions[indexes], scores=self.scores[indexes])
 
 
-def reviewed_positions(data: Dataset) -> Positions:
-    """The rows that anyone has reviewed."""
-    return data.journal.judged
-
-
 def is_open(data: Dataset, positions: Positions) -> NDArray[np.bool_]:
     """Whether each row still needs a review: nobody has reviewed or dropped it."""
-    return ~(np.isin(positions, reviewed_positions(data)) | np.isin(positions, data.journal.dropped))
+    return ~(np.isin(positions, data.journal.reviewed) | np.isin(positions, data.journal.dropped))

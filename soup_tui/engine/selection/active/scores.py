@@ -31,7 +31,9 @@ _DECIMALS = 12
 _ORDERS_BY_WORD: tuple[tuple[Order, str], ...] = (
     ("zero", "margin"),
     ("highest", "loss|perplexity|entropy|uncertainty|suspect|toxicity|findings"),
-    ("lowest", "rating|stars?|thumbs?|helpful(ness)?|quality|confidence|educational|coherence|rot|rank"),
+    ("highest", "(thumbs?)?down(vote)?|disliked?|unhelpful"),
+    ("lowest", "rating|stars?|thumbs?(up)?|feedback|liked?|(up)?vote|helpful(ness)?|satisfaction"),
+    ("lowest", "quality|confidence|educational|coherence|rot"),
 )
 
 
@@ -100,8 +102,9 @@ def _as_scores(data: Dataset, name: str, values: Iterable[tuple[int, object]]) -
 
 def default_order(scores: Scores) -> Order:
     """Tell from a column's name or values which end of it is worth reviewing, or raise if neither shows."""
+    # An expression may reverse what its columns mean, and the outer part of a dotted name says nothing.
     is_name = re.fullmatch(r"[\w. ]+", scores.name)
-    words = re.findall(r"[a-z]+", scores.name.lower()) if is_name else []
+    words = re.findall(r"[a-z]+", scores.name.rpartition(".")[2].lower()) if is_name else []
     for order, pattern in _ORDERS_BY_WORD:
         if any(re.fullmatch(pattern, word) for word in words):
             return order
@@ -118,7 +121,7 @@ def default_order(scores: Scores) -> Order:
 
 def sigmoid(logits: Floats) -> Floats:
     # Unlike exp, tanh cannot overflow.
-    return (1 + np.tanh(logits / 2)) / 2
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)
 
 
 def require_probabilities(data: Dataset, scores: Scores) -> None:
@@ -138,7 +141,7 @@ def _uncertainties(scores: Scores, *, logits: bool) -> Floats:
         lowest = sigmoid(lowest)
         highest = sigmoid(highest)
     uncertainties = np.where(scores.has_several, highest - lowest, 1 - np.abs(2 * lowest - 1))
-    return np.round(uncertainties, _DECIMALS)
+    return np.asarray(np.round(uncertainties, _DECIMALS))
 
 
 def order_by(data: Dataset, scores: Scores, order: Order, *, logits: bool = False) -> ReviewOrder:

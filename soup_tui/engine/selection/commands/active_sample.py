@@ -68,7 +68,8 @@ def active_sample(data: Dataset, options: ActiveSampleOptions, progress: Progres
     column = save_column(data, RANK_COLUMN, order.positions, np.arange(1, len(order.positions) + 1))
 
     chosen = order.take(slice(options.budget))
-    summary = [_describe(chosen), *order.notes, f"To review them, sort by {name_in_queries(data, column)}."]
+    summary = [_describe(chosen), *order.notes]
+    summary.append(f"To review or assign them, sort by {name_in_queries(data, column)}.")
     written = None
     if options.output:
         written = write(data, {options.output: at_positions(data, chosen.positions, progress)}, options)
