@@ -37,7 +37,8 @@ CREATE INDEX by_number ON late_feedback (number);
 # A row that is found loses its keys, so that each of several identical calls finds a row of its own.
 _TAKE_ROW = """
 UPDATE stored SET exact = NULL, loose = NULL WHERE number = coalesce(
-    (SELECT number FROM stored WHERE exact = ? LIMIT 1), (SELECT number FROM stored WHERE loose = ? LIMIT 1))
+    (SELECT number FROM stored WHERE exact = :exact), (SELECT number FROM stored WHERE exact = :loose),
+    (SELECT number FROM stored WHERE loose = :loose), (SELECT number FROM stored WHERE loose = :without_user))
 RETURNING number
 """
 _ROWS_PER_CHUNK = 1024
@@ -79,7 +80,9 @@ class Appender:
         row = decode(item.line)
         pii_kinds = " ".join(item.pii_kinds)
         found = (
-            (item.number,) if item.is_earlier else self._store.execute(_TAKE_ROW, match_keys(row)).fetchone()
+            (item.number,)
+            if item.is_earlier
+            else self._store.execute(_TAKE_ROW, match_keys(row)._asdict()).fetchone()
         )
         if not found:
             self._store.execute("INSERT INTO added VALUES (?, ?)", (item.line, pii_kinds))

@@ -21,36 +21,39 @@ from soup_tui.engine.data.row import Batch, decode_or_none
 from soup_tui.engine.inference.reply_checkpoint import digest as json_digest
 from soup_tui.engine.storage import file_types
 from soup_tui.engine.storage.open_options import OpenOptions
+from soup_tui.engine.traces.events import timestamp
 from soup_tui.engine.traces.parsing import SHAPE_ERRORS, id_text
 from soup_tui.engine.traces.personal_data import personal_data, without_personal_data
 from soup_tui.engine.traces.pseudonyms import is_derived_id, is_of_other_key
 
 
 class MatchKeys(NamedTuple):
-    """Two rows are the same call if they have the same `exact` key or, failing that, the same `loose` one."""
+    """The digests by which two rows are known to be the same call, from the surest to the least sure."""
 
     exact: int
-    loose: int | None
+    loose: int | None = None
+    without_user: int | None = None
 
 
 def match_keys(row: Record) -> MatchKeys:
     """Return the keys of a row that `ingest` made."""
     trace_id = row["trace_id"]
     metadata = row["metadata"]
-    messages = comparable_messages(row["messages"])
+    messages = json_digest(comparable_messages(row["messages"]))
     call = [trace_id, metadata.get("choice")]
-    time = row["time"]
+    # Another program may have saved the file again, with the times spelled its way.
+    time = timestamp(row["time"])
     if not trace_id or is_derived_id(trace_id):
         asked_by = [metadata.get(name) for name in PSEUDONYM_FIELDS]
-        return MatchKeys(_key([messages, time, asked_by]), _key([messages, time]))
+        return MatchKeys(_key(call), _key([messages, time, asked_by]), _key([messages, time]))
     if has_unique_trace_id(row):
         # An application may log all the calls of a request under one id, so that alone is not enough.
         return MatchKeys(_key([call, messages]), _key([call, time]) if time else None)
-    return MatchKeys(_key([call, messages, time]), None)
+    return MatchKeys(_key([call, messages, time]))
 
 
 def _key(value: object) -> int:
-    return digest(json_digest(value).encode())
+    return digest(ascii(value).encode())
 
 
 class StoredCall(NamedTuple):
@@ -83,17 +86,18 @@ def _read_batch(key: bytes | None, redacts: bool, batch: Batch) -> StoredBatch:
             pii_kinds = personal_data(row, for_redaction=True) if redacts else frozenset()
             if key and pii_kinds:
                 row = without_personal_data(row, key)
-            exact, loose = match_keys(row)
-            metadata = row["metadata"]
-            if key and any(is_of_other_key(name, key) for name in pseudonyms_in(row).values()):
+            keys = match_keys(row)
+            exact, loose = keys.exact, keys.loose
+            has_other_key = key and any(is_of_other_key(name, key) for name in pseudonyms_in(row).values())
+            if has_other_key:
                 stored.of_other_key.append(number)
-            elif is_derived_id(row["trace_id"]):
-                # Its user can be compared, so another user's call with the same text is another call.
-                loose = None
+            if keys.loose and keys.without_user and (has_other_key or not row["trace_id"]):
+                # The same call has another id now, and perhaps another pseudonym.
+                exact, loose = keys.loose, keys.without_user
             stored.scores.update(
                 each for each in row["feedback"].items() if isinstance(each[1], str | int | float)
             )
-            ids = id_text(row["trace_id"]), id_text(metadata.get("trace")), id_text(row["time"])
+            ids = id_text(row["trace_id"]), id_text(row["metadata"].get("trace")), timestamp(row["time"])
             redacted = respelled(raw, row) if pii_kinds else None
             stored.calls.append(StoredCall(number, exact, loose, *ids, redacted, " ".join(pii_kinds)))
     return stored

@@ -84,6 +84,13 @@ class TraceRater:
 
     def rate(self, number: int, row: Record) -> RatedReply | None:
         """Return the reply of the row that was made from record `number`, or None if it lacks the signal."""
+        rated = self._rate(number, row)
+        if rated and rated.position in self._reviewed:
+            hidden = self._corrections.hidden_context(self._data.row_at(rated.position))
+            return rated._replace(hidden=[rated.hidden, hidden]) if hidden else rated
+        return rated
+
+    def _rate(self, number: int, row: Record) -> RatedReply | None:
         metadata = row["metadata"]
         user = metadata.get("session") or metadata.get("user")
         replaces = metadata.get("regenerated_from")
@@ -115,8 +122,6 @@ class TraceRater:
         rated = rated._replace(
             verdict=outcome_of(self._data.journal.decisions(row.position)).vote_on(row.example)
         )
-        if hidden := self._corrections.hidden_context(row):
-            rated = rated._replace(hidden=[rated.hidden, hidden])
         original = self._corrections.original_reply(row)
         # A call's reply is only its last turn. If earlier ones were edited, the original had another context.
         if not original or not row.example or original[:-1] != row.example.prompt_and_replies()[1][0][:-1]:

@@ -131,7 +131,9 @@ class TraceReport:
     ) -> TracesResult:
         """Build the result. `summary` opens its summary, and `others` are the command's own findings."""
         is_refused = bool(self.refusal and (self.usable or joined))
-        if written:
+        if written and not written.passed:
+            summary += f" {written.summary}"
+        elif written:
             summary += f" {written.summary} {self._pii_summary()}"
         elif is_refused:
             summary += f" {self.refusal}"

@@ -8,7 +8,7 @@ import pytest
 from soup_tui import engine
 from soup_tui.engine.data.history.store import stored_provenance
 from soup_tui.engine.traces.appending import Appender
-from tests.engine.traces.weeks import DOMAIN, SHAPES, call, call_id, export, number_of, score
+from tests.engine.traces.weeks import DOMAIN, SHAPES, call, call_id, export, number_of, score, with_reply
 from tests.support import TRACES, chat, read, write
 
 OUTPUT = Path("traces.jsonl")
@@ -111,6 +111,24 @@ def test_identical_calls_without_ids_are_counted():
     assert append("export.jsonl") == (0, 0, 4)
 
 
+@pytest.mark.parametrize("shape", ["log", "log without ids", "log with counters"])
+def test_rows_are_recognised_after_their_times_were_respelled(shape):
+    append(export(shape, range(3)))
+    write(
+        [row | {"time": row["time"].replace("T", " ").replace(".000Z", "+00:00")} for row in read(OUTPUT)],
+        OUTPUT,
+    )
+    assert append(export(shape, range(4), [1])) == (1, 1, 2)
+
+
+@pytest.mark.parametrize("shape", ["log", "log without ids or times"])
+def test_a_row_whose_text_was_changed_in_the_file_is_not_added_again(shape):
+    append(export(shape, [0]))
+    write([with_reply(row, "Mine.") for row in read(OUTPUT)], OUTPUT)
+    assert append(export(shape, [0], [0])) == (0, 1, 0)
+    assert read(OUTPUT)[0]["messages"][-1]["content"] == "Mine."
+
+
 def test_rows_that_were_written_without_ids_and_with_random_pseudonyms_are_recognised():
     append(export("log without ids", range(4)), redact=True)
     random_names = {"user": "user_0123456789abcdef"}
@@ -205,7 +223,8 @@ def test_what_cannot_be_appended_changes_nothing(cli):
     assert (broken.exit_code, broken.added) == (2, 0)
     assert OUTPUT.read_bytes() == Path("kept.jsonl").read_bytes()
     OUTPUT.write_bytes(OUTPUT.read_bytes() + b"{broken\n")
-    assert engine.ingest("export.jsonl", append=True).exit_code == 2
+    refused = engine.ingest("export.jsonl", append=True)
+    assert (refused.exit_code, "traces.jsonl itself" in refused.summary) == (2, True)
     assert OUTPUT.read_bytes().endswith(b"{broken\n")
 
 

@@ -207,7 +207,8 @@ class _Ingestion:
 
             written = None if self._report.refusal else self._write_over(earlier, pieces())
         if self._report.refusal or (written and not written.passed):
-            return AppendResult(**vars(self._result(written)), added=0, updated=0, unchanged=0)
+            cause = f"Some lines of {self._output} itself are broken." if written else ""
+            return AppendResult(**vars(self._result(written, cause)), added=0, updated=0, unchanged=0)
         added, updated, unchanged = appender.added, appender.updated, appender.unchanged
         outcome = f"Added {count(added, 'row')}, updated {updated:,} and left {unchanged:,} unchanged."
         result = self._result(written, outcome)
