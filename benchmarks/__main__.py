@@ -7,7 +7,7 @@ from benchmarks.measure import arguments
 
 BROWSING = "browse,browse --gigabytes 10 --repeats 1"
 MODELS = "train,evaluate,export,generate"
-CHECKS = "quality,precision,precision.answers,suspects,selection"
+CHECKS = "quality,precision,precision.answers,suspects,selection,active_learning"
 RUNS = f"{BROWSING},terminal,preprocess,dedup,journal,transform,review,{CHECKS},{MODELS},traces,cluster"
 
 given, failed = arguments(__doc__, only=RUNS), []

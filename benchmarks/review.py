@@ -15,6 +15,7 @@ from soup_tui.engine.curation.atomic_save import JournalWrite
 from soup_tui.engine.curation.snapshots import new_snapshot
 
 SOURCES = ["dpo_en_demo.json", "oaast_rm_zh.json", "stack_exchange_paired_tiny.json"]
+ASSIGNED_ROWS = 10_000
 CODE_OR_TABLE = re.compile(r"^ *```|^\|", re.MULTILINE)
 OTHER_MARKDOWN = re.compile(r"^#+ |^[-*] |^1\. |\*\*", re.MULTILINE)
 # The floor: an app that does nothing but count its keys.
@@ -90,8 +91,8 @@ def save_verdicts(decisions):
     data.journal.save([JournalWrite(file_journal, steps, new_snapshot(file_journal, engine.Progress()))])
 
 
-def time_keys(app, first, keys):
-    return [app.press("astb"[n % 4], rf"Question {first + n}\?", pause=0.1) for n in range(1, keys + 1)]
+def time_keys(app, first, keys, answers="astb"):
+    return [app.press(answers[n % len(answers)], rf"Question {first + n}\?", pause=0.1) for n in range(1, keys + 1)]
 
 
 def report(what, times):
@@ -114,6 +115,13 @@ def main():
         with Terminal([*SOUP, "data", "review", "pairs.jsonl"]) as app:
             print(f"resumed after {app.wait_for(f'row {given.decisions + 1:,} '):.2f} s")
             report("key to next pair", time_keys(app, given.decisions, given.keys))
+        Path("pairs.rubric.yaml").write_text("questions: [{type: preference}]")
+        engine.assign("pairs.jsonl", reviewers="reviewer", limit=ASSIGNED_ROWS)
+        first = given.decisions + given.keys
+        with Terminal([*SOUP, "data", "review", "pairs.jsonl"]) as app:
+            app.wait_for(f"row {first + 1:,} ")
+            times = time_keys(app, first, given.keys, "12345")
+            report(f"with a rubric and {ASSIGNED_ROWS:,} assigned rows", times)
         for index, (what, pair) in enumerate(huge_pairs().items()):
             write_pairs(f"huge-{index}.jsonl", [pair], 11)
             with Terminal([*SOUP, "data", "review", f"huge-{index}.jsonl"]) as app:

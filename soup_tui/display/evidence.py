@@ -101,8 +101,8 @@ def _previews(data: Dataset, finding: Finding, fix: Proposal) -> Iterator[Block]
         row = data.row(change.row)
         if not fix.repair:
             blocks = show_row_evidence(evidence_of(finding, row, _CONTEXT_CHARACTERS))
-            for index, (body, label) in enumerate(blocks):
-                yield Block(body, [(" " if index else "✗", Tone.BAD), *label])
+            for index, block in enumerate(blocks):
+                yield block._replace(label=[(" " if index else "✗", Tone.BAD), *block.label])
         elif record := fix.repair(row):
             yield from (*show_edit(Edited(row, record)), GAP)
 

@@ -1,4 +1,4 @@
-"""Builds the panes of the Review screen, and shows reviewer agreement and length bias."""
+"""Builds the panes of the Review screen, and shows length bias."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -8,11 +8,9 @@ from msgspec.structs import replace
 from soup_tui.display.charts import bar_length
 from soup_tui.display.conversation import ROLE_NAMES, one_line, show_example, show_issues, show_row
 from soup_tui.display.diff import side_by_side
-from soup_tui.display.document import GUTTER, Block, Document, Styled, Tone, line, text_of, truncated
+from soup_tui.display.document import GUTTER, Block, Document, Styled, Tone, text_of, truncated
 from soup_tui.display.hidden_differences import hidden_difference, whole_text
-from soup_tui.display.reading import ViewOptions as ViewOptions
-from soup_tui.display.reading import folded, read_reply, read_turn
-from soup_tui.engine.annotation.verdicts import Agreement
+from soup_tui.display.reading import ViewOptions, folded, read_reply, read_turn
 from soup_tui.engine.core.findings import Issue
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.words import words
@@ -199,14 +197,6 @@ def single_pane(
         return [Pane([*show_issues(row.issues), *_preamble(example), *turns, *after_turns])]
     pane = _pane_from_turn(example, turns, current_turn, row.issues, view)
     return [pane._replace(document=[*pane.document, *after_turns])]
-
-
-def show_agreement(agreement: Agreement) -> Block:
-    kappa = "" if agreement.kappa is None else f", kappa {agreement.kappa:.2f}"
-    return line(
-        f"{agreement.first} and {agreement.second} agree on {agreement.share:.0%} "
-        f"of {count(agreement.rows, 'row')}{kappa}"
-    )
 
 
 def show_length_bias(bias: LengthBias) -> Document:

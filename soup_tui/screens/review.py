@@ -149,7 +149,7 @@ class ReviewScreen(BenchScreen):
         if action in ("pause", "confirm", "earlier_question"):
             return bool(field)
         if action == "accept":
-            return bool(self.form.suggestion) and not self._cursor.is_rereading
+            return self._can_accept
         if action == "zoom":
             return self.panes.has_sides
         if action in ("edit", "annotate"):
@@ -161,6 +161,12 @@ class ReviewScreen(BenchScreen):
     @property
     def _asks_preference(self) -> bool:
         return any(field.question.type == "preference" for field in self.form.state.fields)
+
+    @property
+    def _can_accept(self) -> bool:
+        """A suggestion fills in what is open, and never replaces a review that is done."""
+        row = self._row
+        return bool(row and self.form.suggestion and self._cursor.awaits_reviewer(row.position))
 
     @property
     def _row(self) -> Row | None:
@@ -189,7 +195,7 @@ class ReviewScreen(BenchScreen):
         active_keys = (
             self.panes.item,
             bool(self.form.field),
-            bool(self.form.suggestion),
+            self._can_accept,
             self._asks_preference,
         )
         if active_keys != self._active_keys:
@@ -220,7 +226,7 @@ class ReviewScreen(BenchScreen):
     def _listed(self, row: Row, decisions: list[Decision]) -> list[Decision]:
         """Return the decisions to list above a row. Other people's opinions wait for this reviewer's."""
         author = self.bench.data.journal.author
-        if self._cursor.hides_opinions(row.position):
+        if self._cursor.awaits_reviewer(row.position):
             own = without_opinions(decisions, author)
             # The form shows the answers so far, and a list that grew with each would move the text.
             in_form = (Verb.ANSWER, Verb.JUDGE) if self.form.field else ()
@@ -375,7 +381,7 @@ class ReviewScreen(BenchScreen):
     def action_accept(self) -> None:
         row, suggestion = self._row, self.form.suggestion
         if row and suggestion:
-            own = self.form.state.values
+            own = self.form.state.new_values
             proposal = propose_confirming(row, self.form.suggested_fields, suggestion, own)
             self.bench.decide(proposal, partial(self._finish_row, row))
 

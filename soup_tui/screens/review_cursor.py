@@ -14,6 +14,8 @@ from soup_tui.screens.workbench import Selection, Workbench
 
 # A skip looks this far for a row that is not someone else's.
 _MAX_SKIPPED_ROWS = 100_000
+# A selection may have its most important rows first, so two reviewers there stay near each other.
+_MAX_STRIDE_IN_SELECTION = 20
 
 
 class Queue(StrEnum):
@@ -68,7 +70,8 @@ class ReviewCursor:
     def _wants_second_opinion(self) -> bool:
         return self._second_opinion or self.is_in(Queue.SECOND_OPINION)
 
-    def hides_opinions(self, position: int) -> bool:
+    def awaits_reviewer(self, position: int) -> bool:
+        """Whether this reviewer has yet to give their own opinion of a row."""
         journal = self._bench.data.journal
         if is_assigned_and_open(journal, position):
             return True
@@ -101,9 +104,9 @@ class ReviewCursor:
         bench = self._bench
         journal = bench.data.journal
         start = bench.cursor
-        done = journal.reviews.completions(journal.author)
-        if start == 0 and len(done) and bench.selection is None:
-            start = int(done["position"][done["time"].argmax()]) + 1
+        completed, times = journal.reviews.completions(journal.author)
+        if start == 0 and len(completed) and bench.selection is None:
+            start = int(completed[times.argmax()]) + 1
         self._go_from(0 if self.is_rereading else start)
 
     def _go_from(self, start: int) -> None:
@@ -126,9 +129,12 @@ class ReviewCursor:
         self._end = None
 
     def advance(self, *, has_collided: bool) -> None:
-        """Go to the next open row. Someone who met another reviewer on the last goes far away from them."""
+        """Go to the next open row. Someone who met another reviewer on the last goes away from them."""
         bench = self._bench
-        stride = max(len(bench.positions) - bench.cursor, 2) // 2 if has_collided else 1
+        stride = 1
+        if has_collided:
+            half_of_rest = max(len(bench.positions) - bench.cursor, 2) // 2
+            stride = min(half_of_rest, _MAX_STRIDE_IN_SELECTION) if bench.selection else half_of_rest
         self._go_from(bench.cursor + stride)
 
     def step(self, direction: int) -> None:

@@ -32,6 +32,11 @@ class FormState:
     def current(self) -> Field | None:
         return self.fields[self.index] if self.fields else None
 
+    @property
+    def new_values(self) -> Values:
+        """The values without those of an earlier review of the row."""
+        return {column: value for column, value in self.values.items() if column in self._done}
+
     def go_to(self, index: int) -> None:
         self.index = index
         earlier = self.values.get(self.current.column) if self.current else None

@@ -17,6 +17,7 @@ from soup_tui.engine.curation.review_index import among
 from soup_tui.engine.curation.row_states import IntArray
 from soup_tui.engine.data.columns import holds_text, saved_column_names
 from soup_tui.engine.data.row import Row
+from soup_tui.engine.selection.active.ranking import RANK_COLUMN
 from soup_tui.screens.base import BenchScreen
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.querying import refine
@@ -97,7 +98,9 @@ def offer_queues(screen: BenchScreen, start_learning: Callable[[], object]) -> N
         "an active sample, by a score or a model": queue_active_sample,
     }
     for name in saved_column_names(bench.data):
-        if not holds_text(bench.data, name):
+        if name == RANK_COLUMN:
+            queues["the latest active sample"] = partial(refine, bench, sort=f"_{name}", descending=False)
+        elif not holds_text(bench.data, name):
             queues[f"highest {name} first"] = partial(refine, bench, sort=f"_{name}", descending=True)
     footnote = "or filter in Browse, or open a finding in Health"
     screen.app.push_screen(Menu("queue", queues, lambda start: start(), footnote=footnote))

@@ -59,7 +59,7 @@ def command_lines(rng, path, columns, tokenizer):
         ["select", "--n", "3", "--like", path, "--allow-copies", "--embed-model", "tfidf"],
         ["split", "--val", "30", "--stratify", column, "-o", "splits", "--force"],
         ["suspects", "--embed-model", "tfidf", *output],
-        ["active-sample", "--budget", "2", *output],
+        ["active-sample", "--budget", "2", "--embed-model", "tfidf", *output],
         ["review-export", "--to", "kto", *output],
         ["recipe-export", "-o", "exported.yaml", "--force"],
         ["persona-mix", "--n", "2", *output],

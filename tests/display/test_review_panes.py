@@ -4,7 +4,8 @@ import pytest
 
 from soup_tui import engine
 from soup_tui.display.document import Tone, text_of, wrap
-from soup_tui.display.review import ViewOptions, candidate_panes, pair_panes, single_pane
+from soup_tui.display.reading import ViewOptions
+from soup_tui.display.review import candidate_panes, pair_panes, single_pane
 from tests.support import chat, pair, write
 
 LONG = "\n".join(f"line {number}" for number in range(1, 216))

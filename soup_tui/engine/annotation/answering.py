@@ -58,6 +58,9 @@ def propose_confirming(row: Row, fields: Sequence[Field], suggestion: AnswerShee
             for name, value in values.items()
             if name not in {each.column for each in fields if each.gives_verdict}
         }
-    answers = propose_answers(row, fields, values, finishes=True)
+    if all(field.question.type == "verdict" for field in fields) and VERDICT in values:
+        answers = propose_verdict(row, suggestion.verdict)
+    else:
+        answers = propose_answers(row, fields, values, finishes=True)
     acceptance = Change(row.number, Verb.ACCEPT, suggestion.to_json())
     return Proposal(f"accept the suggestion on row {row.number:,}", [acceptance, *answers.changes])

@@ -5,7 +5,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from soup_tui.engine.annotation.answering import own_values
 from soup_tui.engine.annotation.form import as_sheet, expected, fields_for, parse_value
 from soup_tui.engine.annotation.rubric import VERDICT_ONLY, Rubric
 from soup_tui.engine.core.answer_sheet import AnswerSheet, read_sheet
@@ -30,12 +29,12 @@ def gold_from_reviewer(data: Dataset, reviewer: str) -> dict[int, AnswerSheet]:
     if not completed:
         known = [name for name in data.journal.authors() if len(data.journal.reviews.completed(name))]
         raise InputError(f"{reviewer} has reviewed no row of {data.name}{suggestion(reviewer, known)}")
-    reviews = reviews_of(data.journal, Verb.JUDGE, Verb.ANSWER)
+    reviews = reviews_of(data.journal, Verb.JUDGE, Verb.RULE, Verb.ANSWER)
     sheets = {}
     for position in completed:
         review = reviews[position]
         answers = tuple(each for each in review.answers.get(reviewer, {}).values() if each.type != "text")
-        verdict = str(own_values(review, reviewer).get(VERDICT, ""))
+        verdict = review.ruling or review.verdicts.get(reviewer, "")
         sheets[position] = AnswerSheet(verdict, answers, source=reviewer)
     return sheets
 
@@ -91,9 +90,9 @@ def _read_row(rubric: Rubric, sources: dict[str, str], row: Row) -> AnswerSheet 
 
 def hidden_fields(data: Dataset) -> set[str]:
     """Return the top-level fields that hold known answers."""
-    gold = data.journal.row_states.with_verbs([Verb.GOLD])
+    _, ids, times = data.journal.reviews.gold.tolist()
     # The rows of one step share their fields.
-    one_per_step = dict(gold[["time", "id"]].tolist())
+    one_per_step = dict(zip(times, ids, strict=True))
     decisions = data.journal.decisions_with_ids(list(one_per_step.values()))
     names = {name for decision in decisions for name in read_sheet(decision.reason).fields}
     return names | {name.partition(".")[0] for name in names}

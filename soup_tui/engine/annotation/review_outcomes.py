@@ -11,6 +11,7 @@ from soup_tui.engine.curation.edits import taken_out
 from soup_tui.engine.curation.identity import texts_digest, turn_content
 from soup_tui.engine.curation.standing_verdict import DISPUTED, verdict_of
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.proposals import is_edit_by_hand
 from soup_tui.engine.data.row import Row, decode_or_none
 from soup_tui.engine.formats.example import Example, Turns
 from soup_tui.engine.formats.message_writing import as_chatml
@@ -43,7 +44,7 @@ def outcome_of(decisions: Sequence[Decision]) -> Outcome:
     drops_and_keeps = [decision.verb for decision in decisions if decision.verb in (Verb.DROP, Verb.KEEP)]
     return Outcome(
         verdict_of(decisions),
-        sorted({decision.author for decision in decisions if verdict_of([decision])}),
+        sorted({decision.author for decision in decisions if decision.verb in (Verb.JUDGE, Verb.RULE)}),
         drops_and_keeps[-1:] == [Verb.DROP],
     )
 
@@ -59,9 +60,8 @@ class Corrections:
 
     @cached_property
     def _times_of_hand_edits(self) -> set[float]:
-        # Only `propose_edit` labels a step so, and it is what every editor calls.
         actions = self._data.journal.actions()
-        return {action.time for action in actions if action.label.startswith(f"{Verb.EDIT} row ")}
+        return {action.time for action in actions if is_edit_by_hand(action.step)}
 
     def _is_by_hand(self, edit: Decision) -> bool:
         # Operations always give a reason. An edit that was relinked or imported is in another step.

@@ -13,12 +13,12 @@ from soup_tui.engine.annotation.queue import assignees
 from soup_tui.engine.core.decision import State, Verb
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.curation.review_index import ReviewIndex, among
-from soup_tui.engine.curation.row_states import seconds_of
+from soup_tui.engine.curation.row_states import as_seconds
 from soup_tui.engine.data.dataset import Dataset
 
 # A longer pause between two rows is a break, and does not count towards the pace.
-BREAK_SECONDS = 300
-MIN_TIMED_ROWS = 5
+_BREAK_SECONDS = 300
+_MIN_TIMED_ROWS = 5
 _CONFIDENCE_LEVELS = (0.95, 0.9, 0.8, 0.7, 0.5, 0.0)
 
 
@@ -81,9 +81,11 @@ def _as_json(value: object) -> object:
 
 def rows_per_hour(index: ReviewIndex, reviewer: str) -> float | None:
     """Return a reviewer's pace, without their breaks. Rows that were judged in one command count as one."""
-    gaps = np.diff(np.unique(seconds_of(index.completions(reviewer))))
-    working = gaps[gaps <= BREAK_SECONDS]
-    return float(3600 / working.mean()) if len(working) >= MIN_TIMED_ROWS else None
+    _, times = index.completions(reviewer)
+    # People mostly go through a file in order, which makes this kind of sort quick enough for a key press.
+    gaps = np.diff(np.sort(as_seconds(times), kind="stable"))
+    working = gaps[(gaps > 0) & (gaps <= _BREAK_SECONDS)]
+    return float(3600 / working.mean()) if len(working) >= _MIN_TIMED_ROWS else None
 
 
 def _gold_scores(data: Dataset, reviews: Reviews) -> Counter[tuple[str, bool]]:

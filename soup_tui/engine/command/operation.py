@@ -40,7 +40,7 @@ R_co = TypeVar("R_co", bound=Result, covariant=True)
 
 def may_replace_outputs(options: object) -> bool:
     """Whether outputs may exist already. A dry run replaces nothing, and a resumed job only its own."""
-    return is_set(options, "overwrite", "dry_run", "resume")
+    return is_set(options, "overwrite", "dry_run", "append", "resume")
 
 
 def _reflowed(docstring: str) -> str:
@@ -167,6 +167,7 @@ class Operation(Generic[R_co]):
             elif each.role in (None, "input") and each.purpose not in (
                 "overwrite",
                 "apply",
+                "append",
                 "resume",
                 "upload",
             ):

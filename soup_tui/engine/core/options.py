@@ -44,6 +44,7 @@ Purpose = Literal[
     "offline",  # Supplies stored results, so that no model request is made.
     "trial",  # Generates only this many rows, and writes nothing.
     "upload",  # Says where and how the result is published.
+    "append",  # Adds to an existing output.
     "resume",  # Continues from a checkpoint.
 ]
 

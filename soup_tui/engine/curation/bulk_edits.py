@@ -4,7 +4,7 @@ They stay apart from the other decisions, as one array of positions for each ste
 rows cost little to open.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -13,9 +13,15 @@ import numpy as np
 from soup_tui.engine.core.decision import REMOVING_VERBS, Step, Verb
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.progress import Progress
-from soup_tui.engine.core.records import decode
+from soup_tui.engine.core.records import Record, decode
 from soup_tui.engine.curation.identity import without_columns
-from soup_tui.engine.curation.patch_blocks import digests_in, patches_in, positions_in, values_digest
+from soup_tui.engine.curation.patch_blocks import (
+    all_values_digest,
+    digests_in,
+    patches_in,
+    positions_in,
+    values_digest,
+)
 from soup_tui.engine.curation.row_states import IntArray
 from soup_tui.engine.storage.slices import Slice
 
@@ -73,9 +79,13 @@ class BulkEdit:
         """Give each row the patch of a row that had the same values. Columns added since do not count."""
         before, after = self.digests()
         added = self.version.reading.added_in(self._file_journal.matcher.version.reading)
-        without_added, whole = self._file_journal.rows.cached_scan(
-            partial(_values_digests, added), ["values", sorted(added)], progress
-        )
+        for digest in (values_digest, all_values_digest):
+            without_added, whole = self._file_journal.rows.cached_scan(
+                partial(_values_digests, digest, added), [digest.__name__, sorted(added)], progress
+            )
+            # Version 4 of the journal included a trace's feedback in its digests.
+            if np.isin(before, without_added).any() or np.isin(after, whole).any():
+                break
         distinct, first_slots = np.unique(before, return_index=True)
         self.lost = np.flatnonzero(~np.isin(before, without_added) & ~np.isin(after, whole))
         self.positions = np.flatnonzero(np.isin(without_added, distinct))
@@ -113,7 +123,7 @@ def steps_with_changed_rows(file_journal: "FileJournal", progress: Progress) -> 
             yield parts[part], len(lost)
 
 
-def _values_digests(added: frozenset[str], rows: Slice) -> IntArray:
+def _values_digests(digest: Callable[[Record], int], added: frozenset[str], rows: Slice) -> IntArray:
     """Return a matrix with each row's digest without the added columns, and its digest with them."""
 
     def digests() -> Iterator[tuple[int, int]]:
@@ -123,7 +133,7 @@ def _values_digests(added: frozenset[str], rows: Slice) -> IntArray:
             except RowError:
                 yield 0, 0
                 continue
-            whole = values_digest(record)
-            yield values_digest(without_columns(record, added)) if added else whole, whole
+            whole = digest(record)
+            yield digest(without_columns(record, added)) if added else whole, whole
 
     return np.array(list(digests()), np.int64).reshape(-1, 2).T

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.curation.database import JournalDatabase, StoredDecision
 from soup_tui.engine.curation.file_journal import FileJournal
+from soup_tui.engine.curation.identity import RecordHasher
 from soup_tui.engine.curation.matching import DigestIndex
 from soup_tui.engine.curation.row_states import IntArray
 from soup_tui.engine.curation.sketch_search import NO_MATCH, search_by_sketch
@@ -23,6 +24,10 @@ def find_changed_rows(
     so the copy that was kept of a deleted duplicate never is one.
     """
     matcher = file_journal.matcher
+    if header := file_journal.part.header:
+        # A journal that counted the file's header as a row has a drop on it, which applies to no row.
+        header_digests = {hasher.digests(header)[0] for hasher in (matcher.hasher, RecordHasher())}
+        lost = [decision for decision in lost if decision.entry.example not in header_digests]
     versions = database.versions()
     remaining = [decision for decision in lost if decision.entry.exact is not None]
     snapshot_ids = database.snapshot_ids() if remaining else []

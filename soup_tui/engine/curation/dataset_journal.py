@@ -10,8 +10,8 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -26,8 +26,9 @@ from soup_tui.engine.curation.database import JournalDatabase, StoredDecision
 from soup_tui.engine.curation.edited_rows import EditedRows
 from soup_tui.engine.curation.file_journal import FileJournal
 from soup_tui.engine.curation.identity import ExampleHasher, Reading
+from soup_tui.engine.curation.joined_decisions import joined_bulk_edits, joined_decisions, split_id
 from soup_tui.engine.curation.location import Location, any_journal_near
-from soup_tui.engine.curation.patched_rows import PatchedRows, PlacedEdit, union
+from soup_tui.engine.curation.patched_rows import PatchedRows, union
 from soup_tui.engine.curation.review_index import ReviewIndex
 from soup_tui.engine.curation.row_states import DECISION_DTYPE, IntArray, RowStates
 from soup_tui.engine.storage.open_options import OpenOptions
@@ -89,9 +90,8 @@ class DatasetJournal:
             FileJournal(source, index, location, get_reading) for index, location in enumerate(locations)
         ]
         self._lock = threading.RLock()
-        self.row_states = RowStates.of(np.empty(0, DECISION_DTYPE))
+        self.reviews = ReviewIndex(RowStates.of(np.empty(0, DECISION_DTYPE)))
         self.patched = PatchedRows()
-        self._reviews = ReviewIndex(self.row_states)
         # Equal whenever the same steps are in force, as before a step and after its undo.
         self.version: tuple[int, ...] = (0,) * len(locations)
         # Whether this process has made quick decisions that `settle` has yet to finish.
@@ -170,39 +170,21 @@ class DatasetJournal:
         changed_rows = sum(math.inf if positions is None else len(positions) for positions in changes)
         if not changed_rows:
             return False
-        is_incremental = changed_rows <= _MAX_INCREMENTAL_ROWS
-        rows = [np.empty(0, np.int64)]
-        in_force = [np.empty(0, DECISION_DTYPE)]
-        for file_journal, positions in zip(self.file_journals, changes, strict=True):
-            is_unchanged = positions is not None and not len(positions)
-            if not len(file_journal.decisions) or (is_incremental and is_unchanged):
-                continue
-            decisions = file_journal.in_force(positions if is_incremental else None)
-            start = file_journal.rows.start(progress)
-            decisions = decisions[decisions["position"] >= 0]
-            decisions["position"] += start
-            # This makes ids unique across files. `_split_id` reverses it.
-            decisions["id"] = decisions["id"] * len(self.file_journals) + file_journal.index
-            in_force.append(decisions)
-            if positions is not None:
-                rows.append(positions + start)
-        joined = np.concatenate(in_force)
-        if is_incremental:
-            self.row_states = self.row_states.with_rows(np.unique(np.concatenate(rows)), joined)
+        if changed_rows <= _MAX_INCREMENTAL_ROWS:
+            changed = [positions for positions in changes if positions is not None]
+            self.reviews = self.reviews.updated(*joined_decisions(self.file_journals, changed, progress))
         else:
-            self.row_states = RowStates.of(joined)
-            self.patched = PatchedRows(self._placed_edits(progress))
+            _, in_force = joined_decisions(self.file_journals, None, progress)
+            self.reviews = ReviewIndex(RowStates.of(in_force))
+            self.patched = PatchedRows(joined_bulk_edits(self.file_journals, progress))
         self.version = tuple(file_journal.history.version for file_journal in self.file_journals)
         for file_journal in self.file_journals:
             file_journal.forget_changes()
         return True
 
-    def _placed_edits(self, progress: Progress) -> Iterator[PlacedEdit]:
-        for file_journal in self.file_journals:
-            for part, edit in file_journal.bulk_edits_in_force(progress).items():
-                edit_id = edit.block_ids[0] * len(self.file_journals) + file_journal.index
-                step = file_journal.history.parts[part]
-                yield PlacedEdit(edit, step, edit_id, file_journal.rows.start(progress))
+    @property
+    def row_states(self) -> RowStates:
+        return self.reviews.row_states
 
     def _with_patched(self, positions: IntArray) -> IntArray:
         return union([positions, self.patched.positions]) if self.patched else positions
@@ -220,12 +202,6 @@ class DatasetJournal:
     def judged(self) -> IntArray:
         """The positions on which anyone has given a verdict, or has accepted a model's."""
         return self.row_states.judged
-
-    @property
-    def reviews(self) -> ReviewIndex:
-        if self._reviews.row_states is not self.row_states:
-            self._reviews = ReviewIndex(self.row_states)
-        return self._reviews
 
     @property
     def reviewed(self) -> IntArray:
@@ -438,7 +414,7 @@ class DatasetJournal:
         Nothing is saved, and a refresh may end it.
         """
         steps = [action.step for action in actions]
-        self.row_states = self.row_states.without(steps)
+        self.reviews = ReviewIndex(self.row_states.without(steps))
         self.patched = self.patched.without(steps)
 
     def positions_of(self, action: Action) -> IntArray:
@@ -452,13 +428,8 @@ class DatasetJournal:
             found += [edit.positions + start for edit in file_journal.bulk_edits(parts, SILENT).values()]
         return union(found)
 
-    def _split_id(self, decision_id: int) -> tuple[FileJournal, int]:
-        """Return the journal that has a decision, and the decision's id in that journal."""
-        id_in_file, file_index = divmod(decision_id, len(self.file_journals))
-        return self.file_journals[file_index], id_in_file
-
     def decisions_with_ids(self, ids: Sequence[int]) -> list[Decision]:
-        places = list(map(self._split_id, ids))
+        places = [split_id(self.file_journals, decision_id) for decision_id in ids]
         wanted: dict[FileJournal, list[int]] = {}
         for file_journal, id_in_file in places:
             wanted.setdefault(file_journal, []).append(id_in_file)
@@ -486,7 +457,7 @@ class DatasetJournal:
 
     @property
     def edits(self) -> EditedRows:
-        return EditedRows(self.row_states, self.patched, self._split_id)
+        return EditedRows(self.row_states, self.patched, partial(split_id, self.file_journals))
 
     def edited(self, position: int, source: bytes) -> bytes:
         """Return the source record of a position with its edits applied."""

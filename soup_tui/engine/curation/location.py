@@ -118,7 +118,7 @@ class Location:
                         shutil.copyfileobj(original, file)
             if self._source:
                 share_like(draft, self._source)
-            _link_if_absent(draft, self.path)
+            link_if_absent(draft, self.path)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -149,7 +149,7 @@ def _can_write(journal: Path) -> bool:
         return False
 
 
-def _link_if_absent(draft: Path, path: Path) -> None:
+def link_if_absent(draft: Path, path: Path) -> None:
     """Put the draft in place, unless another process has created the journal meanwhile."""
     try:
         os.link(draft, path)

@@ -16,10 +16,12 @@ from soup_tui.engine.core.decision import WHOLE_DATASET, Change, Verb
 from soup_tui.engine.core.records import Record, encode
 from soup_tui.engine.curation.database import Entry, entry_without_row
 from soup_tui.engine.curation.row_states import IntArray
+from soup_tui.engine.formats.flat_copies import has_flat_copies
 
 _INTEGER = np.dtype("<i8")
 # Higher levels take several times as long, and save a few percent.
 _COMPRESSION_LEVEL = 3
+_LATE_COLUMNS = ("signal", "feedback", "edited_output")
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -75,6 +77,13 @@ def patches_in(body: bytes, rows: int) -> list[bytes]:
 
 
 def values_digest(record: Record) -> int:
+    """Return the digest of a record's values, without any feedback that may still arrive for a trace."""
+    if has_flat_copies(record):
+        record = {name: value for name, value in record.items() if name not in _LATE_COLUMNS}
+    return all_values_digest(record)
+
+
+def all_values_digest(record: Record) -> int:
     """Return the digest of a record's values, whatever their spelling, their order and any null padding."""
     try:
         encoded = _encode_sorted(record)

@@ -1,13 +1,17 @@
 """Who has reviewed which rows, and which rows are assigned to whom, as arrays that a key press can afford."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 from numpy.typing import NDArray
 
-from soup_tui.engine.core.decision import Verb
+from soup_tui.engine.core.decision import ASSIGNMENT_VERBS, Verb
 from soup_tui.engine.curation.row_states import VERB_CODES, DecisionArray, IntArray, RowStates, code_of
+
+P = ParamSpec("P")
+_WORK_VERBS = (Verb.JUDGE, Verb.ANSWER, Verb.FINISH)
 
 
 def among(values: IntArray | Sequence[int], ascending: IntArray) -> NDArray[np.bool_]:
@@ -20,11 +24,47 @@ def among(values: IntArray | Sequence[int], ascending: IntArray) -> NDArray[np.b
 
 def _latest_on_each_row(decisions: DecisionArray) -> DecisionArray:
     """The decisions must be sorted by position and then by time, as RowStates has them."""
+    # Here and below, `compress` copies records several times faster than indexing does.
     return decisions.compress(np.diff(decisions["position"], append=-1) != 0)
+
+
+def _rows_of(decisions: DecisionArray) -> IntArray:
+    positions = decisions["position"]
+    return np.compress(np.diff(positions, append=-1) != 0, positions)
 
 
 def _is(decisions: DecisionArray, verb: Verb) -> NDArray[np.bool_]:
     return np.asarray(decisions["verb"] == VERB_CODES[verb])
+
+
+def _row_by_row(
+    method: Callable[Concatenate["ReviewIndex", P], IntArray],
+) -> Callable[Concatenate["ReviewIndex", P], IntArray]:
+    """Cache a result in which each row depends only on its own decisions, so that `updated` can patch it.
+
+    The result is ascending positions, or a matrix whose first row is that.
+    """
+
+    @wraps(method)
+    def cached(index: "ReviewIndex", /, *arguments: P.args, **keywords: P.kwargs) -> IntArray:
+        key = cached, arguments
+        if key not in index.results:
+            index.results[key] = method(index, *arguments, **keywords)
+        return index.results[key]
+
+    return cached
+
+
+def _spliced(result: IntArray, rows: IntArray, replacement: IntArray) -> IntArray:
+    """Return a result in which what it has for these rows is replaced."""
+    positions = np.atleast_2d(result)[0]
+    stale = positions.searchsorted(rows[among(rows, positions)])
+    if len(stale):
+        result = np.delete(result, stale, -1)
+    if not replacement.size:
+        return result
+    places = np.atleast_2d(result)[0].searchsorted(np.atleast_2d(replacement)[0])
+    return np.insert(result, places, replacement, -1)
 
 
 class ReviewIndex:
@@ -32,48 +72,51 @@ class ReviewIndex:
 
     def __init__(self, row_states: RowStates) -> None:
         self.row_states = row_states
-        self._open_assignments: dict[str, IntArray] = {}
+        self.results: dict[tuple[Callable[..., IntArray], tuple[Any, ...]], IntArray] = {}
 
-    @cached_property
+    def updated(self, rows: IntArray, in_force: DecisionArray) -> "ReviewIndex":
+        """Return the index in which `in_force` replaces all the decisions on a few rows."""
+        updated = ReviewIndex(self.row_states.with_rows(rows, in_force))
+        of_rows = ReviewIndex(RowStates.of(in_force))
+        for (method, arguments), result in list(self.results.items()):
+            updated.results[method, arguments] = _spliced(result, rows, method(of_rows, *arguments))
+        return updated
+
+    @property
+    @_row_by_row
     def reviewed(self) -> IntArray:
         """The rows that anyone has judged or answered the rubric on, or on which a suggestion is accepted."""
-        closing = self.row_states.with_verbs((Verb.JUDGE, Verb.RULE, Verb.FINISH, Verb.ACCEPT))
-        return np.ascontiguousarray(_latest_on_each_row(closing)["position"])
-
-    @cached_property
-    def _work(self) -> DecisionArray:
-        return self.row_states.with_verbs((Verb.JUDGE, Verb.ANSWER, Verb.FINISH))
-
-    @cached_property
-    def _assignments(self) -> DecisionArray:
-        return self.row_states.with_verbs((Verb.ASSIGN, Verb.UNASSIGN))
+        return _rows_of(self.row_states.with_verbs((Verb.JUDGE, Verb.RULE, Verb.FINISH, Verb.ACCEPT)))
 
     def _work_of(self, reviewer: str) -> DecisionArray:
-        # Here and below, `compress` copies records several times faster than indexing does.
-        return self._work.compress(self._work["author"] == code_of(reviewer))
+        work = self.row_states.with_verbs(_WORK_VERBS)
+        return work.compress(work["author"] == code_of(reviewer))
 
-    def completions(self, reviewer: str) -> DecisionArray:
-        """Return the latest decision with which a reviewer completed each row.
+    @_row_by_row
+    def completions(self, reviewer: str, /) -> IntArray:
+        """Return a matrix of two rows: the positions that a reviewer has completed, and the latest `time`.
 
         A verdict completes a row, unless they have begun on the rubric there.
         """
         own = self._work_of(reviewer)
         is_begun = among(own["position"], own["position"][_is(own, Verb.ANSWER)])
-        return _latest_on_each_row(own.compress(_is(own, Verb.FINISH) | (_is(own, Verb.JUDGE) & ~is_begun)))
+        latest = _latest_on_each_row(own.compress(_is(own, Verb.FINISH) | (_is(own, Verb.JUDGE) & ~is_begun)))
+        return np.array([latest["position"], latest["time"]])
 
-    def completed(self, reviewer: str) -> IntArray:
-        return np.ascontiguousarray(self.completions(reviewer)["position"])
+    @_row_by_row
+    def completed(self, reviewer: str, /) -> IntArray:
+        return np.array(self.completions(reviewer)[0])
 
-    def half_done(self, reviewer: str) -> IntArray:
+    @_row_by_row
+    def half_done(self, reviewer: str, /) -> IntArray:
         """Return the rows on which a reviewer has answered only some of the rubric's questions."""
         own = self._work_of(reviewer)
-        begun = _latest_on_each_row(own.compress(_is(own, Verb.ANSWER)))["position"]
-        return np.asarray(begun[~among(begun, self.completed(reviewer))])
+        begun = _rows_of(own.compress(_is(own, Verb.ANSWER)))
+        return begun[~among(begun, self.completed(reviewer))]
 
     def _assignments_of(self, reviewer: str) -> DecisionArray:
-        latest = _latest_on_each_row(
-            self._assignments.compress(self._assignments["verdict"] == code_of(reviewer))
-        )
+        assignments = self.row_states.with_verbs(ASSIGNMENT_VERBS)
+        latest = _latest_on_each_row(assignments.compress(assignments["verdict"] == code_of(reviewer)))
         return latest.compress(_is(latest, Verb.ASSIGN))
 
     def assigned(self, reviewer: str) -> IntArray:
@@ -81,41 +124,43 @@ class ReviewIndex:
         own = self._assignments_of(reviewer)
         return np.asarray(own["position"][np.lexsort((own["id"], own["time"]))])
 
-    def open_assignments(self, reviewer: str) -> IntArray:
+    @_row_by_row
+    def open_assignments(self, reviewer: str, /) -> IntArray:
         """Return the rows that a reviewer has not completed since they were assigned."""
-        if reviewer not in self._open_assignments:
-            self._open_assignments[reviewer] = self._find_open_assignments(reviewer)
-        return self._open_assignments[reviewer]
-
-    def _find_open_assignments(self, reviewer: str) -> IntArray:
         own = self._assignments_of(reviewer)
-        done = self.completions(reviewer)
-        is_done = among(own["position"], done["position"])
-        done_at = done["time"][done["position"].searchsorted(own["position"][is_done])]
-        is_done[is_done] = done_at > own["time"][is_done]
+        completed, times = self.completions(reviewer)
+        is_done = among(own["position"], completed)
+        is_done[is_done] = times[completed.searchsorted(own["position"][is_done])] > own["time"][is_done]
         # Nobody needs to review a row that was dropped for another reason, such as being a duplicate.
         is_done |= among(own["position"], self.dropped_outside_review)
         return np.ascontiguousarray(own["position"][~is_done])
 
-    @cached_property
+    @property
+    @_row_by_row
     def reserved(self) -> IntArray:
         """The rows that are assigned to anyone."""
-        assignments = self._assignments
-        if _is(assignments, Verb.UNASSIGN).any():
-            # The sort is stable, so each reviewer's latest decision on a row comes last.
-            ordered = assignments[np.lexsort((assignments["verdict"], assignments["position"]))]
-            is_last = (np.diff(ordered["position"], append=-1) != 0) | (
-                np.diff(ordered["verdict"], append=-1) != 0
-            )
-            assignments = ordered.compress(is_last & _is(ordered, Verb.ASSIGN))
-        return np.ascontiguousarray(_latest_on_each_row(assignments)["position"])
+        assignments = self.row_states.with_verbs(ASSIGNMENT_VERBS)
+        # The sort is stable, so each reviewer's latest decision on a row comes last.
+        ordered = assignments.take(np.lexsort((assignments["verdict"], assignments["position"])))
+        is_last_on_row = np.diff(ordered["position"], append=-1) != 0
+        is_last = is_last_on_row | (np.diff(ordered["verdict"], append=-1) != 0)
+        return _rows_of(ordered.compress(is_last & _is(ordered, Verb.ASSIGN)))
 
-    @cached_property
+    @property
+    @_row_by_row
     def dropped_outside_review(self) -> IntArray:
         dropped = self.row_states.dropped
         return dropped[~among(dropped, self.row_states.judged)]
 
+    @property
+    @_row_by_row
+    def gold(self) -> IntArray:
+        """A matrix of three rows: the positions with known answers, and that decision's id and `time`."""
+        latest = _latest_on_each_row(self.row_states.with_verbs([Verb.GOLD]))
+        return np.array([latest["position"], latest["id"], latest["time"]])
+
     def first_assignment_ids(self) -> list[int]:
         """Return the id of one assignment for each reviewer who has ever had any, which has their name."""
-        firsts = np.unique(self._assignments["verdict"], return_index=True)[1]
-        return list(self._assignments["id"][firsts].tolist())
+        assignments = self.row_states.with_verbs(ASSIGNMENT_VERBS)
+        firsts = np.unique(assignments["verdict"], return_index=True)[1]
+        return list(assignments["id"][firsts].tolist())

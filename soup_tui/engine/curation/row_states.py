@@ -43,9 +43,9 @@ def order_of(step: Step) -> tuple[int, int]:
     return time_bits, int(step.uid, 16) >> 1
 
 
-def seconds_of(decisions: DecisionArray) -> NDArray[np.float64]:
-    """Return the Unix time of each decision, which `order_of` holds as bits."""
-    return np.ascontiguousarray(decisions["time"]).view(np.float64)
+def as_seconds(times: IntArray) -> NDArray[np.float64]:
+    """Return the Unix times that `order_of` holds as bits."""
+    return np.ascontiguousarray(times).view(np.float64)
 
 
 @lru_cache(maxsize=4096)

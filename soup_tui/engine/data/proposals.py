@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from soup_tui.engine.core.decision import Change, Proposal, State, Verb, Verdict, ranking_of
+from soup_tui.engine.core.decision import Change, Proposal, State, Step, Verb, Verdict, ranking_of
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import Record, decode, encode
@@ -38,6 +38,11 @@ def propose_edit(row: int, record: Record, reason: str = "") -> Proposal:
     except (RowError, TypeError, ValueError) as error:
         raise InputError(f"The edit of row {row:,} cannot be saved: {error}.") from None
     return _with_label(Verb.EDIT, [Change(row, Verb.EDIT, reason, record)])
+
+
+def is_edit_by_hand(step: Step) -> bool:
+    """Return whether a step came from `propose_edit`, as all editors' do. Only its label records that."""
+    return step.label.startswith(f"{Verb.EDIT} row ")
 
 
 def propose_swap(rows: Iterable[Row], reason: str = "") -> Proposal:

@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.decision import VERDICT_VERBS, Decision, State, Verb
+from soup_tui.engine.core.progress import SILENT
+from soup_tui.engine.core.records import Record
 from soup_tui.engine.curation.dataset_journal import DatasetJournal
 from soup_tui.engine.curation.standing_verdict import verdict_of
 from soup_tui.engine.data.derived_columns import NOTES, SUGGESTED, SUGGESTION_CONFIDENCE, TAGS, VERDICT
@@ -12,6 +14,8 @@ from soup_tui.engine.data.row_review import ColumnValue, RowReview
 
 if TYPE_CHECKING:
     import polars
+
+    from soup_tui.engine.curation.export_redaction import Withholder
 
 
 def tags_of(decisions: Iterable[Decision]) -> str | None:
@@ -36,6 +40,27 @@ class ReviewColumns:
 
     def __init__(self, journal: DatasetJournal) -> None:
         self._journal = journal
+
+    @cached_property
+    def _withholder(self) -> "Withholder":
+        from soup_tui.engine.curation.export_redaction import Withholder
+
+        return Withholder(self._journal, SILENT)
+
+    def _without_redacted(self, value: ColumnValue) -> ColumnValue:
+        """A reviewer may have quoted a value that has been redacted from its row, which must not return."""
+        return self._withholder.text(value) if isinstance(value, str) else value
+
+    def of_row(self, position: int, decisions: list[Decision]) -> Record:
+        """Return what people have said about one row, besides their verdict: any answers, tags and notes."""
+        state = self._journal.states_between(position, position + 1).get(position, 0)
+        answers = RowReview.of(decisions).columns(is_swapped=State.SWAPPED in State(state))
+        said = {
+            "answers": {name: self._without_redacted(value) for name, value in answers.items()},
+            TAGS: self._without_redacted(tags_of(decisions)),
+            NOTES: self._without_redacted(notes_of(decisions)),
+        }
+        return {name: value for name, value in said.items() if value}
 
     @cached_property
     def _answers(self) -> dict[str, dict[int, ColumnValue]]:
@@ -69,19 +94,23 @@ class ReviewColumns:
 
     def load(self, name: str) -> "polars.Series":
         """Return a column by position, up to the last row that has a value."""
+        values = self._values(name)
+        if name not in (VERDICT, SUGGESTED):
+            values = {position: self._without_redacted(value) for position, value in values.items()}
+        return _as_series(values)
+
+    def _values(self, name: str) -> Mapping[int, ColumnValue]:
         if name in _OF_DECISIONS:
             verbs, value_of = _OF_DECISIONS[name]
             by_row = self._journal.decisions_by_row(*verbs)
-            return _as_series({position: value_of(decisions) for position, decisions in by_row.items()})
+            return {position: value_of(decisions) for position, decisions in by_row.items()}
         if name in (SUGGESTED, SUGGESTION_CONFIDENCE):
-            return _as_series(
-                {
-                    position: (sheet.verdict or None) if name == SUGGESTED else sheet.confidence
-                    for position, review in reviews_of(self._journal, Verb.SUGGEST).items()
-                    if (sheet := review.suggestion)
-                }
-            )
-        return _as_series(self._answers[name])
+            return {
+                position: (sheet.verdict or None) if name == SUGGESTED else sheet.confidence
+                for position, review in reviews_of(self._journal, Verb.SUGGEST).items()
+                if (sheet := review.suggestion)
+            }
+        return self._answers[name]
 
 
 def reviews_of(journal: DatasetJournal, *verbs: Verb) -> dict[int, RowReview]:

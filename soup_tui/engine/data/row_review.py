@@ -44,6 +44,7 @@ class RowReview(NamedTuple):
                     (each.column, each) for each in read_sheet(reason).answers
                 )
             elif verb is Verb.JUDGE:
+                times_of_answers.add(time)
                 verdicts[author] = reason
             elif verb is Verb.RULE:
                 ruling = reason

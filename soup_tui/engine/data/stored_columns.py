@@ -6,7 +6,6 @@ Those are the saved columns, their reasons and quotes, and the journal's columns
 from typing import TYPE_CHECKING
 
 from soup_tui.engine.core.errors import InputError
-from soup_tui.engine.curation.standing_verdict import DISPUTED, verdict_of  # noqa: F401
 from soup_tui.engine.data.columns import (
     VALUE,
     column_parts,

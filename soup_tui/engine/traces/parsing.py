@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from soup_tui.engine.annotation.reply_pairs import comparable_messages
-from soup_tui.engine.annotation.verdicts import among
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.findings import RowError
 from soup_tui.engine.core.records import NO_CONVERSATION, Record, encode, original_text
 from soup_tui.engine.core.wording import option_name
+from soup_tui.engine.curation.review_index import among
 from soup_tui.engine.curation.row_states import IntArray
 from soup_tui.engine.data.row import Batch
 from soup_tui.engine.formats.api.fields import LogFields, normalised_key

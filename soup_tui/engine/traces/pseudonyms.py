@@ -20,7 +20,7 @@ from soup_tui.engine.core.output_guard import current_guard
 from soup_tui.engine.core.permissions import OWNER_ONLY, Audience, make_shared_folder
 from soup_tui.engine.core.staging import staged
 from soup_tui.engine.core.wording import option_name
-from soup_tui.engine.curation.location import _link_if_absent as link_if_absent
+from soup_tui.engine.curation.location import link_if_absent
 from soup_tui.engine.curation.trace_edits import is_pseudonym
 from soup_tui.engine.inference.reply_checkpoint import digest
 

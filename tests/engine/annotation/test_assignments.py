@@ -10,13 +10,23 @@ from hypothesis import strategies as st
 
 from soup_tui import engine
 from soup_tui.engine.annotation.queue import next_open
+from soup_tui.engine.core.decision import Change, Proposal, Verb
 from soup_tui.engine.curation import dataset_journal
+from soup_tui.engine.curation.review_index import ReviewIndex
 from soup_tui.engine.data.history.decisions import decision_steps
 from soup_tui.engine.data.history.snapshot import file_provenance
 from tests.reviews import answer, as_user, open_rows, write_rubric
 from tests.support import sums, write
 
 NAMES = ["ana", "ben", "cy", "di"]
+ACTS = [
+    *((verb, name) for verb in (Verb.ASSIGN, Verb.UNASSIGN) for name in NAMES[:2]),
+    *((Verb.JUDGE, verdict) for verdict in ("good", "bad")),
+    *((verb, '{"verdict": "bad"}') for verb in (Verb.GOLD, Verb.ACCEPT)),
+    *((verb, "") for verb in (Verb.FINISH, Verb.DROP, Verb.KEEP)),
+    (Verb.ANSWER, "{}"),
+    "undo",
+]
 
 
 def reviewer_status(name):
@@ -146,3 +156,24 @@ def test_an_assignment_is_no_step_of_a_recipe_or_of_the_files_history():
     engine.export("data.jsonl", output="out.jsonl")
     assert [step.operation for step in file_provenance(engine.open("out.jsonl")).steps] == ["export"]
     assert decision_steps(engine.open("data.jsonl").journal) == []
+
+
+@settings(max_examples=12)
+@given(st.lists(st.tuples(st.sampled_from(NAMES[:2]), st.integers(1, 4), st.sampled_from(ACTS)), max_size=25))
+def test_the_index_that_is_patched_at_each_key_equals_one_built_afresh(tmp_path_factory, acts):
+    def contents(index):
+        per_reviewer = (index.completions, index.half_done, index.open_assignments)
+        arrays = [index.reviewed, index.reserved, index.dropped_outside_review, index.gold]
+        return [
+            each.tolist() for each in (*arrays, *(method(name) for method in per_reviewer for name in NAMES))
+        ]
+
+    folder = tmp_path_factory.mktemp("rows")
+    data = engine.open(write(sums(4), folder / "data.jsonl"), workspace=folder / "workspace")
+    for name, row, act in acts:
+        data.journal.author = name
+        if act == "undo":
+            data.journal.undo(quickly=True)
+        else:
+            data.apply(Proposal("act", [Change(row, *act)]), quickly=True)
+        assert contents(data.journal.reviews) == contents(ReviewIndex(data.journal.row_states))

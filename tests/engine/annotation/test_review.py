@@ -95,7 +95,7 @@ REVIEWER = """
 import sys
 from soup_tui import engine
 from soup_tui.engine.data.proposals import propose_verdict
-from soup_tui.engine.annotation.verdicts import next_open
+from soup_tui.engine.annotation.queue import next_open
 data = engine.open("data.jsonl", author=sys.argv[1])
 data.load()
 while (place := next_open(data, range(len(data.index)), 0)) is not None:
@@ -215,7 +215,7 @@ def test_active_sampling_in_both_modes(cli):
 
 def test_no_scores_and_logits_are_never_guessed_at():
     with pytest.raises(engine.InputError, match="reward_model"):
-        chosen(PAIRS)
+        chosen(PAIRS, logits=True)
     rows = [chat("q", "a", rm_score=score) for score in (0.5, -3, 0.1)]
     with pytest.raises(engine.InputError, match="logits=True"):
         chosen(rows)

@@ -147,6 +147,8 @@ def test_answers_follow_their_rows_and_reach_another_copy_without_redacted_text(
     write(rows[::-1])
     engine.decisions_export("data.jsonl", output="decisions.jsonl")
     assert "jo.smith" not in Path("decisions.jsonl").read_text()
+    engine.export("data.jsonl", output="out.jsonl")
+    assert read("out.jsonl")[0]["comment"] == 'It has "[EMAIL]" in it'
     copy = engine.open("copy/data.jsonl", workspace="elsewhere")
     engine.decisions_import(copy, decisions="decisions.jsonl")
     assert copy.to_polars()["helpful"].to_list() == [None, None, 2]

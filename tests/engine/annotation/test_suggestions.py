@@ -169,3 +169,15 @@ def test_a_stored_review_opens_whole():
     assert (ana[1:4], ana[-2:], lead.reviewed) == ((2, 3, 1), (2, 3), 1)
     assert engine.open("data.jsonl").to_polars()["helpful"].to_list() == [4.5, None, 4, None]
     assert engine.accept("data.jsonl").verdicts == {"good": 1}
+
+
+def test_a_row_that_is_edited_while_the_model_reads_it_gets_no_suggestion(serve):
+    def edit_and_judge(asked):
+        if len(server.asked) == 1:
+            as_user("ana").edit(1, chat("q0", "wrong now"))
+        return judge_replies(asked)
+
+    write(ROWS[:2])
+    server = serve(edit_and_judge)
+    engine.suggest("data.jsonl", concurrency=1, **server.options())
+    assert (suggestion_on(1), suggestion_on(2).verdict) == (None, "bad")

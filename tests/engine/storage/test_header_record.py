@@ -3,6 +3,8 @@
 import gzip
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -70,3 +72,13 @@ def test_verdicts_of_the_release_that_counted_the_header_stay_on_their_rows():
     engine.review_export(data, to="judgments", output="judgments.jsonl")
     assert read("judgments.jsonl")[0]["prompt_id"] == data[0]["prompt_id"]
     assert [row["winner_idx"] for row in read("judgments.jsonl")] == [1, 0]
+
+
+def test_the_drop_with_which_that_release_hid_the_header_is_not_taken_for_a_rows():
+    shutil.copy(RELEASED / "candidates.jsonl", ".")
+    shutil.copytree(RELEASED / "journals", ".soup-tui")
+    # As the journal was before anybody had reviewed the file.
+    with closing(sqlite3.connect(".soup-tui/candidates.jsonl.sqlite")) as journal, journal:
+        journal.execute("DELETE FROM decisions WHERE verb != 'drop'")
+    data = engine.open("candidates.jsonl")
+    assert (data.unmatched(), engine.export(data, output="copy.jsonl").written) == ([], 2)

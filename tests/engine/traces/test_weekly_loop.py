@@ -168,3 +168,19 @@ def test_relinking_an_edit_to_a_redacted_row_brings_back_no_personal_data():
     write([chat("I am [EMAIL] and my bell is broken.", "Pity."), chat("Hi", "Hello")])
     engine.relink("data.jsonl", apply=True)
     assert engine.open("data.jsonl")[0] == chat("I am [EMAIL] and my bell is broken.", "Bring it in.")
+
+
+def test_a_large_transform_outlasts_late_feedback():
+    calls = range(2100)
+    engine.ingest(export("log", calls), output="traces.jsonl")
+    engine.transform("traces.jsonl", replace="bicycle", with_="bike", apply=True)
+    engine.ingest(export("log", range(2050, 2110), thumbs=calls), output="traces.jsonl", append=True)
+    engine.export("traces.jsonl", output="out.jsonl")
+    row = read("out.jsonl")[2060]
+    assert ("My bike" in row["prompt"], row["signal"]) == (True, "thumbs_up")
+
+
+def test_a_logs_reward_scores_are_kept_for_active_sampling():
+    logged = [call("log", n) | {"rm_score": score} for n, score in enumerate((0.9, 0.5, 0.2))]
+    engine.ingest(write(logged), output="traces.jsonl")
+    assert [row for row, _ in engine.active_sample("traces.jsonl").chosen] == [2, 3, 1]

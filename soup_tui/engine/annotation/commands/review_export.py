@@ -10,7 +10,7 @@ from typing import Literal
 
 from soup_tui.engine.annotation.reply_pairs import RatedReply, ReplyPairs
 from soup_tui.engine.annotation.review_outcomes import Corrections, Outcome, outcome_of
-from soup_tui.engine.annotation.training_rows import NothingToWriteError, pair_record, provenance_of
+from soup_tui.engine.annotation.training_rows import NothingToWriteError, TrainingRows
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.decision import Verdict, ranking_of
 from soup_tui.engine.core.errors import InputError, SoupError
@@ -127,6 +127,7 @@ class _Export:
 
     def __init__(self, data: Dataset, to: str) -> None:
         self._data = data
+        self._rows = TrainingRows(data)
         self._to = to
         self._corrections = Corrections(data)
         self._single_replies = ReplyPairs()
@@ -146,7 +147,7 @@ class _Export:
 
     def _pairs_of_single_replies(self) -> Iterator[Piece]:
         for chosen, rejected in self._single_replies.pairs():
-            line = encode(pair_record(self._data, chosen, rejected))
+            line = encode(self._rows.pair(chosen, rejected))
             yield [(self._data.index.number(chosen.position), line)], Tally()
 
     def _lines_of(self, row: Row, tally: Tally) -> list[Line]:
@@ -170,8 +171,7 @@ class _Export:
             (
                 row.number,
                 encode(
-                    _with_context(record, row.example)
-                    | {"provenance": provenance_of(self._data, row.position)}
+                    _with_context(record, row.example) | {"provenance": self._rows.provenance(row.position)}
                 ),
             )
             for record in records

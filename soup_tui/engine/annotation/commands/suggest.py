@@ -15,6 +15,7 @@ from soup_tui.engine.annotation.rubric import VERDICT_ONLY, guidelines, rubric_d
 from soup_tui.engine.annotation.status import ModelStatus, model_status
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.command.traits import DetachableOptions
+from soup_tui.engine.core.answer_sheet import AnswerSheet
 from soup_tui.engine.core.decision import Change, Proposal, Verb
 from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.findings import Finding, Severity
@@ -77,7 +78,8 @@ class _Suggester:
         # So that they are in no person's undo history.
         self._data = data.reopened(author=f"model:{client.label}")
         self.shortened: list[int] = []
-        self._unsaved: list[Change] = []
+        # Each suggestion, after the row as the model saw it.
+        self._unsaved: list[tuple[Row, AnswerSheet]] = []
 
     def answer(self, row: Row, ask: Requester) -> list[Record]:
         example = as_in_source(row)
@@ -93,7 +95,7 @@ class _Suggester:
             )
             passes.append(ask(self._client, request, partial(form.read, is_reversed=is_reversed)))
         sheet = msgspec.structs.replace(form.combine(*passes), model=self._client.label, rubric=self.digest)
-        self._unsaved.append(Change(row.number, Verb.SUGGEST, sheet.to_json()))
+        self._unsaved.append((row, sheet))
         return [
             {"prompt": f"row {row.number:,}", "completion": f"{sheet.confidence:.0%} sure · {sheet.reason}"}
         ]
@@ -111,8 +113,15 @@ class _Suggester:
 
     def _save(self) -> None:
         # Request threads may be appending meanwhile.
-        changes = self._unsaved[:]
-        del self._unsaved[: len(changes)]
+        answered = self._unsaved[:]
+        del self._unsaved[: len(answered)]
+        self._data.journal.refresh()
+        # A reviewer may have edited a row while the model was reading it.
+        changes = [
+            Change(row.number, Verb.SUGGEST, sheet.to_json())
+            for row, sheet in answered
+            if as_in_source(self._data.row_at(row.position)) == as_in_source(row)
+        ]
         if changes:
             self._data.apply(
                 Proposal(f"suggest answers for {count(len(changes), 'row')}", changes), quickly=True

@@ -12,6 +12,7 @@ Positions = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 UNCERTAINTY = "uncertainty"
+RANK_COLUMN = "review_rank"
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from soup_tui.engine.data.output_chunks import at_positions
 from soup_tui.engine.selection.active.diversity import diversify
 from soup_tui.engine.selection.active.model_scores import add_rewards, save_run_scores
 from soup_tui.engine.selection.active.options import ActiveSampleOptions, Order
-from soup_tui.engine.selection.active.ranking import UNCERTAINTY, ReviewOrder, is_open
+from soup_tui.engine.selection.active.ranking import RANK_COLUMN, UNCERTAINTY, ReviewOrder, is_open
 from soup_tui.engine.selection.active.score_fields import RM_SCORES, find_score_fields
 from soup_tui.engine.selection.active.scores import (
     Scores,
@@ -30,7 +30,6 @@ from soup_tui.engine.selection.active.scores import (
     require_probabilities,
 )
 
-RANK_COLUMN = "review_rank"
 _LISTED_SCORES = 12
 
 

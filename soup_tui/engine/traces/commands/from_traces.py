@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from soup_tui.engine.annotation.reply_pairs import RatedReply, ReplyPairs
-from soup_tui.engine.annotation.training_rows import NothingToWriteError, pair_record, provenance_of
+from soup_tui.engine.annotation.training_rows import NothingToWriteError, TrainingRows
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.errors import InputError, SoupError
 from soup_tui.engine.core.findings import Finding, Severity
@@ -156,7 +156,7 @@ class _Preferences:
     """
 
     def __init__(self, data: Dataset, options: FromTracesOptions) -> None:
-        self._data = data
+        self._rows = TrainingRows(data)
         self._options = options
         self.rater = TraceRater(data, options.canonical_signal)
         self._pairs = ReplyPairs()
@@ -184,11 +184,11 @@ class _Preferences:
             "label": rated.vote > 0,
             "trace_id": rated.details.id,
             "signal": VERDICT if rated.verdict else thumb,
-            "provenance": provenance_of(self._data, rated.position),
+            "provenance": self._rows.provenance(rated.position),
         }
 
     def _pair(self, chosen: RatedReply, rejected: RatedReply) -> Record:
-        return pair_record(self._data, chosen, rejected) | {
+        return self._rows.pair(chosen, rejected) | {
             "chosen_trace_id": chosen.details.id,
             "rejected_trace_id": rejected.details.id,
             "signal": self.rater.signal_of(chosen, rejected),

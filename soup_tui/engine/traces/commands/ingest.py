@@ -54,7 +54,7 @@ class _LogOptions:
     append: bool = option(
         "Add only the new calls to the output, and update the feedback of those that it has.",
         False,
-        purpose="resume",
+        purpose="append",
     )
     workspace: Path | None = option(
         "The folder with the key for pseudonyms, and the journals; by default, .soup-tui beside the output.",

@@ -13,6 +13,8 @@ from soup_tui.engine.traces.thumbs import is_thumbs
 
 _PROMPTS = ("messages", "prompt", "input", "request")
 _REPLIES = ("response", "output", "completion")
+# They are kept so that `data active-sample` can rank by them.
+_REWARDS = ("rm_score", "rm_scores", "reward")
 _EDITS = ("editedoutput", "editedresponse")
 
 
@@ -85,7 +87,7 @@ def read_log(entry: LogFields) -> Iterator[Call]:
         signal=entry.lowercase("signal"),
         regenerated_from=entry.first("regeneratedfrom") or metadata.first("regeneratedfrom"),
         feedback=feedback | ({EDITED_OUTPUT: edit} if edit else {}),
-        metadata=metadata.record,
+        metadata=metadata.record | {name: entry.record[name] for name in _REWARDS if name in entry.record},
     )
 
 
