@@ -30,6 +30,13 @@ class Item(StrEnum):
     NOTHING = "nothing"
 
 
+class _ReadingView(TextView):
+    @property
+    def lines_ahead(self) -> int:
+        """Only a screenful, as rendering Markdown and code comes between a verdict and the next row."""
+        return self.app.size.height
+
+
 class ReviewPanes(Container):
     """The prompt and, for a pair or for candidates, two panes below it. Any of them can fill the space."""
 
@@ -46,7 +53,7 @@ class ReviewPanes(Container):
     def __init__(self, reviewer: str, *, blind: bool) -> None:
         super().__init__()
         self.prompt, self.first, self.second = (
-            TextView(id=name, classes="pane") for name in ("prompt", "chosen", "rejected")
+            _ReadingView(id=name, classes="pane") for name in ("prompt", "chosen", "rejected")
         )
         self._sides = Container(self.first, self.second, id="sides")
         self._sides.display = False

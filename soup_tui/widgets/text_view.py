@@ -47,6 +47,11 @@ class TextView(ScrollView, can_focus=True):
         self._blocks_above = 0
 
     @property
+    def lines_ahead(self) -> int:
+        """How many lines past those in sight are wrapped. More make the scrollbar truer."""
+        return _LINES_AHEAD
+
+    @property
     def text(self) -> str:
         return "\n".join(map(text_of, wrap(self.document, _UNLIMITED_WIDTH)))
 
@@ -118,7 +123,7 @@ class TextView(ScrollView, can_focus=True):
 
     def _wrap_up_to(self, lines: int) -> None:
         if len(self._lines) <= lines:
-            self._lines += islice(self._unwrapped, lines + _LINES_AHEAD - len(self._lines))
+            self._lines += islice(self._unwrapped, lines + self.lines_ahead - len(self._lines))
             self.virtual_size = Size(self._width, len(self._lines))
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
