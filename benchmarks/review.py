@@ -92,7 +92,10 @@ def save_verdicts(decisions):
 
 
 def time_keys(app, first, keys, answers="astb"):
-    return [app.press(answers[n % len(answers)], rf"Question {first + n}\?", pause=0.1) for n in range(1, keys + 1)]
+    return [
+        app.press(answers[n % len(answers)], rf"Question {first + n}\?", pause=0.1)
+        for n in range(1, keys + 1)
+    ]
 
 
 def report(what, times):

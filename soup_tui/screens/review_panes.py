@@ -153,7 +153,7 @@ class ReviewPanes(Container):
 
     def zoom(self) -> None:
         """Let each pane fill the space in turn, and then show them all again."""
-        cycle = [None, self.first, self.second, self.prompt]
+        cycle: list[TextView | None] = [None, self.first, self.second, self.prompt]
         if self.item is Item.CANDIDATES and self._zoomed is not self.first:
             cycle.remove(self.first)
         self._zoomed = cycle[(cycle.index(self._zoomed) + 1) % len(cycle)]

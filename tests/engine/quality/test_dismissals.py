@@ -249,7 +249,7 @@ def test_a_version_2_journal_and_its_export_open_whole_and_take_dismissals():
         assert data[1]["messages"][1]["content"] == "Nine is the square of three."
         engine.dismiss(data, check="too_short", rows=[1])
         assert engine.dismissals(data).rows == 1
-    assert sqlite3.connect(journal).execute("PRAGMA user_version").fetchone() == (4,)
+    assert sqlite3.connect(journal).execute("PRAGMA user_version").fetchone() == (5,)
 
 
 def test_a_row_that_has_no_such_flag_is_pointed_out(data):
