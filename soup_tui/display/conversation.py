@@ -77,11 +77,14 @@ _STATE_VERBS = {
 }
 
 
-def show_row(row: Row, decisions: Sequence[Decision] = ()) -> Document:
-    """Show a row under its decisions and issues: as a conversation if it is one, else as fields or JSON."""
+def show_row(row: Row, decisions: Sequence[Decision] = (), example: Example | None = None) -> Document:
+    """Show a row under its decisions and issues: as a conversation if it is one, else as fields or JSON.
+
+    An `example` is shown in place of the row's own.
+    """
     notes = show_decisions(decisions) + show_issues(_row_issues(row))
     if row.example:
-        body = show_example(row.example)
+        body = show_example(example or row.example)
     elif row.record is None or row.reader.format:
         body = show_raw(row)
     else:

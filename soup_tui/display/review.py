@@ -1,6 +1,6 @@
 """Builds the panes of the Review screen, and shows length bias."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,7 +14,6 @@ from soup_tui.display.reading import ViewOptions, folded, read_reply, read_turn
 from soup_tui.engine.core.findings import Issue
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.words import words
-from soup_tui.engine.data.proposals import as_in_source
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.formats.example import Example
 from soup_tui.engine.quality.preference_checks import LengthBias, preference_issues
@@ -27,6 +26,8 @@ _BIN_LABEL_WIDTH = 9
 _TURN_POINTER = "▸"
 # A longer turn above the one that is being read is folded too, because all of it would have to be wrapped.
 _MAX_EARLIER_CHARACTERS = 20_000
+_SHORT_TURN_CHARACTERS = 300
+_SHORT_TURN_LINES = 5
 _DEFAULT_VIEW = ViewOptions()
 _WHOLE_TEXT = ViewOptions(raw=True, unfolded=True)
 
@@ -171,31 +172,35 @@ def candidate_panes(
     ]
 
 
+def _is_short(text: str) -> bool:
+    return len(text) <= _SHORT_TURN_CHARACTERS and text.strip().count("\n") < _SHORT_TURN_LINES
+
+
 def single_pane(
     row: Row,
+    example: Example | None,
     *,
     blind: bool,
     view: ViewOptions = _DEFAULT_VIEW,
-    hidden_fields: Collection[str] = (),
     current_turn: int | None = None,
 ) -> list[Pane]:
     """Build the one pane of a row with a single reply. Blind mode hides its label and other fields.
 
     `current_turn` is an index into the example's turns. That turn is marked, and the pane opens at it.
     """
-    example = as_in_source(row)
     if example is None:
         return [Pane(show_row(row))]
     if blind:
         example = Example(example.kind, example.turns, tools=example.tools)
-    fields = {name: value for name, value in example.extra.items() if name not in hidden_fields}
     after_turns = show_example(
-        replace(example, turns=(), step_labels=(), tools=(), template_kwargs={}, documents=(), extra=fields)
+        replace(example, turns=(), step_labels=(), tools=(), template_kwargs={}, documents=())
     )
     turns = _turn_blocks(example, view, current_turn)
     if current_turn is None:
         return [Pane([*show_issues(row.issues), *_preamble(example), *turns, *after_turns])]
-    pane = _pane_from_turn(example, turns, current_turn, row.issues, view)
+    # A reply is hard to judge without what it answers, so a short turn before it stays in sight.
+    has_short_prompt = current_turn > 0 and _is_short(example.turns[current_turn - 1].text)
+    pane = _pane_from_turn(example, turns, current_turn - has_short_prompt, row.issues, view)
     return [pane._replace(document=[*pane.document, *after_turns])]
 
 

@@ -19,8 +19,9 @@ from soup_tui.engine.core.options import OptionValues, build, parameters, values
 from soup_tui.engine.core.progress import Status
 from soup_tui.engine.core.provenance import Provenance
 from soup_tui.engine.core.text import count
+from soup_tui.engine.curation.review_index import among
 from soup_tui.engine.data.history.snapshot import file_provenance
-from soup_tui.engine.data.proposals import propose_edit
+from soup_tui.engine.data.proposals import propose_edit_of
 from soup_tui.engine.masking.settings import MaskSettings
 from soup_tui.screens.action_history import ActionHistory
 from soup_tui.screens.dialogs.document import DocumentDialog
@@ -34,9 +35,11 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from soup_tui.engine.command.operation import Operation
+    from soup_tui.engine.core.records import Record
     from soup_tui.engine.core.result import Result
     from soup_tui.engine.curation.unmatched import Unmatched
     from soup_tui.engine.data.dataset import Dataset
+    from soup_tui.engine.data.row import Row
 
 TABS = ("browse", "health", "masks", "review", "dedup", "train", "evaluate", "tools")
 TAB_BINDINGS = [
@@ -150,7 +153,9 @@ class BenchScreen(Screen[None]):
             data.format.name if data.format else "no known format",
             rows if data.index.is_complete else f"{rows} so far",
         ]
-        if dropped := len(data.journal.dropped):
+        # A count that rose while a reviewer reads a row would tell them what someone else thinks of it.
+        awaiting = data.journal.reviews.open_assignments(data.journal.author)
+        if dropped := len(data.journal.dropped) - int(among(awaiting, data.journal.dropped).sum()):
             facts.append(f"{dropped:,} dropped")
         model_path = str(self.bench.settings.get("base") or "")
         if model_name := model_path.rstrip("/").rpartition("/")[2]:
@@ -239,13 +244,15 @@ class BenchScreen(Screen[None]):
         places = "; ".join(f"in {saved.place}: {saved.action.label}" for saved in actions)
         return f"{'redone' if redo else 'undone'} {places}"
 
+    def edit_of(self, seen: "Row", record: "Record") -> Proposal:
+        """Propose an edit of a row of the open dataset, whose file may have been replaced meanwhile."""
+        return propose_edit_of(seen, self.bench.data.row(seen.number), record)
+
     async def action_edit_row(self) -> None:
         from soup_tui.screens.dialogs.edit import EditDialog
 
         if row := self.bench.row:
-            await self.app.push_screen(
-                EditDialog(row, lambda record: self.decide(propose_edit(row.number, record)))
-            )
+            await self.app.push_screen(EditDialog(row, lambda record: self.decide(self.edit_of(row, record))))
 
     def action_edit_outside(self) -> None:
         from soup_tui.screens.external_editor import edit_outside
@@ -253,7 +260,7 @@ class BenchScreen(Screen[None]):
         if row := self.bench.row:
             record = edit_outside(self.app, row)
             if record is not None:
-                self.decide(propose_edit(row.number, record))
+                self.decide(self.edit_of(row, record))
 
     async def ask_line(
         self,
@@ -276,7 +283,7 @@ class BenchScreen(Screen[None]):
     def _show_history(self, provenance: Provenance) -> None:
         """List the journal's steps, and after them an entry for the steps that made the file."""
         from soup_tui.display.provenance import show_provenance
-        from soup_tui.engine.annotation.opinions import visible_actions
+        from soup_tui.engine.data.opinions import visible_actions
 
         actions = visible_actions(self.bench.data.journal)
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from soup_tui.display.columns import quote_pattern, show_cells
 from soup_tui.display.conversation import show_raw, show_row
-from soup_tui.display.document import GAP, Block, Tone, highlight, line
-from soup_tui.engine.annotation.opinions import visible_decisions
+from soup_tui.display.document import GAP, Block, Document, Tone, highlight, line
 from soup_tui.engine.command.catalog import load_operation
 from soup_tui.engine.core.decision import Verb
 from soup_tui.engine.core.errors import InputError
 from soup_tui.engine.core.options import OptionValues, build, values_of
 from soup_tui.engine.core.result import Result
+from soup_tui.engine.data.opinions import is_assigned_and_open, visible_decisions, without_known_answers
 from soup_tui.engine.data.row import Row
 from soup_tui.screens.dialogs.menu import Menu
 from soup_tui.screens.rows import RowScreen
@@ -51,6 +51,13 @@ class BrowseScreen(RowScreen):
     # What the detail pane was last drawn from, so that it is redrawn only when that changes.
     _drawn_from: object = None
 
+    def _conversation(self, row: Row) -> Document:
+        journal = self.bench.data.journal
+        example = row.example
+        if example and is_assigned_and_open(journal, row.position):
+            example = without_known_answers(journal, row, example)
+        return show_row(row, visible_decisions(journal, row.position), example)
+
     def show_row(self, row: Row | None) -> None:
         data = self.bench.data
         pattern = self.bench.selection.pattern_in(row) if self.bench.selection else None
@@ -63,11 +70,7 @@ class BrowseScreen(RowScreen):
             caption(self.detail, "")
             self.detail.show([])
             return
-        document = (
-            show_raw(row)
-            if self._shows_json
-            else show_row(row, visible_decisions(data.journal, row.position))
-        )
+        document = show_raw(row) if self._shows_json else self._conversation(row)
         if data.format is None:
             document = [
                 line("These columns match no known format: M says what they mean.", Tone.WARN),

@@ -8,7 +8,7 @@ from soup_tui.engine.core.options import build, narrowed, values_of
 from soup_tui.engine.core.progress import Progress
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.proposals import propose_edit
+from soup_tui.engine.data.proposals import propose_edit_of
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.duplicates.row_vectors import BY_WORDS
 from soup_tui.engine.evaluation.attribution.suspects import Attribution, Suspect, attribute, locate
@@ -115,7 +115,7 @@ class FollowUps:
 
         def open_editor(data: Dataset, row: Row) -> None:
             def save(record: Record) -> None:
-                self._screen.decide_in([(data, propose_edit(row.number, record))])
+                self._screen.decide_in([(data, propose_edit_of(row, data.row(row.number), record))])
                 is_stored = self._result.scorecard.name == HELD_OUT and case.source != self._guard_name
                 effect = "for later runs; this one keeps its copy" if is_stored else "s evaluates it again"
                 self._screen.say(f"saved in {data.name}: {effect}")

@@ -11,8 +11,6 @@ from soup_tui.display.document import GAP, Document, Tone, line
 from soup_tui.display.review_status import show_review_status
 from soup_tui.engine.annotation.answering import as_arguments, propose_answers, propose_confirming
 from soup_tui.engine.annotation.form import Values, fields_for
-from soup_tui.engine.annotation.gold import hidden_fields
-from soup_tui.engine.annotation.opinions import without_opinions
 from soup_tui.engine.annotation.queue import assignees
 from soup_tui.engine.annotation.status import ReviewStatus, rows_per_hour, status_of
 from soup_tui.engine.core.decision import (
@@ -30,7 +28,8 @@ from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.text import count
 from soup_tui.engine.curation.review_index import among
 from soup_tui.engine.data.derived_columns import VERDICT
-from soup_tui.engine.data.proposals import as_in_source, propose, propose_edit, propose_verdict
+from soup_tui.engine.data.opinions import without_known_answers, without_opinions
+from soup_tui.engine.data.proposals import as_in_source, propose, propose_verdict
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.data.row_review import RowReview
 from soup_tui.screens.base import TAB_BINDINGS, BenchScreen
@@ -75,6 +74,7 @@ class ReviewScreen(BenchScreen):
         *(Binding(digit, f"answer('{digit}')", priority=True) for digit in "1234567890"),
         # A key's bindings are not inherited once a class has its own for that key.
         *TAB_BINDINGS,
+        Binding("a,s", "ask_for_strength", priority=True),
         yielding_key("c", "accept", "accept", "Take the model's suggestion as your answers", show=True),
         key("a", "prefer('pair', 0)", "agree", "The chosen reply is better", show=True),
         key("s", "prefer('pair', 1)", "swap", "The rejected reply is better", show=True),
@@ -154,6 +154,8 @@ class ReviewScreen(BenchScreen):
             return self.panes.has_sides
         if action in ("edit", "annotate"):
             return self.panes.item is not Item.NOTHING
+        if action == "ask_for_strength":
+            return self._asks_preference
         if action == "prefer" and self._asks_preference:
             return False
         return action not in ("prefer", "judge", "rank", "choose") or self.panes.item in str(parameters[0])
@@ -221,7 +223,8 @@ class ReviewScreen(BenchScreen):
         notes = (
             [] if blind else [*score_reason(self.bench, row), *show_decisions(self._listed(row, decisions))]
         )
-        self.panes.show_row(row, notes, self.form.subject, hidden_fields(self.bench.data))
+        shown = example and without_known_answers(journal, row, example)
+        self.panes.show_row(row, shown, notes, self.form.subject)
 
     def _listed(self, row: Row, decisions: list[Decision]) -> list[Decision]:
         """Return the decisions to list above a row. Other people's opinions wait for this reviewer's."""
@@ -250,7 +253,7 @@ class ReviewScreen(BenchScreen):
                 f"Rows are assigned to {', '.join(names)}. If you are one of them, start with --author NAME."
             )
             document.append(line(advice, Tone.WARN))
-        keys = "Q chooses another queue, A shows the progress, X exports the results, and ← looks back."
+        keys = "Q chooses another queue, A shows the progress, X writes training rows, and ← looks back."
         return [*document, GAP, line(keys, Tone.DIM)]
 
     def _show_status(self, row: Row | None) -> None:
@@ -328,6 +331,9 @@ class ReviewScreen(BenchScreen):
         if row := self._row:
             self._save_verdict(row, Verdict.SWAP if self.panes.order(row)[side] else Verdict.AGREE)
 
+    def action_ask_for_strength(self) -> None:
+        self.say("the rubric asks how much better a reply is; answer that question with a number")
+
     def action_rank(self, kinds: str, is_last: bool) -> None:
         if row := self._row:
             order = self.panes.order(row)
@@ -368,7 +374,12 @@ class ReviewScreen(BenchScreen):
             self._save_answers(row, {field.column: text.strip()} if is_change else {})
 
         if question.type == "text":
-            await self.ask_line(question.text, save_text, value=str(state.values.get(field.column, "")))
+            hint = "type your answer, and press enter" + (
+                "" if question.required else "; enter alone skips it"
+            )
+            await self.ask_line(
+                question.text, save_text, value=str(state.values.get(field.column, "")), hint=hint
+            )
         elif question.type == "multiple" and (state.picked or not question.required):
             self._save_answers(
                 row, {field.column: tuple(each for each in question.choices if each in state.picked)}
@@ -392,7 +403,7 @@ class ReviewScreen(BenchScreen):
         is_single = self.panes.item is Item.SINGLE
 
         def accept(record: Record) -> None:
-            edit = propose_edit(row.number, record)
+            edit = self.edit_of(row, record)
             if is_single:
                 self._save_verdict(row, Verdict.GOOD, edit)
             else:

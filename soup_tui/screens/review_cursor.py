@@ -5,11 +5,11 @@ from enum import StrEnum
 
 import numpy as np
 
-from soup_tui.engine.annotation.opinions import is_assigned_and_open
-from soup_tui.engine.annotation.queue import are_open, next_open
+from soup_tui.engine.annotation.queue import are_open, next_open, other_spelling
 from soup_tui.engine.core.decision import State
 from soup_tui.engine.curation.review_index import among
 from soup_tui.engine.curation.row_states import IntArray
+from soup_tui.engine.data.opinions import is_assigned_and_open
 from soup_tui.screens.workbench import Selection, Workbench
 
 # A skip looks this far for a row that is not someone else's.
@@ -94,10 +94,15 @@ class ReviewCursor:
 
     def _select_assigned(self) -> None:
         bench = self._bench
-        if self._open_assignments:
-            bench.selection = Queue.ASSIGNED.of(
-                bench.data.journal.reviews.assigned(bench.data.journal.author)
+        author = bench.data.journal.author
+        if known := other_spelling(bench.data.journal, author):
+            bench.app.notify(
+                f"You are {author}, who counts as another person than {known}. "
+                f"If that is you, start with --author {known}.",
+                severity="warning",
             )
+        if self._open_assignments:
+            bench.selection = Queue.ASSIGNED.of(bench.data.journal.reviews.assigned(author))
             bench.cursor = 0
 
     def _resume(self) -> None:

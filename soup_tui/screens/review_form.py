@@ -20,6 +20,8 @@ class FormState:
         self.values = values or {}
         # The columns that need not be asked when their turn comes.
         self._done = set() if again else set(self.values)
+        # The values without those of an earlier review of the row.
+        self.new_values = {} if again else dict(self.values)
         self.index = 0
         self.picked: set[Value] = set()
         answered = [
@@ -31,11 +33,6 @@ class FormState:
     @property
     def current(self) -> Field | None:
         return self.fields[self.index] if self.fields else None
-
-    @property
-    def new_values(self) -> Values:
-        """The values without those of an earlier review of the row."""
-        return {column: value for column, value in self.values.items() if column in self._done}
 
     def go_to(self, index: int) -> None:
         self.index = index
@@ -60,6 +57,7 @@ class FormState:
         """Move on, after these values have been saved."""
         following = self.index_with(values)
         self.values |= values
+        self.new_values |= values
         self._done |= set(values)
         if following not in (None, self.index):
             self.go_to(following)

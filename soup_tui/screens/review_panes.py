@@ -1,7 +1,6 @@
 """The panes of the Review screen, and the way in which the reviewer has chosen to read them."""
 
 import random
-from collections.abc import Collection
 from enum import StrEnum
 
 from textual.app import ComposeResult
@@ -13,7 +12,7 @@ from soup_tui.display.review import Pane, candidate_panes, pair_panes, single_pa
 from soup_tui.engine.annotation.form import Subject, reply_count
 from soup_tui.engine.data.proposals import as_in_source
 from soup_tui.engine.data.row import Row
-from soup_tui.engine.formats.example import Kind
+from soup_tui.engine.formats.example import Example, Kind
 from soup_tui.widgets.look import caption
 from soup_tui.widgets.text_view import TextView
 
@@ -93,9 +92,8 @@ class ReviewPanes(Container):
     def show_message(self, document: Document) -> None:
         self._show(Item.NOTHING, [Pane(document)], [])
 
-    def show_row(self, row: Row, notes: Document, subject: Subject, hidden_fields: Collection[str]) -> None:
+    def show_row(self, row: Row, example: Example | None, notes: Document, subject: Subject) -> None:
         """Show a row under these notes, and point at what the current question is about."""
-        example = as_in_source(row)
         kind = example.kind if example else None
         if subject != self._subject and subject.reply is not None:
             self.candidate = subject.reply
@@ -124,9 +122,7 @@ class ReviewPanes(Container):
             )
             self._show(Item.CANDIDATES, panes, notes)
         else:
-            panes = single_pane(
-                row, blind=self.blind, view=view, hidden_fields=hidden_fields, current_turn=subject.turn
-            )
+            panes = single_pane(row, example, blind=self.blind, view=view, current_turn=subject.turn)
             self._show(Item.SINGLE, panes, notes)
 
     def _show(self, item: Item, panes: list[Pane], notes: Document) -> None:

@@ -8,9 +8,9 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from soup_tui.display.document import Styled, Tone
-from soup_tui.engine.annotation.opinions import is_assigned_and_open
 from soup_tui.engine.core.decision import State, Verb
 from soup_tui.engine.core.errors import InputError
+from soup_tui.engine.data.opinions import is_assigned_and_open
 from soup_tui.engine.data.proposals import propose
 from soup_tui.engine.data.row import Row
 from soup_tui.screens.base import BenchScreen

@@ -34,6 +34,10 @@ def reply(text, reasoning):
     return [{"role": "assistant", "content": text, "reasoning_content": reasoning}]
 
 
+def single(row, **options):
+    return single_pane(row, row.example, **options)
+
+
 def test_markdown_is_rendered_and_nothing_is_dim_unless_the_raw_text_is_asked_for():
     prompt, chosen, _ = panes_of("It is **so** simple.", "It is not so simple.")
     assert lines(prompt.document) == ["user       Why?"]
@@ -69,13 +73,13 @@ def test_long_system_prompts_reasoning_and_tool_results_are_folded():
         *reply(LONG, LONG),
     ]
     row = row_of({"messages": messages})
-    shown = [line.strip() for line in lines(single_pane(row, blind=False)[0].document)]
+    shown = [line.strip() for line in lines(single(row, blind=False)[0].document)]
     assert shown[:4] == ["system     line 1", "line 2", "line 3", "⋯ 212 more lines"]
     markers = [line for line in shown if line.startswith("⋯")]
     assert markers == ["⋯ 212 more lines", "⋯ about 99 more lines", "⋯ 212 more lines"]
     # The call and the answer are whole.
     assert ("".join(shown).count("x"), shown.count("line 215")) == (301, 1)
-    unfolded = "\n".join(lines(single_pane(row, blind=False, view=ViewOptions(unfolded=True))[0].document))
+    unfolded = "\n".join(lines(single(row, blind=False, view=ViewOptions(unfolded=True))[0].document))
     assert ("⋯" in unfolded, unfolded.count("line 215"), unfolded.count("word")) == (False, 3, 1000)
 
 
@@ -111,19 +115,14 @@ def test_candidates_are_numbered_in_display_order_apart_from_their_ranks():
     assert text_of(current.footnote) == "like 1. but for formatting"
 
 
-def test_a_single_row_hides_the_fields_that_it_is_told_to():
-    row = row_of(chat("Q", "A", topic="maths", clarity=5))
-    [pane] = single_pane(row, blind=False, hidden_fields=["clarity"])
-    assert lines(pane.document) == ["user       Q", "assistant  A", "", "topic      maths"]
-
-
 def test_the_current_turn_is_marked_and_its_pane_opens_at_it():
     record = chat("Q1", "A1", "Q2", "A2")
-    [single] = single_pane(row_of(record), blind=False, current_turn=1)
+    [alone] = single(row_of(record), blind=False, current_turn=3)
+    assert lines(alone.document) == ["user       Q2", "▸assistant A2"]
     prompt = panes_of("yes", "no", record["messages"][:3], current_turn=1)[0]
     row = row_of({"prompt": record["messages"][:3], "candidates": ["yes", "no"]})
     candidates_prompt = candidate_panes(row, row.example, [0, 1], 0, [], current_turn=1)[0]
-    for pane in (single, prompt, candidates_prompt):
+    for pane in (prompt, candidates_prompt):
         assert lines(pane.earlier) == ["user       Q1"]
         assert lines(pane.document)[:2] == ["▸assistant A1", "user       Q2"]
         assert ("▸assistant", Tone.CURRENT) in tones(pane)
@@ -131,8 +130,8 @@ def test_the_current_turn_is_marked_and_its_pane_opens_at_it():
 
 def test_step_labels_and_loss_flags_stay_visible():
     steps = row_of({"prompt": "Q", "completions": ["right", "wrong"], "labels": [True, False]})
-    assert lines(single_pane(steps, blind=False, current_turn=2)[0].document) == ["▸step      ✗ wrong"]
+    assert lines(single(steps, blind=False, current_turn=2)[0].document)[-1] == "▸step      ✗ wrong"
     record = chat("Q1", "A1", "Q2", "A2")
     record["messages"][1]["weight"] = 0
-    shown = lines(single_pane(row_of(record), blind=False)[0].document)
+    shown = lines(single(row_of(record), blind=False)[0].document)
     assert shown[1:3] == ["assistant  (not trained)", "           A1"]

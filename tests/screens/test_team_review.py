@@ -72,6 +72,8 @@ async def test_a_blind_preference_and_ratings_go_to_the_right_sides(use):
     async with use("data.jsonl") as user:
         await user.press("4")
         await user.matches_snapshot("review-rubric-pair")
+        await user.press("a")
+        assert "answer that question with a number" in user.text
         await user.press("B")
         lefts = []
         for _ in range(8):
@@ -121,7 +123,7 @@ async def test_a_reviewer_gets_their_rows_and_sees_no_other_opinion_before_givin
         seen.append(user.text)
         for opinion in ("sloppy", "awful", ": bad", "✗"):
             assert not any(opinion in text for text in seen), opinion
-        assert not any("truth" in text for text in seen[2:])
+        assert not any("truth" in text for text in seen)
         await user.press("a")
         assert "Nothing in this queue awaits you" in user.text
         await user.press("left")
@@ -158,7 +160,7 @@ async def test_a_suggestion_is_shown_as_a_models_and_one_key_accepts_it(use, ser
         await user.matches_snapshot("review-suggestion")
         await user.press("B")
         assert "teacher" not in user.text
-        await user.press("B", "c", "3", "c", "A")
+        await user.press("B", "c", "3", "backspace", "c", "A")
         assert "2 accepted one at a time" in user.text
         await user.matches_snapshot("review-status")
         await user.press("escape")
@@ -178,3 +180,16 @@ async def test_markdown_raw_text_and_one_side_filling_the_screen(use):
         assert (user.screen.panes.first.region.size, "calculator" in user.text) == ((80, 21), False)
         await user.press("z", "z", "z")
         assert all(text in user.text for text in ("Add them.", "return a + b", "calculator"))
+
+
+async def test_a_kto_label_that_is_the_known_answer_is_not_shown(use):
+    write([{"prompt": "q", "completion": "a", "label": False}])
+    engine.assign("data.jsonl", reviewers="tester", gold_field="label")
+    async with use("data.jsonl") as user:
+        in_browse = user.text
+        await user.press("4")
+        assert ("label" in in_browse, "label" in user.text, "assigned to you" in user.text) == (
+            False,
+            False,
+            True,
+        )

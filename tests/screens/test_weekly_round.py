@@ -99,3 +99,22 @@ async def test_no_verdict_is_lost_nothing_is_reviewed_twice_and_no_open_suggesti
     run = trained(config(tiny_model, "dpo", {"train": "prefs.jsonl"}, max_steps=2))
     first, second = losses(run)
     assert (run.state().phase, first, second < first) == ("finished", pytest.approx(0.693, abs=1e-3), True)
+
+
+@pytest.mark.parametrize("redact", [False, True])
+async def test_an_edit_that_is_open_during_an_ingest_keeps_late_feedback_and_undoes_no_redaction(use, redact):
+    engine.ingest(export("log", [1]), output=TRACES)
+    async with use(TRACES) as user:
+        await user.press("4", "e", "end", "!")
+        opened = user.bench.data
+        engine.ingest(export("log", [1, 2], [1]), output=TRACES, append=True, redact=redact)
+        await user.until(lambda: user.bench.data is not opened)
+        await user.settle()
+        await user.press("ctrl+s")
+        assert ("has changed since you opened it" in user.text) == redact
+    row = engine.open(TRACES)[0]
+    assert (row["signal"], row["output"].endswith("!"), DOMAIN in str(row)) == (
+        "thumbs_up",
+        not redact,
+        not redact,
+    )

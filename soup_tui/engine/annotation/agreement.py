@@ -6,13 +6,18 @@ from itertools import combinations
 from statistics import fmean, median_low
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from soup_tui.engine.annotation.alpha import Level, krippendorff_alpha
 from soup_tui.engine.core.answer_sheet import Answer, AnswerSheet, QuestionType, Value
-from soup_tui.engine.core.decision import VERDICT_VERBS, Verb, comparable_verdict
+from soup_tui.engine.core.decision import VERDICT_VERBS, Verb, Verdict, comparable_verdict
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.derived_columns import VERDICT
+from soup_tui.engine.data.proposals import as_in_source
 from soup_tui.engine.data.review_columns import reviews_of
+from soup_tui.engine.data.row import Row
 from soup_tui.engine.data.row_review import RowReview, majority
+from soup_tui.engine.formats.example import Kind
 
 _LEVELS: dict[QuestionType, Level] = {"rating": "ordinal", "preference": "ordinal", "multiple": "jaccard"}
 # A question's name and type, and the part of a row that it is about.
@@ -43,8 +48,31 @@ class Agreement(NamedTuple):
 
 
 def all_reviews(data: Dataset) -> dict[int, RowReview]:
+    """Return each row's review, for comparing. Its sheets must not be saved again."""
     data.journal.refresh()
-    return reviews_of(data.journal, *VERDICT_VERBS, Verb.ANSWER, Verb.SUGGEST)
+    reviews = reviews_of(data.journal, *VERDICT_VERBS, Verb.ANSWER, Verb.SUGGEST)
+    if data.format and data.format.kind is Kind.LABELLED:
+        return {position: _as_good_or_bad(data.row_at(position), each) for position, each in reviews.items()}
+    return reviews
+
+
+def _as_good_or_bad(row: Row, review: RowReview) -> RowReview:
+    """Return a KTO row's verdicts as they were given. Agree and swap have another level of chance."""
+    example = as_in_source(row)
+    if example is None or example.label is None:
+        return review
+    good, bad = (Verdict.AGREE, Verdict.SWAP) if example.label else (Verdict.SWAP, Verdict.AGREE)
+    given: dict[str, str] = {good: Verdict.GOOD, bad: Verdict.BAD}
+
+    def as_given(sheet: AnswerSheet) -> AnswerSheet:
+        return replace(sheet, verdict=given.get(sheet.verdict, sheet.verdict))
+
+    return review._replace(
+        verdicts={name: given.get(verdict, verdict) for name, verdict in review.verdicts.items()},
+        ruling=given.get(review.ruling, review.ruling),
+        suggestions={model: as_given(sheet) for model, sheet in review.suggestions.items()},
+        gold=review.gold and as_given(review.gold),
+    )
 
 
 def comparable_answers(verdict: str, answers: Sequence[Answer]) -> dict[Unit, Value]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from soup_tui.engine.annotation.form import as_sheet, expected, fields_for, parse_value
 from soup_tui.engine.annotation.rubric import VERDICT_ONLY, Rubric
-from soup_tui.engine.core.answer_sheet import AnswerSheet, read_sheet
+from soup_tui.engine.core.answer_sheet import AnswerSheet
 from soup_tui.engine.core.decision import Verb
 from soup_tui.engine.core.errors import InputError, suggestion
 from soup_tui.engine.core.progress import Progress
@@ -86,13 +86,3 @@ def _read_row(rubric: Rubric, sources: dict[str, str], row: Row) -> AnswerSheet 
             )
         values[column] = value
     return replace(as_sheet(fields.values(), values), fields=tuple(sources.values()))
-
-
-def hidden_fields(data: Dataset) -> set[str]:
-    """Return the top-level fields that hold known answers."""
-    _, ids, times = data.journal.reviews.gold.tolist()
-    # The rows of one step share their fields.
-    one_per_step = dict(zip(times, ids, strict=True))
-    decisions = data.journal.decisions_with_ids(list(one_per_step.values()))
-    names = {name for decision in decisions for name in read_sheet(decision.reason).fields}
-    return names | {name.partition(".")[0] for name in names}

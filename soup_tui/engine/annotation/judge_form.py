@@ -44,10 +44,10 @@ its place do not count."""
 
 
 class Pass(NamedTuple):
-    """A model's answers for one order, with its stated confidence from 0 to 1."""
+    """A model's answers for one order, with its stated confidence from 0 to 1, if it states one."""
 
     values: Values
-    confidence: float
+    confidence: float | None
     reason: str
 
 
@@ -143,7 +143,7 @@ class JudgeForm:
     def combine(self, first: Pass, second: Pass) -> AnswerSheet:
         """Merge the two passes. The confidence is what the model stated, times how far it repeated itself."""
         fields = self.fields(is_reversed=False)
-        surer = max(first, second, key=lambda each: each.confidence)
+        surer = max(first, second, key=lambda each: each.confidence or 0)
         values = first.values | second.values
         consistencies = []
         for field in fields:
@@ -151,9 +151,11 @@ class JudgeForm:
                 both = first.values[field.column], second.values[field.column]
                 values[field.column], consistency = _merged(field, *both, surer.values[field.column])
                 consistencies.append(consistency)
-        confidence = fmean([first.confidence, second.confidence]) * prod(consistencies)
+        confidence = None
+        if first.confidence is not None and second.confidence is not None:
+            confidence = round(fmean([first.confidence, second.confidence]) * prod(consistencies), 3)
         # The first pass has the replies in the file's order, which is how its reason will be read.
-        return replace(as_sheet(fields, values), confidence=round(confidence, 3), reason=first.reason)
+        return replace(as_sheet(fields, values), confidence=confidence, reason=first.reason)
 
 
 def _by_key(fields: Sequence[Field]) -> dict[str, Field]:
@@ -186,14 +188,14 @@ def _schema(field: Field) -> Record:
     return {"type": "array", "items": one} if field.question.type == "multiple" else one
 
 
-def _confidence(stated: object) -> float:
-    """Read a confidence that may be a percentage or a share. Without one, a suggestion has none."""
+def _confidence(stated: object) -> float | None:
+    """Read a confidence that may be a percentage or a share."""
     try:
         number = float(str(stated).rstrip("% "))
     except ValueError:
-        return 0.0
+        return None
     is_share = isinstance(stated, float) and number <= 1
-    return (number if is_share else number / 100) if 0 <= number <= 100 else 0.0
+    return (number if is_share else number / 100) if 0 <= number <= 100 else None
 
 
 def _merged(field: Field, first: Value, second: Value, surer: Value) -> tuple[Value, float]:

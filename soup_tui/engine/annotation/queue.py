@@ -28,8 +28,7 @@ def are_open(
     reviews = journal.reviews
     is_closed = among(positions, reviews.completed(journal.author))
     if not second_opinion:
-        is_taken = among(positions, reviews.reviewed) | among(positions, reviews.reserved)
-        is_closed |= is_taken & ~among(positions, reviews.half_done(journal.author))
+        is_closed |= among(positions, reviews.reviewed) | among(positions, reviews.reserved)
     is_closed |= among(positions, reviews.dropped_outside_review)
     return ~is_closed | among(positions, reviews.open_assignments(journal.author))
 
@@ -56,6 +55,14 @@ def queue_positions(data: Dataset, query: Query, progress: Progress) -> IntArray
     else:
         positions = np.array(select(data, query, progress.without_partials(), with_dropped=True), np.int64)
     return positions[~among(positions, data.journal.reviews.dropped_outside_review)]
+
+
+def other_spelling(journal: DatasetJournal, name: str) -> str | None:
+    """Return a name in the journal that differs from this one, which is new, only in letter case."""
+    known = {*journal.authors(), *assignees(journal)}
+    if name in known:
+        return None
+    return next((other for other in sorted(known) if other.casefold() == name.casefold()), None)
 
 
 def assignees(journal: DatasetJournal) -> list[str]:

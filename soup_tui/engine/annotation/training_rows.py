@@ -2,7 +2,7 @@
 
 from soup_tui.engine.annotation.reply_pairs import RatedReply
 from soup_tui.engine.annotation.review_outcomes import outcome_of
-from soup_tui.engine.core.decision import Verb
+from soup_tui.engine.core.decision import Verb, comparable_verdict
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.review_columns import ReviewColumns
@@ -31,8 +31,15 @@ class TrainingRows:
             "reviewers": outcome.reviewers,
             "edited": any(decision.verb is Verb.EDIT for decision in decisions),
         }
-        if accepted := RowReview.of(decisions).accepted:
-            provenance["suggested_by"] = accepted.model
+        review = RowReview.of(decisions)
+        if review.gold and review.gold.verdict and not review.ruling:
+            # The known verdict has overruled the others, who must not be credited with it.
+            known = comparable_verdict(review.gold.verdict)
+            provenance["reviewers"] = sorted(
+                name for name, own in review.verdicts.items() if comparable_verdict(own) == known
+            )
+        if review.accepted and (review.labelled_by or review.is_confirmed):
+            provenance["suggested_by"] = review.accepted.model
         return provenance | self._columns.of_row(position, decisions)
 
     def pair(self, chosen: RatedReply, rejected: RatedReply) -> Record:

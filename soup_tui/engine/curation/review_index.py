@@ -11,6 +11,7 @@ from soup_tui.engine.core.decision import ASSIGNMENT_VERBS, Verb
 from soup_tui.engine.curation.row_states import VERB_CODES, DecisionArray, IntArray, RowStates, code_of
 
 P = ParamSpec("P")
+_AUTHOR_BITS = 32
 _WORK_VERBS = (Verb.JUDGE, Verb.ANSWER, Verb.FINISH)
 
 
@@ -35,6 +36,14 @@ def _rows_of(decisions: DecisionArray) -> IntArray:
 
 def _is(decisions: DecisionArray, verb: Verb) -> NDArray[np.bool_]:
     return np.asarray(decisions["verb"] == VERB_CODES[verb])
+
+
+def _completes_row(decisions: DecisionArray) -> NDArray[np.bool_]:
+    """An answer completes no row, and nor does the verdict of someone who has begun on the rubric there."""
+    is_answer = _is(decisions, Verb.ANSWER)
+    row_and_author = decisions["position"] << _AUTHOR_BITS | decisions["author"]
+    is_begun = among(row_and_author, np.sort(row_and_author[is_answer]))
+    return np.asarray(~is_answer & ~(_is(decisions, Verb.JUDGE) & is_begun))
 
 
 def _row_by_row(
@@ -86,7 +95,8 @@ class ReviewIndex:
     @_row_by_row
     def reviewed(self) -> IntArray:
         """The rows that anyone has judged or answered the rubric on, or on which a suggestion is accepted."""
-        return _rows_of(self.row_states.with_verbs((Verb.JUDGE, Verb.RULE, Verb.FINISH, Verb.ACCEPT)))
+        decisions = self.row_states.with_verbs((*_WORK_VERBS, Verb.RULE, Verb.ACCEPT))
+        return _rows_of(decisions.compress(_completes_row(decisions)))
 
     def _work_of(self, reviewer: str) -> DecisionArray:
         work = self.row_states.with_verbs(_WORK_VERBS)
@@ -94,25 +104,14 @@ class ReviewIndex:
 
     @_row_by_row
     def completions(self, reviewer: str, /) -> IntArray:
-        """Return a matrix of two rows: the positions that a reviewer has completed, and the latest `time`.
-
-        A verdict completes a row, unless they have begun on the rubric there.
-        """
+        """Return a matrix of two rows: the positions that a reviewer has completed, and the latest `time`."""
         own = self._work_of(reviewer)
-        is_begun = among(own["position"], own["position"][_is(own, Verb.ANSWER)])
-        latest = _latest_on_each_row(own.compress(_is(own, Verb.FINISH) | (_is(own, Verb.JUDGE) & ~is_begun)))
+        latest = _latest_on_each_row(own.compress(_completes_row(own)))
         return np.array([latest["position"], latest["time"]])
 
     @_row_by_row
     def completed(self, reviewer: str, /) -> IntArray:
         return np.array(self.completions(reviewer)[0])
-
-    @_row_by_row
-    def half_done(self, reviewer: str, /) -> IntArray:
-        """Return the rows on which a reviewer has answered only some of the rubric's questions."""
-        own = self._work_of(reviewer)
-        begun = _rows_of(own.compress(_is(own, Verb.ANSWER)))
-        return begun[~among(begun, self.completed(reviewer))]
 
     def _assignments_of(self, reviewer: str) -> DecisionArray:
         assignments = self.row_states.with_verbs(ASSIGNMENT_VERBS)

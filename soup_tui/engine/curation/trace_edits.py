@@ -9,7 +9,7 @@ from soup_tui.engine.privacy.hits import KINDS, placeholder
 from soup_tui.engine.privacy.redaction import redact, values_in, without
 
 _PLACEHOLDER = re.compile("|".join(re.escape(placeholder(kind)) for kind in KINDS).encode())
-_PSEUDONYM = re.compile(r"(user|session|context|derived)_[0-9a-f]{16,20}")
+_PSEUDONYM = re.compile(r"(user|session|context|call|derived)_[0-9a-f]{16,20}")
 _UNSTABLE_COLUMNS = (*flat_copies.NAMES, "signal", "feedback")
 # The metadata that a redaction gives pseudonyms.
 PSEUDONYM_FIELDS = ("user", "session", "context")

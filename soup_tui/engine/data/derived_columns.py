@@ -36,9 +36,10 @@ FILE = "file"
 TAGS = "tags"
 VERDICT = "verdict"
 NOTES = "notes"
+LABELLED_BY = "labelled_by"
 SUGGESTED = "suggested"
 SUGGESTION_CONFIDENCE = "suggestion_confidence"
 # In a choice of columns, this stands for all that are stored.
 ALL = "all"
 # No saved column may have one of these names.
-BUILT_IN = (*DERIVED, FILE, TAGS, VERDICT, NOTES, SUGGESTED, SUGGESTION_CONFIDENCE)
+BUILT_IN = (*DERIVED, FILE, TAGS, VERDICT, NOTES, LABELLED_BY, SUGGESTED, SUGGESTION_CONFIDENCE)

@@ -40,6 +40,27 @@ def propose_edit(row: int, record: Record, reason: str = "") -> Proposal:
     return _with_label(Verb.EDIT, [Change(row, Verb.EDIT, reason, record)])
 
 
+def propose_edit_of(seen: Row, current: Row, record: Record) -> Proposal:
+    """Propose an edit that was made on a row as it was `seen`, though the row may have changed since.
+
+    Changes to other columns, such as late feedback, are kept. Any other change is refused, because the edit
+    would undo it, and it may have been a redaction.
+    """
+    if current.raw == seen.raw:
+        return propose_edit(current.number, record)
+    before = seen.record or {}
+    now = current.record or {}
+    edited = [name for name in {**before, **record} if repr(before.get(name)) != repr(record.get(name))]
+    is_same_example = seen.example and current.example and seen.example.all_turns == current.example.all_turns
+    if not is_same_example or any(before.get(name) != now.get(name) for name in edited):
+        raise InputError(
+            f"Row {seen.number:,} has changed since you opened it, so this edit was not saved. "
+            "Copy your text, and open the row again."
+        )
+    kept = {name: value for name, value in now.items() if name in record or name not in edited}
+    return propose_edit(current.number, kept | {name: record[name] for name in edited if name in record})
+
+
 def is_edit_by_hand(step: Step) -> bool:
     """Return whether a step came from `propose_edit`, as all editors' do. Only its label records that."""
     return step.label.startswith(f"{Verb.EDIT} row ")

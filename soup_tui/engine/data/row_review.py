@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from soup_tui.engine.core.answer_sheet import Answer, AnswerSheet, Value, read_sheet
+from soup_tui.engine.core.answer_sheet import Answer, AnswerSheet, QuestionType, Value, read_sheet
 from soup_tui.engine.core.decision import Decision, Verb
 
 _DECIMALS = 3
@@ -67,28 +67,34 @@ class RowReview(NamedTuple):
     def suggestion(self) -> AnswerSheet | None:
         return next(reversed(self.suggestions.values()), None)
 
-    def by_column(self, *, is_swapped: bool = False) -> dict[str, list[Answer]]:
-        """Return the people's answers to each question or, where none has answered, an accepted model's."""
-        given = [answer for own in self.answers.values() for answer in own.values()]
-        if self.accepted:
-            answered = {answer.column for answer in given}
-            given += [answer for answer in self.accepted.answers if answer.column not in answered]
-        grouped: dict[str, list[Answer]] = {}
-        for answer in given:
+    @property
+    def has_persons_opinion(self) -> bool:
+        return bool(self.answers or self.verdicts or self.ruling)
+
+    @property
+    def labelled_by(self) -> str | None:
+        """The model whose answers stand, because they were accepted and no person has reviewed the row."""
+        return self.accepted.model if self.accepted and not self.has_persons_opinion else None
+
+    def _standing_answers(self) -> list[Answer]:
+        if not self.has_persons_opinion:
+            return list(self.accepted.answers) if self.accepted else []
+        known = self.gold.answers if self.gold else ()
+        known_columns = {answer.column for answer in known}
+        given = (answer for own in self.answers.values() for answer in own.values())
+        return [*known, *(answer for answer in given if answer.column not in known_columns)]
+
+    def columns(self, *, is_swapped: bool) -> dict[tuple[str, QuestionType], ColumnValue]:
+        """Return the consensus by column and type. Chosen and rejected are those of the curated view."""
+        grouped: dict[tuple[str, QuestionType], list[Value]] = {}
+        for answer in self._standing_answers():
             answer = answer.swapped() if is_swapped else answer
-            grouped.setdefault(answer.column, []).append(answer)
-        return grouped
-
-    def columns(self, *, is_swapped: bool) -> dict[str, ColumnValue]:
-        """Return the consensus on each question. Chosen and rejected are those of the curated view."""
-        return {name: consensus(answers) for name, answers in self.by_column(is_swapped=is_swapped).items()}
+            grouped.setdefault((answer.column, answer.type), []).append(answer.value)
+        return {key: consensus(key[1], values) for key, values in grouped.items()}
 
 
-def consensus(answers: Sequence[Answer]) -> ColumnValue:
+def consensus(question_type: QuestionType, values: Sequence[Value]) -> ColumnValue:
     """Combine the answers to one question: the mean of numbers, all the texts, and otherwise the majority."""
-    # If the rubric has changed the question's type, the earlier answers are to another question.
-    question_type = answers[-1].type
-    values = [answer.value for answer in answers if answer.type == question_type]
     if question_type in ("rating", "preference"):
         return round(fmean(value for value in values if isinstance(value, int)), _DECIMALS)
     if question_type == "text":

@@ -57,6 +57,7 @@ class Score(Struct, kw_only=True):
     value: Any
     call: Any = None
     trace: Any = None
+    time: Any = None
     is_embedded: bool = False
 
 

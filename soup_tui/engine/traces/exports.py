@@ -23,7 +23,7 @@ from soup_tui.engine.traces.parsing import ParsedBatch, TraceParser
 from soup_tui.engine.traces.sources import recognised
 
 # Increase this whenever the same export would give different rows.
-_CONVERSION_VERSION = 3
+_CONVERSION_VERSION = 4
 # A larger export is joined only within each batch, so that it opens at once.
 _MAX_JOINED_BYTES = 4 << 20
 _RECORDS_PER_BATCH = 512

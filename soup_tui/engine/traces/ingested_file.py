@@ -124,8 +124,15 @@ class IngestedFile:
         """Return whether the file's history says that it is redacted or, without one, its rows do."""
         if self.data is None or self._was_redacted is not None:
             return bool(self._was_redacted)
-        lines = (raw for batch in self.data.batches(progress) for raw in batch.raws())
-        return any(is_redacted(decode_or_none(raw) or {}) for raw in lines)
+        has_placeholder = has_personal_data = False
+        for batch in self.data.batches(progress):
+            for row in filter(None, map(decode_or_none, batch.raws())):
+                if pseudonyms_in(row):
+                    return True
+                has_placeholder = has_placeholder or is_redacted(row)
+                has_personal_data = has_personal_data or bool(personal_data(row, for_redaction=True))
+        # Beside personal data, a text such as [EMAIL] is only a template's.
+        return has_placeholder and not has_personal_data
 
     def batches(self, key: bytes | None, progress: Progress) -> Iterator[StoredBatch]:
         """Yield the file's calls. With a `key` they are redacted, unless they are known to be already."""

@@ -24,7 +24,7 @@ from soup_tui.engine.formats.api.responses import read_replies
 from soup_tui.engine.traces.events import EDITED_OUTPUT, Prompt
 from soup_tui.engine.traces.parsing import ParsedBatch, ParsedCall, TraceParser
 from soup_tui.engine.traces.personal_data import personal_data, without_personal_data
-from soup_tui.engine.traces.thumbs import ThumbsClassifier, merged
+from soup_tui.engine.traces.thumbs import ThumbsClassifier, TimedValue
 
 # A call's `position` is its index among all the parsed items. For an earlier call, it is minus its number.
 _CREATE_TABLES = """
@@ -111,26 +111,26 @@ def _join_stored_prompt(store: sqlite3.Connection, parser: TraceParser, item: Pa
 
 def _scores_between(
     store: sqlite3.Connection, first: int, last: int
-) -> Iterator[tuple[int, dict[str, list[Any]]]]:
+) -> Iterator[tuple[int, dict[str, list[TimedValue]]]]:
     """Yield each position in this range that has scores, with the values of each score by its name."""
     rows = store.execute(
         "SELECT position, name_and_value FROM scores WHERE position BETWEEN ? AND ? ORDER BY position, rowid",
         (first, last),
     )
     for position, group in groupby(rows, itemgetter(0)):
-        scores: dict[str, list[Any]] = {}
+        scores: dict[str, list[TimedValue]] = {}
         for _, pickled in group:
-            name, value = pickle.loads(pickled)
-            if value is not None:
-                scores.setdefault(name, []).append(value)
+            name, timed = pickle.loads(pickled)
+            if timed.value is not None:
+                scores.setdefault(name, []).append(timed)
         yield position, scores
 
 
 def _with_feedback(
-    item: ParsedCall, scores: dict[str, list[Any]], thumbs: ThumbsClassifier, parser: TraceParser
+    item: ParsedCall, scores: dict[str, list[TimedValue]], thumbs: ThumbsClassifier, parser: TraceParser
 ) -> ParsedCall:
     """Add `signal`, `feedback` and any edited output to a row."""
-    feedback = {name: merged(values) for name, values in scores.items()}
+    feedback = {name: thumbs.merged(name, values) for name, values in scores.items()}
     edit: Record = {}
     with suppress(RowError, IndexError):
         edit[EDITED_OUTPUT] = read_replies(feedback.pop(EDITED_OUTPUT, None), is_model_call=False)[
@@ -238,7 +238,13 @@ class TraceJoiner:
         )
         store.executemany("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)", calls)
         scores = (
-            (score.number, score.digest, score.call, score.trace, pickle.dumps((score.name, score.value)))
+            (
+                score.number,
+                score.digest,
+                score.call,
+                score.trace,
+                pickle.dumps((score.name, TimedValue(score.value, score.time))),
+            )
             for score in batch.scores
         )
         store.executemany("INSERT INTO scores VALUES (?, ?, ?, ?, ?, NULL)", scores)

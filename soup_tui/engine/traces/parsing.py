@@ -24,7 +24,7 @@ from soup_tui.engine.formats.api.requests import read_request
 from soup_tui.engine.inference.reply_checkpoint import digest as json_digest
 from soup_tui.engine.traces import sources
 from soup_tui.engine.traces.conversations import rows_of
-from soup_tui.engine.traces.events import Call, Event, Prompt, Score
+from soup_tui.engine.traces.events import Call, Event, Prompt, Score, timestamp
 from soup_tui.engine.traces.personal_data import personal_data, without_personal_data
 from soup_tui.engine.traces.pseudonyms import is_derived_id
 from soup_tui.engine.traces.sources.logs import is_ingested
@@ -80,6 +80,7 @@ class ParsedScore(NamedTuple):
     trace: str | None
     name: str
     value: Any
+    time: str | None
 
 
 class ParsedBatch(NamedTuple):
@@ -109,7 +110,9 @@ def _parse_score(number: int | None, digest: int | None, score: Score) -> list[P
     call = id_text(score.call)
     trace = id_text(score.trace)
     return [
-        ParsedScore(None if index else number, digest, call, trace, score.name, as_value(value))
+        ParsedScore(
+            None if index else number, digest, call, trace, score.name, as_value(value), timestamp(score.time)
+        )
         for index, value in enumerate(values)
     ]
 

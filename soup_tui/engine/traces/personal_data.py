@@ -37,8 +37,8 @@ def personal_data(row: Record, *, for_redaction: bool) -> frozenset[str]:
 def without_personal_data(row: Record, key: bytes = b"") -> Record:
     """Return the row with placeholders for its personal data.
 
-    Redaction could make different users, sessions or prompts look the same, and so be paired. To prevent
-    that, each one that was redacted gets a pseudonym under `key`.
+    Redaction could make different calls, users, sessions or prompts look the same, and so be paired. To
+    prevent that, each one that was redacted gets a pseudonym under `key`.
     """
     if "messages" not in row:
         return dict(_redacted(row))
@@ -49,6 +49,12 @@ def without_personal_data(row: Record, key: bytes = b"") -> Record:
         original = row["metadata"].get(name)
         if original != clean["metadata"].get(name):
             clean["metadata"][name] = pseudonym(name, original, key)
+    # An id may be made from an address. All ids share a prefix, so that those which were equal stay so.
+    if row.get("trace_id") != clean.get("trace_id"):
+        clean["trace_id"] = pseudonym("call", row["trace_id"], key)
+    for name in ("trace", "regenerated_from"):
+        if row["metadata"].get(name) != clean["metadata"].get(name):
+            clean["metadata"][name] = pseudonym("call", row["metadata"][name], key)
     context = comparable_messages(row["messages"][:-1])
     if context != comparable_messages(clean["messages"][:-1]):
         clean["metadata"]["context"] = pseudonym("context", context, key)

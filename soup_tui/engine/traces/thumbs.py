@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.formats.api.fields import normalised_key
@@ -40,10 +40,9 @@ def as_value(value: Any) -> Any:
     return {"true": True, "false": False}.get(value.lower(), value)
 
 
-def merged(values: list[Any]) -> Any:
-    """Merge several values of one score: the mean if they are numbers, and otherwise the last."""
-    is_mean = len(values) > 1 and all(isinstance(value, int | float) for value in values)
-    return sum(values) / len(values) if is_mean else values[-1]
+class TimedValue(NamedTuple):
+    value: Any
+    time: str | None
 
 
 @lru_cache(1024)
@@ -67,6 +66,18 @@ class ThumbsClassifier:
 
     def _is_selected(self, name: str) -> bool:
         return normalised_key(name) == self.score if self.score else is_thumbs(name)
+
+    def merged(self, name: str, given: list[TimedValue]) -> Any:
+        """Merge several values of one score: the mean if they are numbers, and otherwise the last.
+
+        Of a user's thumbs only the latest count, as the user has changed their mind.
+        """
+        if self._is_selected(name) and all(each.time for each in given):
+            latest = max(str(each.time) for each in given)
+            given = [each for each in given if each.time == latest]
+        values = [each.value for each in given]
+        is_mean = len(values) > 1 and all(isinstance(value, int | float) for value in values)
+        return sum(values) / len(values) if is_mean else values[-1]
 
     def observe(self, name: str, value: Any) -> None:
         """Record one value of a score. Call this for all values before asking for any `signal`."""

@@ -12,7 +12,7 @@ from soup_tui.engine.core.errors import InputError, explain
 from soup_tui.engine.core.records import Record
 from soup_tui.engine.core.text import count
 from soup_tui.engine.data.dataset import Dataset
-from soup_tui.engine.data.proposals import propose, propose_edit
+from soup_tui.engine.data.proposals import propose, propose_edit_of
 from soup_tui.engine.data.row import Row
 from soup_tui.engine.evaluation.attribution.suspects import Attribution, Suspect, locate, propose_drops
 from soup_tui.engine.training.runs.run import Run
@@ -181,7 +181,7 @@ class SuspectsDialog(Dialog):
 
         def save(record: Record) -> None:
             self.marked.discard(index)
-            self._decide([(data, propose_edit(row.number, record))])
+            self._decide([(data, propose_edit_of(row, data.row(row.number), record))])
 
         turns = row.example.turns + row.example.chosen if row.example else ()
         self.app.push_screen(EditDialog(row, save, start_at=turns[-1].text if turns else ""))

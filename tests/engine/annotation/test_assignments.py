@@ -16,7 +16,7 @@ from soup_tui.engine.curation.review_index import ReviewIndex
 from soup_tui.engine.data.history.decisions import decision_steps
 from soup_tui.engine.data.history.snapshot import file_provenance
 from tests.reviews import answer, as_user, open_rows, write_rubric
-from tests.support import sums, write
+from tests.support import read, sums, write
 
 NAMES = ["ana", "ben", "cy", "di"]
 ACTS = [
@@ -105,6 +105,22 @@ def test_a_reviewer_is_scored_against_the_leads_answers_and_does_not_overturn_th
     answer("ben", [1, 2], helpful=5, safe=False, verdict="bad")
     assert [reviewer_status(name)[-2:] for name in ("ana", "ben", "lead")] == [(6, 6), (2, 6), (0, 0)]
     assert (len(engine.open("data.jsonl")), engine.review_status("data.jsonl").status.disputed) == (12, 0)
+    engine.review_export("data.jsonl", to="sft", output="good.jsonl")
+    provenance = read("good.jsonl")[0]["provenance"]
+    assert (provenance["reviewers"], provenance["answers"]["safe"]) == (["ana", "lead"], True)
+
+
+def test_the_history_keeps_others_opinions_until_a_reviewer_is_done(cli):
+    write(sums(1))
+    write_rubric()
+    engine.assign("data.jsonl", reviewers="ana,ben", overlap=1)
+    answer("ana", [1], helpful=1, safe=True, verdict="bad")
+    assert "bad" not in cli("data", "history", "data.jsonl", "--author", "ben").out
+    answer("ben", [1], helpful=5, safe=True, verdict="good")
+    history = cli("data", "history", "data.jsonl", "--author", "ben").out
+    assert ("bad" in history, "{" in history) == (True, False)
+    with pytest.raises(engine.InputError, match="spells Ben as ben"):
+        engine.assign("data.jsonl", reviewers="Ben")
 
 
 def test_known_answers_may_be_in_a_field_and_change_nothing_by_themselves():
@@ -162,7 +178,7 @@ def test_an_assignment_is_no_step_of_a_recipe_or_of_the_files_history():
 @given(st.lists(st.tuples(st.sampled_from(NAMES[:2]), st.integers(1, 4), st.sampled_from(ACTS)), max_size=25))
 def test_the_index_that_is_patched_at_each_key_equals_one_built_afresh(tmp_path_factory, acts):
     def contents(index):
-        per_reviewer = (index.completions, index.half_done, index.open_assignments)
+        per_reviewer = (index.completions, index.completed, index.open_assignments)
         arrays = [index.reviewed, index.reserved, index.dropped_outside_review, index.gold]
         return [
             each.tolist() for each in (*arrays, *(method(name) for method in per_reviewer for name in NAMES))

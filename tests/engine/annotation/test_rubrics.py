@@ -87,7 +87,12 @@ def test_a_row_is_reviewed_only_once_its_required_questions_are_answered():
     write(sums(1))
     write_rubric()
     assert "Still to answer: helpful, safe" in answer("ana", [1], verdict="good").summary
-    assert engine.review_status("data.jsonl").status.reviewers == []
+    status = engine.review_status("data.jsonl").status
+    assert (status.reviewed, status.reviewers, engine.assign("data.jsonl", reviewers="ana").rows) == (
+        0,
+        [],
+        1,
+    )
     answer("ana", [1], helpful=3, safe=False)
     assert engine.review_status("data.jsonl").status.reviewers[0].reviewed == 1
     with pytest.raises(engine.InputError, match="from 1 to 5, not 6"):
@@ -191,3 +196,23 @@ def test_alpha_is_that_of_nltk(level):
         ]
         theirs = AnnotationTask(triples, jaccard_distance if level == "jaccard" else binary_distance).alpha()
         assert krippendorff_alpha(units, level) == pytest.approx(theirs)
+
+
+def test_agreement_on_kto_rows_is_about_good_and_bad_and_not_about_the_old_label():
+    write([{"prompt": f"q{n}", "completion": "a", "label": n % 2 == 0} for n in range(40)])
+    write_rubric({"type": "verdict"})
+    for name, bad in (("ana", [39, 40]), ("ben", [1, 2])):
+        answer(name, bad, verdict="bad")
+        answer(name, [row for row in range(1, 41) if row not in bad], verdict="good")
+    status = engine.review_status("data.jsonl").status
+    assert (status.questions[0].alpha, status.pairs[0].kappa) == pytest.approx((-0.039, -0.053), abs=1e-3)
+
+
+def test_a_question_that_changes_its_type_keeps_both_kinds_of_answer():
+    write(sums(2))
+    write_rubric({"name": "helpful", "type": "rating"})
+    answer("ana", [1], helpful=4)
+    write_rubric({"name": "helpful", "type": "yes-no"})
+    answer("ben", [1, 2], helpful=False)
+    table = engine.open("data.jsonl").to_polars()
+    assert table.select("helpful_rating", "helpful_yes_no").rows() == [(4, False), (None, False)]

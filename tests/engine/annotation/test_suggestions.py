@@ -66,7 +66,10 @@ def test_bulk_acceptance_takes_the_confident_open_rows_and_stays_the_models(judg
 
     engine.accept(as_user("lead"), apply=True)
     table = engine.open("data.jsonl").to_polars()
-    assert table.select("helpful", "verdict").rows() == [(5, "good"), (None, None)]
+    assert table.select("helpful", "verdict", "labelled_by").rows() == [
+        (5, "good", "teacher"),
+        (None, None, None),
+    ]
     status = engine.review_status("data.jsonl").status
     assert ([each.name for each in status.reviewers], status.questions) == (["ana"], [])
     assert (status.reviewed, status.models[0].accepted_in_bulk) == (3, 2)
@@ -75,6 +78,7 @@ def test_bulk_acceptance_takes_the_confident_open_rows_and_stays_the_models(judg
 
     as_user("ben").judge(2, "good")
     assert (len(engine.open("data.jsonl")), engine.review_status("data.jsonl").status.disputed) == (3, 0)
+    assert engine.open("data.jsonl").to_polars().select("helpful", "labelled_by").row(1) == (None, None)
 
 
 def test_bulk_acceptance_leaves_assigned_and_kept_rows_and_can_be_undone(judge):
@@ -167,7 +171,7 @@ def test_a_stored_review_opens_whole():
     shutil.move("data.jsonl.sqlite", ".soup-tui")
     ana, lead = engine.review_status("data.jsonl").status.reviewers
     assert (ana[1:4], ana[-2:], lead.reviewed) == ((2, 3, 1), (2, 3), 1)
-    assert engine.open("data.jsonl").to_polars()["helpful"].to_list() == [4.5, None, 4, None]
+    assert engine.open("data.jsonl").to_polars()["helpful"].to_list() == [5, None, 4, None]
     assert engine.accept("data.jsonl").verdicts == {"good": 1}
 
 
@@ -181,3 +185,12 @@ def test_a_row_that_is_edited_while_the_model_reads_it_gets_no_suggestion(serve)
     server = serve(edit_and_judge)
     engine.suggest("data.jsonl", concurrency=1, **server.options())
     assert (suggestion_on(1), suggestion_on(2).verdict) == (None, "bad")
+
+
+def test_a_model_that_states_no_confidence_is_reported_and_not_accepted(serve):
+    write(ROWS[:1])
+    result = engine.suggest("data.jsonl", **serve(lambda _: '{"verdict": "bad"}').options())
+    assert ([each.check for each in result.findings], engine.accept("data.jsonl").rows) == (
+        ["no_confidence"],
+        0,
+    )

@@ -6,7 +6,17 @@ import pytest
 
 from soup_tui import engine
 from soup_tui.engine.core.decision import Change, Proposal, Verb
-from tests.engine.traces.weeks import DOMAIN, SHAPES, call, email, export, is_bad, number_of, with_reply
+from tests.engine.traces.weeks import (
+    DOMAIN,
+    SHAPES,
+    call,
+    email,
+    export,
+    is_bad,
+    number_of,
+    score,
+    with_reply,
+)
 from tests.support import chat, read, write
 
 WAYS = {
@@ -184,3 +194,40 @@ def test_a_logs_reward_scores_are_kept_for_active_sampling():
     logged = [call("log", n) | {"rm_score": score} for n, score in enumerate((0.9, 0.5, 0.2))]
     engine.ingest(write(logged), output="traces.jsonl")
     assert [row for row, _ in engine.active_sample("traces.jsonl").chosen] == [2, 3, 1]
+
+
+def test_calls_whose_ids_are_made_from_addresses_stay_apart_after_redaction():
+    for name, thumb in (("ann", 1), ("bob", 0), ("ann", 1)):
+        logged = {"id": f"{name}@{DOMAIN}/turn-1", "prompt": "Hours?", "response": "9 to 5", "thumbs": thumb}
+        engine.ingest(write([logged]), output="traces.jsonl", append=True, redact=True)
+    rows = read("traces.jsonl")
+    assert ([row["signal"] for row in rows], DOMAIN in str(rows)) == (["thumbs_up", "thumbs_down"], False)
+
+
+@pytest.mark.parametrize(("shape", "field"), [("langfuse", "timestamp"), ("langsmith", "created_at")])
+def test_of_a_users_thumbs_the_latest_counts_whatever_their_order(shape, field):
+    thumbs = [
+        score(shape, 0, value) | {field: f"2026-09-0{day}T10:00:00Z"} for value, day in ((0, 9), (1, 1))
+    ]
+    engine.ingest(write([call(shape, 0), *thumbs]), output="traces.jsonl")
+    assert read("traces.jsonl")[0]["signal"] == "thumbs_down"
+
+
+def test_a_placeholder_in_a_template_does_not_make_a_file_count_as_redacted():
+    replies = ["Mail [EMAIL].", f"Mail {email(1)}."]
+    engine.ingest(
+        write([call("log", 2 * n) | {"response": text} for n, text in enumerate(replies)]), output="t.jsonl"
+    )
+    earlier = read("t.jsonl")
+    write(earlier[::-1], "t.jsonl")
+    engine.ingest(export("log", [4]), output="t.jsonl", append=True)
+    assert read("t.jsonl")[:2] == earlier[::-1]
+
+
+def test_a_note_does_not_bring_back_what_a_later_ingest_redacted():
+    engine.ingest(export("log", [1]), output="traces.jsonl")
+    engine.decide("traces.jsonl", verb="note", rows=[1], reason=f"wrote to {email(1)}")
+    engine.open("traces.jsonl").judge(1, "good")
+    engine.ingest(export("log", [1, 2]), output="traces.jsonl", append=True, redact=True)
+    engine.review_export("traces.jsonl", to="sft", output="out.jsonl")
+    assert read("out.jsonl")[0]["provenance"]["notes"] == "wrote to [EMAIL]"

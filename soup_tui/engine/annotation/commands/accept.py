@@ -8,7 +8,7 @@ from soup_tui.engine.annotation.queue import queue_positions
 from soup_tui.engine.annotation.rubric import VERDICT_ONLY, guidelines, rubric_digest, rubric_of
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.answer_sheet import AnswerSheet
-from soup_tui.engine.core.decision import Change, Proposal, State, Verb, comparable_verdict
+from soup_tui.engine.core.decision import Change, Proposal, State, Verb, ranking_of
 from soup_tui.engine.core.errors import InputError, suggestion
 from soup_tui.engine.core.findings import Finding, Severity
 from soup_tui.engine.core.options import narrowed, option, stored_values
@@ -17,6 +17,7 @@ from soup_tui.engine.core.result import Result
 from soup_tui.engine.core.text import count
 from soup_tui.engine.core.wording import command_name, option_name
 from soup_tui.engine.data.dataset import Dataset
+from soup_tui.engine.data.review_columns import reviews_of
 from soup_tui.engine.query.select import Filter, Query
 
 
@@ -95,7 +96,11 @@ def accept(data: Dataset, options: AcceptOptions, progress: Progress) -> AcceptR
     )
     query = Query(**stored_values(narrowed(options, Filter)))
     wanted = set(queue_positions(data, query, progress).tolist()) - set(data.journal.reviewed.tolist())
-    sheets = {position: sheet for position, sheet in confident.items() if position in wanted}
+    sheets = {
+        position: review.suggestions[model]
+        for position, review in reviews_of(data.journal, Verb.SUGGEST).items()
+        if position in confident and position in wanted and not reviews[position].has_persons_opinion
+    }
 
     findings = []
     for reason, positions in _left_out(data, sheets).items():
@@ -123,13 +128,16 @@ def accept(data: Dataset, options: AcceptOptions, progress: Progress) -> AcceptR
     else:
         summary = f"{count(len(changes), 'suggestion')} would be accepted. {evidence}"
         summary += f" {option_name('apply', True)} saves this."
+    verdicts = (confident[position].verdict for position in sheets)
     return AcceptResult(
         rows=len(changes),
         summary=summary,
         findings=findings,
         proposal=proposal if changes and not options.apply else None,
         model=model,
-        verdicts=dict(Counter(comparable_verdict(each.verdict) for each in sheets.values() if each.verdict)),
+        verdicts=dict(
+            Counter("a best candidate" if ranking_of(verdict) else verdict for verdict in verdicts if verdict)
+        ),
         compared=compared,
         agreeing=agrees[True],
     )

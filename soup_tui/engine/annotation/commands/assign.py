@@ -8,7 +8,7 @@ import numpy as np
 
 from soup_tui.engine.annotation.allocation import allocate
 from soup_tui.engine.annotation.gold import gold_from_fields, gold_from_reviewer
-from soup_tui.engine.annotation.queue import assignees, queue_positions
+from soup_tui.engine.annotation.queue import assignees, other_spelling, queue_positions
 from soup_tui.engine.annotation.rubric import rubric_of
 from soup_tui.engine.command.operation import Operation
 from soup_tui.engine.core.answer_sheet import AnswerSheet
@@ -165,6 +165,11 @@ def assign(data: Dataset, options: AssignOptions, progress: Progress) -> AssignR
     """
     data.require_format()
     data.load(progress)
+    for name in options.names:
+        if known := other_spelling(data.journal, name):
+            raise InputError(
+                f"The journal spells {name} as {known}. Use that, or a name that differs by more."
+            )
     rng = random.Random(options.seed)
     gold = _gold(data, options, rng, progress)
     queue = (

@@ -77,7 +77,8 @@ class _Suggester:
         self.digest = rubric_digest(self._rubric, self._guidelines)
         # So that they are in no person's undo history.
         self._data = data.reopened(author=f"model:{client.label}")
-        self.shortened: list[int] = []
+        self._shortened: list[int] = []
+        self._without_confidence: list[int] = []
         # Each suggestion, after the row as the model saw it.
         self._unsaved: list[tuple[Row, AnswerSheet]] = []
 
@@ -87,7 +88,7 @@ class _Suggester:
         if not form or not form.fields(is_reversed=False):
             raise SkipItemError("it cannot be read, or no question of the rubric applies to it")
         if form.is_shortened:
-            self.shortened.append(row.number)
+            self._shortened.append(row.number)
         passes = []
         for is_reversed in _ORDERS:
             request = replace(
@@ -95,9 +96,14 @@ class _Suggester:
             )
             passes.append(ask(self._client, request, partial(form.read, is_reversed=is_reversed)))
         sheet = msgspec.structs.replace(form.combine(*passes), model=self._client.label, rubric=self.digest)
+        if sheet.confidence is None:
+            self._without_confidence.append(row.number)
         self._unsaved.append((row, sheet))
         return [
-            {"prompt": f"row {row.number:,}", "completion": f"{sheet.confidence:.0%} sure · {sheet.reason}"}
+            {
+                "prompt": f"row {row.number:,}",
+                "completion": f"{sheet.confidence or 0:.0%} sure · {sheet.reason}",
+            }
         ]
 
     def run(self, runner: RequestRunner) -> None:
@@ -110,6 +116,18 @@ class _Suggester:
         finally:
             self._save()
             self._data.journal.settle()
+
+    def findings(self) -> list[Finding]:
+        too_long = f"longer than {self._options.max_characters:,} characters, so judged without its middle"
+        doubts = [
+            ("too_long", too_long, self._shortened),
+            ("no_confidence", "the model stated no confidence, which counts as 0", self._without_confidence),
+        ]
+        return [
+            Finding.of_rows(check, Severity.MINOR, reason, sorted(rows))
+            for check, reason, rows in doubts
+            if rows
+        ]
 
     def _save(self) -> None:
         # Request threads may be appending meanwhile.
@@ -187,11 +205,7 @@ def suggest(data: Dataset, options: SuggestOptions, progress: Progress) -> Sugge
         error = SoupError(" ".join(["No row got a suggestion.", *causes]))
         error.exit_code = (runner.stopped and runner.stopped.exit_code) or error.exit_code
         raise error
-    if suggester.shortened:
-        reason = (
-            f"longer than {options.max_characters:,} characters, so judged without the middle of the text"
-        )
-        findings.append(Finding.of_rows("too_long", Severity.MINOR, reason, sorted(suggester.shortened)))
+    findings += suggester.findings()
     status = model_status(data, agreement.all_reviews(data), client.label)
     summary = f"{client.label} suggested answers for {count(runner.kept, 'row')}."
     if runner.stopped:

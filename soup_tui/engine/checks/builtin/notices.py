@@ -36,6 +36,7 @@ CHECKS = (
     Check("scores", "the scores of some traces could not be fetched", Stage.NOTICE),
     Check("regeneration", "pairs made from regenerated replies may not show a preference", Stage.NOTICE),
     Check("pseudonyms", "some rows have pseudonyms that were made with another key", Stage.NOTICE),
+    Check("no_confidence", "a model made a suggestion without saying how sure it is", Stage.NOTICE),
     Check("not_accepted", "a confident suggestion was left for a person to review", Stage.NOTICE),
     Check("empty_prompt", "pruning a prefix would have left a prompt empty", Stage.NOTICE),
     Check("inexact", "a row's format cannot hold its pruned prompt", Stage.NOTICE),

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from soup_tui.engine.command.operation import Operation
+from soup_tui.engine.core.decision import SHEET_VERBS
 from soup_tui.engine.core.files import JOURNAL_FOLDER
 from soup_tui.engine.core.options import option
 from soup_tui.engine.core.progress import Progress
@@ -18,6 +19,7 @@ from soup_tui.engine.data.dataset import Dataset
 from soup_tui.engine.data.history.changes import general_reason, short_text
 from soup_tui.engine.data.history.snapshot import file_provenance
 from soup_tui.engine.data.history.store import copy_provenance_beside
+from soup_tui.engine.data.opinions import is_hidden, visible_actions
 
 _MAX_REASONS = 3
 
@@ -53,8 +55,9 @@ def _reasons(action: Action) -> list[str]:
     for file_journal in action.file_journals:
         decisions = file_journal.decisions
         ids = decisions["id"][np.isin(decisions["step"], file_journal.history.ids_of(action.step.uid))]
-        for _, _, reason, rows in file_journal.database.count_reasons(ids.tolist()):
-            counts[general_reason(reason)] += rows
+        for _, verb, reason, rows in file_journal.database.count_reasons(ids.tolist()):
+            if verb not in SHEET_VERBS:
+                counts[general_reason(reason)] += rows
     return [reason for reason, _ in counts.most_common(_MAX_REASONS) if reason]
 
 
@@ -69,12 +72,16 @@ def history(data: Dataset, options: HistoryOptions, progress: Progress) -> Histo
     journal, give its number to `data undo`.
     """
     data.journal.refresh(progress)
-    actions = list(enumerate(data.journal.actions(), 1))
+    actions = list(enumerate(visible_actions(data.journal), 1))
     shown = actions[-options.last :]
     provenance = file_provenance(data)
     exhibits: list[object] = [provenance] if provenance.steps else []
     if shown:
-        exhibits.append(NumberedActions([(number, _with_reasons(action)) for number, action in shown]))
+        explained = [
+            (number, action if is_hidden(data.journal, action) else _with_reasons(action))
+            for number, action in shown
+        ]
+        exhibits.append(NumberedActions(explained))
     summary = f"The journal has {count(len(actions), 'step')}."
     if provenance.steps:
         made = f"It was made in {count(len(provenance.steps), 'step')}."

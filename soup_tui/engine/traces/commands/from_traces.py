@@ -211,7 +211,7 @@ class _Preferences:
 def _why_nothing(signal: str, *, has_signal: bool) -> str:
     """Return why no row was written, and what would give some."""
     if signal == REGENERATION:
-        return "Nobody asked the same thing twice and got another reply."
+        return "No regenerated reply differs from an earlier one without thumbs or verdicts against it."
     if signal == USER_EDIT:
         return "No edit differs from its reply."
     if has_signal:

@@ -41,6 +41,7 @@ def _score(entry: LogFields, *, is_embedded: bool = False) -> Score:
         value=entry.first("longstringvalue", "stringvalue", "value") if is_text else entry.first("value"),
         call=entry.first("observationid") or subject_ids.get("observation"),
         trace=entry.first("traceid") or subject.first("traceid") or subject_ids.get("trace"),
+        time=entry.first("updatedat", "timestamp", "createdat"),
         is_embedded=is_embedded,
     )
 

@@ -46,7 +46,8 @@ def _read(entry: LogFields) -> Iterator[Event]:
     if _is_feedback(entry):
         # Scores after the first are marked as embedded, so that the record is counted once.
         for index, (name, value) in enumerate(_feedback_values(entry).items() or [("score", None)]):
-            yield Score(name=name, value=value, call=entry.first("runid"), is_embedded=index > 0)
+            time = entry.first("modifiedat", "createdat")
+            yield Score(name=name, value=value, call=entry.first("runid"), time=time, is_embedded=index > 0)
         return
     run_type = entry.lowercase("runtype")
     extra = entry.child("extra")
