@@ -19,7 +19,7 @@ test-all: test test-slow
 # One test at a time, as some take most of the GPU.
 test-gpu: .venv/.dev
 	@$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'No CUDA GPU was found.')"
-	$(BIN)/pytest --quiet -m gpu tests/engine/training
+	$(BIN)/pytest --quiet -m gpu tests/engine
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -112,11 +112,11 @@ class Terminal:
         self.process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
         os.close(theirs)
 
-    def wait_for(self, pattern):
+    def wait_for(self, pattern, timeout=60):
         """The seconds from the last key, or from the start, until this is drawn."""
         drawn = b""
         while not re.search(pattern.encode(), _ESCAPES.sub(b"", drawn)):
-            assert select.select([self._ours], [], [], 60)[0], f"{pattern} was never drawn"
+            assert select.select([self._ours], [], [], timeout)[0], f"{pattern} was never drawn"
             drawn = drawn[-20_000:] + os.read(self._ours, 1 << 16)
         return time.perf_counter() - self._since
 

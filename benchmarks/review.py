@@ -98,6 +98,15 @@ def time_keys(app, first, keys, answers="astb"):
     ]
 
 
+def time_learning_queue(app, keys):
+    app.press("Q", "likely bad")
+    # It is the third entry, and embedding its pool takes a minute or two.
+    app.press("jj\r", "", pause=0.5)
+    app.wait_for("Learned from", timeout=600)
+    app.press("a", "Question", pause=10)
+    return [app.press("astb"[n % 4], r"Question \d+\?", pause=0.1) for n in range(keys)]
+
+
 def report(what, times):
     median = 1000 * statistics.median(times)
     print(f"{what}: median {median:.0f} ms, p95 {1000 * p95(times):.0f} ms, most {1000 * max(times):.0f} ms")
@@ -125,6 +134,11 @@ def main():
             app.wait_for(f"row {first + 1:,} ")
             times = time_keys(app, first, given.keys, "12345")
             report(f"with a rubric and {ASSIGNED_ROWS:,} assigned rows", times)
+        Path("pairs.rubric.yaml").unlink()
+        engine.assign("pairs.jsonl", release="reviewer")
+        with Terminal([*SOUP, "data", "review", "pairs.jsonl"]) as app:
+            app.wait_for("reviewed")
+            report("in the learning queue", time_learning_queue(app, given.keys))
         for index, (what, pair) in enumerate(huge_pairs().items()):
             write_pairs(f"huge-{index}.jsonl", [pair], 11)
             with Terminal([*SOUP, "data", "review", f"huge-{index}.jsonl"]) as app:

@@ -25,6 +25,8 @@ from soup_tui.engine.curation.row_states import NO_ROW
 _MTIME_RESOLUTION_SECONDS = 2
 # How long SQLite waits for another process to release its lock.
 BUSY_TIMEOUT_SECONDS = 30
+# Nobody can save during a read, so a long one would hold up a reviewer's keys.
+_IDS_PER_QUERY = 1000
 
 
 class SourceVersion(NamedTuple):
@@ -236,12 +238,15 @@ class JournalDatabase:
         return self.decisions([decision_id])[decision_id]
 
     def decisions(self, ids: list[int]) -> dict[int, Decision]:
-        rows = self._query(
-            "SELECT decisions.id, verb, reason, author, time FROM decisions JOIN steps ON step = steps.id "
-            "WHERE decisions.id IN (SELECT value FROM json_each(?))",
-            json.dumps(ids),
-        )
-        return {decision_id: Decision(Verb(verb), *rest) for decision_id, verb, *rest in rows}
+        decisions = {}
+        for start in range(0, len(ids), _IDS_PER_QUERY):
+            rows = self._query(
+                "SELECT decisions.id, verb, reason, author, time FROM decisions "
+                "JOIN steps ON step = steps.id WHERE decisions.id IN (SELECT value FROM json_each(?))",
+                json.dumps(ids[start : start + _IDS_PER_QUERY]),
+            )
+            decisions |= {decision_id: Decision(Verb(verb), *rest) for decision_id, verb, *rest in rows}
+        return decisions
 
     def count_reasons(self, ids: list[int]) -> list[tuple[int, Verb, str, int]]:
         """Count these decisions by step, verb and reason. An id counts as often as it is given."""
