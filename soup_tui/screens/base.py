@@ -14,7 +14,7 @@ from textual.widget import Widget
 from soup_tui.display.conversation import show_action
 from soup_tui.display.document import Span, Styled, Tone, single_line, width_of
 from soup_tui.engine.command.catalog import load_operation
-from soup_tui.engine.core.decision import Proposal
+from soup_tui.engine.core.decision import Proposal, State
 from soup_tui.engine.core.options import OptionValues, build, parameters, values_of
 from soup_tui.engine.core.progress import Status
 from soup_tui.engine.core.provenance import Provenance
@@ -155,8 +155,14 @@ class BenchScreen(Screen[None]):
         ]
         # A count that rose while a reviewer reads a row would tell them what someone else thinks of it.
         awaiting = data.journal.reviews.open_assignments(data.journal.author)
-        if dropped := len(data.journal.dropped) - int(among(awaiting, data.journal.dropped).sum()):
+        held_out, disputed = (
+            len(positions) - int(among(awaiting, positions).sum())
+            for positions in (data.journal.dropped, data.journal.positions_in(State.DISPUTED))
+        )
+        if dropped := held_out - disputed:
             facts.append(f"{dropped:,} dropped")
+        if disputed:
+            facts.append(f"{disputed:,} disputed")
         model_path = str(self.bench.settings.get("base") or "")
         if model_name := model_path.rstrip("/").rpartition("/")[2]:
             facts.append(model_name)

@@ -103,6 +103,7 @@ async def test_a_disagreement_is_hidden_then_queued_and_settled_on_purpose(use):
         await user.press("escape")
         await user.choose("Q", "disagreements")
         await user.matches_snapshot("review-disagreement")
+        assert "6 rows · 1 disputed" in user.text
         assert len(engine.open(path)) == 5
         await user.press("s")
     assert engine.open(path)[0]["chosen"] == "bad 1"
