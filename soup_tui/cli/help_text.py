@@ -32,5 +32,11 @@ class HelpFormatter(argparse.HelpFormatter):
             lines += _wrap(line, width - len(indent), entry_name.end() if entry_name else 0) or [""]
         return textwrap.indent("\n".join(lines), indent)
 
+    def _format_args(self, action: argparse.Action, default_metavar: str) -> str:
+        # A flag for one input file takes further words only to tell them from the dataset's.
+        if getattr(action, "is_for_one_file", False):
+            return str(action.metavar)
+        return super()._format_args(action, default_metavar)
+
     def _split_lines(self, text: str, width: int) -> list[str]:
         return _wrap(" ".join(text.split()), width)

@@ -40,6 +40,7 @@ class _InputFiles(argparse.Action):
     def __init__(self, parameter: Parameter, **keywords: Any) -> None:
         super().__init__(nargs="+", **keywords)
         self.parameter = parameter
+        self.is_for_one_file = not parameter.many
 
     def __call__(self, _: object, given: argparse.Namespace, words: object, flag: str | None = None) -> None:
         vars(given).setdefault(_FILE_FLAGS, []).append((self.parameter, words))

@@ -58,6 +58,19 @@ def test_every_operation_has_a_command_with_its_flags(cli, capsys, name):
     assert all(parameter.flag in printed for parameter in operation.parameters)
 
 
+@pytest.mark.parametrize(
+    ("command", "usage"),
+    [
+        ("data decisions import", "--decisions DECISIONS [--as-latest]"),
+        ("data decontaminate", "--benchmark-file FILE [FILE ...]"),
+    ],
+)
+def test_usage_shows_whether_a_flag_takes_one_file_or_several(cli, capsys, command, usage):
+    with pytest.raises(SystemExit):
+        cli(*command.split(), "--help")
+    assert usage in " ".join(capsys.readouterr().out.split())
+
+
 def test_validate_prints_one_json_object_and_gates(cli):
     path = write([chat("Q", "A"), "", "{broken", chat("Q")])
     result = cli("data", "validate", path, "--json")
