@@ -238,7 +238,7 @@ class JournalDatabase:
         return self.decisions([decision_id])[decision_id]
 
     def decisions(self, ids: list[int]) -> dict[int, Decision]:
-        decisions = {}
+        decisions: dict[int, Decision] = {}
         for start in range(0, len(ids), _IDS_PER_QUERY):
             rows = self._query(
                 "SELECT decisions.id, verb, reason, author, time FROM decisions "
