@@ -44,6 +44,8 @@ def test_every_link_leads_somewhere(page):
 
 def answer(asked):
     if isinstance(schema := asked.body.get("format"), dict):  # The examples of `data ask`, on Ollama.
+        if "confidence" in schema["properties"]:  # And of `data suggest`.
+            return json.dumps({"reason": "It reads well.", "verdict": "good", "confidence": 95})
         return json.dumps({"answer": schema["properties"]["answer"].get("enum", [4])[-1]})
     if asked.text == "Twice 9?":  # A problem for rejection sampling.
         return f"It is {18 + asked.body['seed'] % 2}."
@@ -59,13 +61,14 @@ def lay_out_files():
             f"The sum of {n} and {n} is {2 * n}.",
             meta={"lang": "en"},
             rm_score=n / 30,
+            feedback={"user_rating": 1 + n % 5},
         )
         for n in range(30)
     ]
     for name in ("train", "a", "b", "traces", "next_week"):
         write(rows, f"{name}.jsonl")
     write(rows[:1], "test.jsonl")
-    write(PAIRS, "pairs.jsonl")
+    write([row | {"score_chosen": 8, "score_rejected": n % 8} for n, row in enumerate(PAIRS)], "pairs.jsonl")
     shutil.copy(CASES / "files/cp1252.csv", "answers.csv")
     shutil.copy(CASES / "pair_arena.jsonl", "arena.jsonl")
     write([{"prompt": "Why?", "left": "No idea.", "right": "The Moon.", "pick": 2}], "votes.jsonl")
@@ -75,6 +78,9 @@ def lay_out_files():
     write([{"text": " Some text. "}, {"text": ""}], "data.jsonl")
     shutil.copy(TRACES / "langfuse_blob_observations.csv.gz", "observations.csv.gz")
     shutil.copy(TRACES / "langfuse_blob_scores.jsonl", "scores.jsonl")
+    shutil.copy(TRACES / "langfuse_ui_observations.jsonl", "export.jsonl")
+    Path("next-week").mkdir()
+    shutil.copy(TRACES / "langfuse_ui_observations.jsonl", "next-week")
     engine.open("a.jsonl").drop(1)
     engine.recipe_export("a.jsonl")
     Path("config.yml").write_text("base_model: org/model\ndatasets: [{path: train.jsonl, type: alpaca}]\n")
@@ -88,7 +94,8 @@ def test_the_examples_run(page, cli, serve, tiny_model, monkeypatch):
     server = serve(answer)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     lay_out_files()
-    Path("traces.jsonl").unlink() if page.stem == "traces" else None
+    if page.stem in ("traces", "team-review"):  # They begin by ingesting it.
+        Path("traces.jsonl").unlink()
 
     def run(line):
         if (words := shlex.split(line, comments=True))[:1] != ["soup-tui"]:
@@ -106,6 +113,8 @@ def test_the_examples_run(page, cli, serve, tiny_model, monkeypatch):
             verdict := {"candidates.jsonl": "rank 2>1", "pairs.jsonl": "agree"}.get(words[3])
         ):
             engine.open(words[3]).judge(2, verdict)
+        if words[1:3] == ["data", "review"] and Path("RUBRIC.yaml").exists():
+            engine.review_answer(words[3], rows=[2], answers={"helpful": 5})
 
     for language, text in BLOCK.findall(page.read_text("utf-8")):
         text = re.sub(rf"\bMODEL\b|{SMOLLM2}", tiny_model, text)
