@@ -241,7 +241,7 @@ class ReviewScreen(BenchScreen):
             return [
                 line(self.form.error, Tone.BAD),
                 GAP,
-                line("Mend it, and come back to this screen.", Tone.DIM),
+                line("Fix it, and come back to this screen.", Tone.DIM),
             ]
         if not self.bench.positions:
             return [line("This queue is empty. Press Q to choose another.", Tone.DIM)]
