@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from soup_tui.engine.annotation.alpha import Level, krippendorff_alpha
+from soup_tui.engine.annotation.form import good_and_bad_verdicts
 from soup_tui.engine.core.answer_sheet import Answer, AnswerSheet, QuestionType, Value
 from soup_tui.engine.core.decision import VERDICT_VERBS, Verb, Verdict, comparable_verdict
 from soup_tui.engine.data.dataset import Dataset
@@ -61,7 +62,7 @@ def _as_good_or_bad(row: Row, review: RowReview) -> RowReview:
     example = as_in_source(row)
     if example is None or example.label is None:
         return review
-    good, bad = (Verdict.AGREE, Verdict.SWAP) if example.label else (Verdict.SWAP, Verdict.AGREE)
+    good, bad = good_and_bad_verdicts(example)
     given: dict[str, str] = {good: Verdict.GOOD, bad: Verdict.BAD}
 
     def as_given(sheet: AnswerSheet) -> AnswerSheet:
@@ -73,6 +74,11 @@ def _as_good_or_bad(row: Row, review: RowReview) -> RowReview:
         suggestions={model: as_given(sheet) for model, sheet in review.suggestions.items()},
         gold=review.gold and as_given(review.gold),
     )
+
+
+def model_names(reviews: Reviews) -> list[str]:
+    """Return the models that have made suggestions."""
+    return sorted({name for review in reviews.values() for name in review.suggestions})
 
 
 def comparable_answers(verdict: str, answers: Sequence[Answer]) -> dict[Unit, Value]:

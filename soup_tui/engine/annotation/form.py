@@ -66,6 +66,11 @@ def reply_count(example: Example) -> int:
     return 2 if example.kind is Kind.PREFERENCE else 0
 
 
+def good_and_bad_verdicts(example: Example) -> tuple[Verdict, Verdict]:
+    """Return the verdicts that call a KTO row good and bad, by agreeing with its label or swapping it."""
+    return (Verdict.AGREE, Verdict.SWAP) if example.label else (Verdict.SWAP, Verdict.AGREE)
+
+
 def fields_for(
     rubric: Rubric, example: Example, order: Sequence[int] | None = None, *, blind: bool = False
 ) -> list[Field]:
@@ -153,7 +158,7 @@ def _verdicts(example: Example, order: Sequence[int], replies: list[Subject]) ->
         verdicts = [(f"{each.name} best", as_ranking([at])) for each, at in zip(replies, order, strict=True)]
         verdicts.append(("all bad", Verdict.BAD))
     elif example.kind is Kind.LABELLED:
-        good, bad = (Verdict.AGREE, Verdict.SWAP) if example.label else (Verdict.SWAP, Verdict.AGREE)
+        good, bad = good_and_bad_verdicts(example)
         verdicts = [("good", good), ("bad", bad)]
     else:
         verdicts = [("good", Verdict.GOOD), ("bad", Verdict.BAD)]

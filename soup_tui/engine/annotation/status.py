@@ -144,7 +144,7 @@ def model_status(data: Dataset, reviews: Reviews, name: str) -> ModelStatus:
 
 def status_of(data: Dataset) -> ReviewStatus:
     reviews = agreement.all_reviews(data)
-    models = sorted({name for review in reviews.values() for name in review.suggestions})
+    models = agreement.model_names(reviews)
     return ReviewStatus(
         rows=len(data.index),
         reviewed=len(data.journal.reviewed),

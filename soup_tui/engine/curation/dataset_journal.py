@@ -226,10 +226,6 @@ class DatasetJournal:
         """The position of row `index` of the curated view."""
         return self.row_states.position_of_kept(index)
 
-    def verdicts_of(self, author: str) -> tuple[IntArray, IntArray]:
-        """The positions that one reviewer has judged, and the code of their latest verdict on each."""
-        return self.row_states.verdicts(author)
-
     def latest_edits(self) -> IntArray:
         """A matrix with a row for each edited position, in order: the position, and its latest edit's id."""
         return self.edits.latest_ids()

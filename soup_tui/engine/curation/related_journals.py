@@ -328,7 +328,7 @@ def _is_related(
     others = [decision for decision in decisions if decision.entry.trace not in dropped_by_rule]
     if _shares_a_trace(file_journal, others, progress):
         return True
-    shares_a_trace = _shares_a_trace(file_journal, decisions, progress)
+    shares_a_trace = bool(dropped_by_rule) and _shares_a_trace(file_journal, decisions, progress)
     entries = (decision.entry for decision in decisions)
     dropped_rows = {(entry.example, entry.copy) for entry in entries if entry.verb is Verb.DROP}
     dropped = Counter(example for example, _ in dropped_rows)

@@ -209,15 +209,6 @@ class RowStates:
         matrix = _as_matrix(self._decisions).compress(is_wanted[self._decisions["verb"]], axis=0)
         return matrix.view(DECISION_DTYPE).reshape(-1)
 
-    def verdicts(self, author: str) -> tuple[IntArray, IntArray]:
-        """Return the positions that one reviewer has judged, and the code of their latest verdict on each."""
-        is_by_author = self._decisions["author"] == code_of(author)
-        selected = is_by_author & (self._decisions["verb"] == VERB_CODES[Verb.JUDGE])
-        positions = self._decision_positions[selected]
-        verdicts = self._decisions["verdict"][selected]
-        is_latest = np.diff(positions, append=-1) != 0
-        return positions[is_latest], verdicts[is_latest]
-
     @cached_property
     def judged(self) -> IntArray:
         """The positions on which anyone has given a verdict, or has accepted a model's."""

@@ -68,16 +68,16 @@ class RowReview(NamedTuple):
         return next(reversed(self.suggestions.values()), None)
 
     @property
-    def has_persons_opinion(self) -> bool:
+    def has_human_review(self) -> bool:
         return bool(self.answers or self.verdicts or self.ruling)
 
     @property
     def labelled_by(self) -> str | None:
         """The model whose answers stand, because they were accepted and no person has reviewed the row."""
-        return self.accepted.model if self.accepted and not self.has_persons_opinion else None
+        return self.accepted.model if self.accepted and not self.has_human_review else None
 
     def _standing_answers(self) -> list[Answer]:
-        if not self.has_persons_opinion:
+        if not self.has_human_review:
             return list(self.accepted.answers) if self.accepted else []
         known = self.gold.answers if self.gold else ()
         known_columns = {answer.column for answer in known}

@@ -133,7 +133,7 @@ def test_a_reviewer_killed_a_hundred_times_beside_another_loses_nothing():
     (data := engine.open("data.jsonl")).load()
     for name, printed in acknowledged.items():
         assert len(printed.split()) >= 100
-        assert set(map(int, printed.split())) <= set((data.journal.verdicts_of(name)[0] + 1).tolist())
+        assert set(map(int, printed.split())) <= set((data.journal.reviews.completed(name) + 1).tolist())
 
 
 def checks(result):

@@ -51,7 +51,7 @@ class AcceptResult(Result):
 
 
 def _chosen_model(data: Dataset, reviews: agreement.Reviews, wanted: str | None) -> str:
-    models = sorted({name for review in reviews.values() for name in review.suggestions})
+    models = agreement.model_names(reviews)
     if not models:
         raise InputError(
             f"No row of {data.name} has a suggestion. Make some with {command_name('data suggest')}."
@@ -99,7 +99,7 @@ def accept(data: Dataset, options: AcceptOptions, progress: Progress) -> AcceptR
     sheets = {
         position: review.suggestions[model]
         for position, review in reviews_of(data.journal, Verb.SUGGEST).items()
-        if position in confident and position in wanted and not reviews[position].has_persons_opinion
+        if position in confident and position in wanted and not reviews[position].has_human_review
     }
 
     findings = []

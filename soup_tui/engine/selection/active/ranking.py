@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soup_tui.engine.core.findings import Finding
+from soup_tui.engine.curation.review_index import among
 from soup_tui.engine.data.dataset import Dataset
 
 Positions = NDArray[np.int64]
@@ -33,4 +34,4 @@ class ReviewOrder:
 
 def is_open(data: Dataset, positions: Positions) -> NDArray[np.bool_]:
     """Whether each row still needs a review: nobody has reviewed or dropped it."""
-    return ~(np.isin(positions, data.journal.reviewed) | np.isin(positions, data.journal.dropped))
+    return ~(among(positions, data.journal.reviewed) | among(positions, data.journal.dropped))
